@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo test test-core lint install lock
+
+demo: $(READY)
+	$(BIN)/heldonce demo
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-core: $(READY)
+	$(BIN)/pytest tests/core tests/protocols
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(READY)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+# Without compiled bytecode every command would spend seconds longer on its imports.
+$(READY): pyproject.toml requirements.lock | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	touch $@
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --all-extras \
+		--custom-compile-command "make lock" --group dev pyproject.toml -o requirements.lock

@@ -1,0 +1,129 @@
+"""Settings that are valid alone, but contradict another or would have no effect."""
+
+from collections.abc import Iterator
+
+from heldonce.errors import Key, SettingError, nearest
+from heldonce.protocols.schema import NAIVE, Candidate, Source, Spec
+
+Faults = Iterator[SettingError]
+
+
+def contradictions(spec: Spec) -> Faults:
+    if spec.data:
+        yield from source_faults(spec.data, ("data",))
+    yield from _roles(spec)
+    yield from _split(spec)
+    yield from _decisions(spec)
+    for name, candidate in spec.candidates.items():
+        yield from _candidate(spec, ("candidates", name), candidate)
+    yield from _finalists(spec)
+
+
+def source_faults(source: Source, key: Key) -> Faults:
+    if (source.path is None) == (source.sql is None):
+        yield SettingError(key, "give either `path` or `sql`.")
+    if (source.sql is None) != (source.url_env is None):
+        yield SettingError(
+            key, "`sql` goes with `url_env`, the environment variable that holds the database URL."
+        )
+    if source.url_env and not source.url_env.isidentifier():
+        yield SettingError((*key, "url_env"), "give the name of a variable, not the URL itself.")
+
+
+def _roles(spec: Spec) -> Faults:
+    columns = spec.columns
+    for key in ("time_format", "label_delay"):
+        if getattr(columns, key) and not columns.time:
+            yield SettingError(("columns", key), "has no effect without `columns.time`.")
+    for role in ("id", "group", "time", "weight"):
+        if getattr(columns, role) == spec.target:
+            yield SettingError(("columns", role), f"`{spec.target}` is the target. Name another.")
+    if spec.aggregate == "groups" and not columns.group:
+        yield SettingError("aggregate", "`groups` needs `columns.group`.")
+
+
+def _split(spec: Spec) -> Faults:
+    by, holdout, columns = spec.split_by, spec.split.holdout, spec.columns
+    if columns.group and columns.time and not (spec.split.by or spec.split.column):
+        yield SettingError(
+            "split.by",
+            "is required with both a group and a time. Choose `time` (groups may return), "
+            "`group` (time is ignored) or `group_time` (later rows of unseen groups).",
+        )
+    for role in ("group", "time"):
+        if role in by and not getattr(columns, role):
+            yield SettingError("split.by", f"`{by}` needs `columns.{role}`.")
+    if (by == "column") != (spec.split.column is not None):
+        yield SettingError("split.column", "goes with `by: column`; give both or neither.")
+    forms = {
+        "random": {"fraction": "a fraction"},
+        "group": {"fraction": "a fraction", "groups": "`{groups: [...]}`"},
+        "time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
+        "group_time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
+        "column": {"value": "`{value: test}`, the value that marks holdout rows"},
+    }[by]
+    given = list(holdout.model_dump(exclude_none=True))
+    if len(given) != 1 or given[0] not in forms:
+        yield SettingError("split.holdout", f"with `by: {by}`, give {' or '.join(forms.values())}.")
+    if spec.orders_time and spec.cv.repeats not in ("auto", 1):
+        yield SettingError("cv.repeats", "folds by time are the same each repeat. Remove it.")
+
+
+def _decisions(spec: Spec) -> Faults:
+    if spec.task == "regression":
+        for key in ("positive", "costs", "priors"):
+            if getattr(spec, key) is not None:
+                yield SettingError(key, "has no effect on a regression. Remove it.")
+    if spec.costs:
+        given = set(spec.costs.model_dump(exclude_none=True))
+        if given not in ({"matrix"}, {"false_positive", "false_negative"}):
+            yield SettingError("costs", "give `false_positive` and `false_negative`, or `matrix`.")
+
+
+def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
+    if key[-1] == NAIVE:
+        yield SettingError(key, "`naive` is the built-in constant model. Choose another name.")
+    allowed = {
+        "estimator": set(Candidate.model_fields) - {"model", "predictions", "interval"},
+        "model": {"model", "threshold"},
+        "predictions": {"predictions", "interval", "threshold"},
+    }
+    kinds = [kind for kind in allowed if getattr(candidate, kind) is not None]
+    if len(kinds) != 1:
+        yield SettingError(key, "give exactly one of `estimator`, `model` and `predictions`.")
+        return
+    for setting in sorted(candidate.model_fields_set - allowed[kinds[0]]):
+        yield SettingError((*key, setting), f"has no effect with `{kinds[0]}`. Remove it.")
+    for setting in ("interval",) if spec.task == "classification" else ("calibrate", "threshold"):
+        if getattr(candidate, setting) is not None:
+            yield SettingError((*key, setting), f"has no effect on a {spec.task}. Remove it.")
+    if candidate.trials and not candidate.search:
+        yield SettingError((*key, "trials"), "has no effect without `search`.")
+    for setting in sorted(candidate.params.keys() & candidate.search.keys()):
+        yield SettingError((*key, "params", setting), "is also in `search`. Keep one.")
+    for setting in ("features", "predictions", "interval"):
+        if spec.target in (getattr(candidate, setting) or ()):
+            yield SettingError((*key, setting), f"`{spec.target}` is the target. Remove it.")
+    for column in sorted(set(candidate.features or ()) & set(spec.columns.exclude)):
+        yield SettingError((*key, "features"), f"`{column}` is in `columns.exclude`. Keep one.")
+
+
+def _finalists(spec: Spec) -> Faults:
+    baseline, challenger = spec.compare.baseline, spec.compare.challenger
+    others = [name for name in spec.candidates if name != baseline]
+    if baseline != NAIVE and baseline not in spec.candidates:
+        offer = nearest(baseline, [*spec.candidates, NAIVE])
+        yield SettingError("compare.baseline", f"`{baseline}` is no candidate. {offer}")
+    elif not others:
+        yield SettingError("compare.baseline", "is the only candidate. Add one to challenge it.")
+    elif challenger == baseline:
+        yield SettingError("compare.challenger", "is the baseline. Name another candidate.")
+    elif challenger and challenger not in others:
+        offer = nearest(challenger, others)
+        yield SettingError("compare.challenger", f"`{challenger}` is no candidate. {offer}")
+    elif not challenger and len(others) > 1 and all(spec.candidates[n].model for n in others):
+        yield SettingError(
+            "compare.challenger",
+            "is required: fitted models may have seen the development rows, so their scores "
+            "there cannot choose among them.",
+        )

@@ -1,0 +1,137 @@
+"""The protocol's hash: what can change a result, and nothing else."""
+
+import hashlib
+import inspect
+import json
+import math
+import sys
+import sysconfig
+from datetime import date
+from functools import partial
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from heldonce.errors import SettingError
+from heldonce.protocols.own_code import named_code, own_files
+from heldonce.protocols.protocol import Protocol, name_of, origin_of
+from heldonce.protocols.schema import Section
+
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def digest_of(value: Any) -> str:
+    text = json.dumps(plain(value), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def hashed_spec(protocol: Protocol) -> dict[str, Any]:
+    """Defaults are dropped, so that a release which adds a key changes no digest."""
+    spec: dict[str, Any] = plain(protocol)
+    for key in ("name", "data"):
+        spec.pop(key, None)
+    spec["version"] = protocol.version
+    spec["split"] = spec.get("split", {}) | {"by": protocol.split_by}
+    if protocol.contract.suite:
+        spec["contract"]["suite"] = digest_of(read_suite(protocol))
+    if code := own_files(named_code(protocol), origin_of(protocol).folder):
+        spec["code"] = code
+    return spec
+
+
+def resolved_spec(protocol: Protocol) -> dict[str, Any]:
+    """Every key, with the defaults filled in."""
+    spec: dict[str, Any] = plain(protocol, defaults=True)
+    spec["name"] = name_of(protocol)
+    spec["split"]["by"] = protocol.split_by
+    return spec
+
+
+def read_suite(protocol: Protocol) -> list[dict[str, Any]]:
+    """The expectations of `contract.suite`, without the ids that each export makes up."""
+    if not protocol.contract.suite:
+        return []
+    path = origin_of(protocol).folder / protocol.contract.suite
+    try:
+        expectations = json.loads(path.read_text(encoding="utf-8-sig"))["expectations"]
+        return [
+            {"type": each["type"], "severity": each.get("severity", "critical"), **each["kwargs"]}
+            for each in expectations
+        ]
+    except OSError as error:
+        raise SettingError("contract.suite", f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, KeyError, TypeError):
+        raise SettingError(
+            "contract.suite",
+            f"{path.name} is not a Great Expectations 1.x suite. Save `suite.to_json_dict()`.",
+        ) from None
+
+
+def plain(value: Any, *, defaults: bool = False) -> Any:
+    """JSON values for a spec, estimator objects included. 1 and 1.0 stay apart."""
+    inner = partial(plain, defaults=defaults)
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, Section):
+        return {
+            field.alias or name: inner(getattr(value, name))
+            for name, field in type(value).model_fields.items()
+            if defaults or field.is_required() or not _is_default(getattr(value, name), field)
+        }
+    if isinstance(value, dict):
+        return {str(key): inner(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [inner(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=str)
+    if isinstance(value, date | Path):
+        return str(value)
+    if inspect.isclass(value) or inspect.isroutine(value):
+        return _code(value)
+    if hasattr(value, "tolist"):
+        return inner(value.tolist())
+    return {"class": _code(type(value)), "params": inner(_state(value))}
+
+
+def _is_default(value: Any, field: Any) -> bool:
+    return value is None if field.default is None else bool(value == field.default)
+
+
+def _state(value: Any) -> Any:
+    if hasattr(value, "get_params"):
+        return value.get_params(deep=False)
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    import joblib
+
+    return joblib.hash(value)
+
+
+def _code(code: Any) -> Any:
+    """An installed class or function by its name; the user's own by what it does, too."""
+    module = getattr(code, "__module__", None) or ""
+    public = ".".join(part for part in module.split(".") if not part.startswith("_"))
+    name = f"{public}.{code.__qualname__}".lstrip(".")
+    file = getattr(sys.modules.get(module), "__file__", None)
+    if module in sys.builtin_module_names or (file and file.startswith(_INSTALLED)):
+        return name
+    members = vars(code).values() if inspect.isclass(code) else [code]
+    bodies = [_body(member) for member in members if inspect.isfunction(member)]
+    return {"name": name, "code": digest_of(bodies)}
+
+
+def _body(function: Any) -> Any:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    constants = [each for each in cells + named if isinstance(each, str | int | float)]
+    try:
+        return [inspect.getsource(function), constants]
+    except OSError:
+        return [_bytecode(function.__code__), function.__defaults__, constants]
+
+
+def _bytecode(code: CodeType) -> Any:
+    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
+    return [code.co_code.hex(), code.co_names, constants]

@@ -1,0 +1,102 @@
+"""The user's own modules: those in the protocol's folder that it names, and what they import."""
+
+import ast
+import hashlib
+import importlib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from heldonce.errors import Key, SettingError
+from heldonce.protocols.schema import Spec
+
+_imported: dict[str, tuple[Path, dict[str, str]]] = {}
+
+
+def named_code(spec: Spec) -> list[Any]:
+    metrics = [metric.function for metric in (spec.metric, *spec.also)]
+    estimators = [candidate.estimator for candidate in spec.candidates.values()]
+    return [code for code in (*metrics, *estimators) if code is not None]
+
+
+def own_files(code: Iterable[Any], folder: Path) -> dict[str, str]:
+    """The hash of each source file in `folder` that the dotted names in `code` depend on."""
+    found: dict[str, str] = {}
+    pending = [name.replace(":", ".") for name in code if isinstance(name, str)]
+    while pending:
+        for file in _files_on_the_way(pending.pop(), folder):
+            relative = file.relative_to(folder)
+            if relative.as_posix() not in found:
+                # Git may change line endings between clones.
+                source = file.read_bytes().replace(b"\r\n", b"\n")
+                found[relative.as_posix()] = hashlib.sha256(source).hexdigest()
+                pending += _imports(source, relative.parent.parts)
+    return dict(sorted(found.items()))
+
+
+def _files_on_the_way(dotted: str, folder: Path) -> Iterator[Path]:
+    for part in dotted.split("."):
+        if not part.isidentifier():
+            return
+        candidates = (folder / f"{part}.py", folder / part / "__init__.py")
+        yield from (file for file in candidates if file.is_file())
+        folder = folder / part
+
+
+def _imports(source: bytes, package: tuple[str, ...]) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except SyntaxError:
+        return []  # importing the module reports it
+    names = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else ()
+            module = [node.module] if node.module else []
+            names += [".".join([*base, *module, alias.name]) for alias in node.names]
+    return names
+
+
+@contextmanager
+def importable(code: Iterable[Any], folder: Path) -> Iterator[None]:
+    """Puts the folder on the path. Modules that changed since their import are imported anew:
+    in a notebook, old code would otherwise run under the new code's digest."""
+    state = (folder, own_files(code, folder))
+    for top in {Path(file).parts[0].removesuffix(".py") for file in state[1]}:
+        if _imported.get(top) != state:
+            for module in [name for name in sys.modules if name.split(".")[0] == top]:
+                del sys.modules[module]
+            _imported[top] = state
+    importlib.invalidate_caches()
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+
+
+def resolve(code: Any, key: Key) -> Any:
+    """The object that a dotted name stands for; any other object as it is."""
+    if not isinstance(code, str):
+        return code
+    module, _, attribute = code.replace(":", ".").rpartition(".")
+    if not module:
+        raise SettingError(
+            key, f"`{code}` needs its module, as in `sklearn.linear_model.LogisticRegression`."
+        )
+    # Cached bytecode is trusted by size and whole seconds, so it can outlive a quick edit.
+    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        return getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise SettingError(
+            key,
+            f"cannot import `{code}` ({type(error).__name__}: {error}). Check the spelling, "
+            "install the package, or put the module beside the protocol.",
+        ) from None
+    finally:
+        sys.dont_write_bytecode = writes_bytecode

@@ -1,0 +1,188 @@
+"""The protocol's keys. Defaults are frozen for `version: 1`: the digest leaves them out."""
+
+from datetime import date
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from heldonce.protocols import limits
+
+NAIVE = "naive"
+
+SplitBy = Literal["random", "group", "time", "group_time", "column"]
+
+
+def _as_text(value: Any) -> Any:
+    """YAML types an unquoted 2024, 2026-04-01 or true, which users mean as a name or a value."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, int | float) or hasattr(value, "__fspath__"):
+        return str(value)
+    return value.item() if hasattr(value, "item") else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | dict) else value
+
+
+def _short_for(key: str) -> BeforeValidator:
+    """Lets `metric: f1` stand for `metric: {name: f1}`."""
+    return BeforeValidator(lambda v: v if isinstance(v, dict | BaseModel) else {key: v})
+
+
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+Number = Annotated[float, Field(allow_inf_nan=False)]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, populate_by_name=True, str_strip_whitespace=True
+    )
+
+
+class Source(Section):
+    # A tab is a separator, not padding.
+    model_config = ConfigDict(str_strip_whitespace=False)
+
+    path: Text | None = None
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    skip_rows: Annotated[int, Field(ge=0)] | None = None
+    missing: Annotated[
+        tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)
+    ] = ()
+    sheet: Text | None = None
+    sql: str | None = None
+    url_env: str | None = None
+
+
+SourceOrPath = Annotated[Source, _short_for("path")]
+
+
+class Columns(Section):
+    id: Text | None = None
+    group: Text | None = None
+    time: Text | None = None
+    time_format: str | None = None
+    label_delay: Text | None = None
+    weight: Text | None = None
+    exclude: Names = ()
+
+
+class Holdout(Section):
+    fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
+    start: Text | None = Field(None, alias="from")
+    groups: Names | None = None
+    value: Text | None = None
+
+
+class Split(Section):
+    by: SplitBy | None = None
+    column: Text | None = None
+    holdout: Annotated[Holdout, _short_for("fraction")] = Holdout.model_validate({"fraction": 0.2})
+
+
+class CrossValidation(Section):
+    outer: Annotated[int, Field(ge=2, le=limits.FOLDS)] = 5
+    inner: Annotated[int, Field(ge=2, le=limits.FOLDS)] = 3
+    repeats: Annotated[int, Field(ge=1, le=limits.REPEATS)] | Literal["auto"] = "auto"
+
+
+class Contract(Section):
+    duplicates: Literal["auto", "together", "fail", "allow"] = "auto"
+    expect: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_as_list)] = ()
+    suite: Text | None = None
+    waive: dict[str, Annotated[str, Field(min_length=1)]] = {}
+
+
+class MetricSpec(Section):
+    name: str | None = None
+    threshold: Share | None = None
+    quantile: Share | None = None
+    bins: Annotated[int, Field(ge=2, le=100)] | None = None
+    function: Any = None
+    higher_is_better: bool | None = None
+
+
+MetricOrName = Annotated[MetricSpec, _short_for("name")]
+
+
+class Costs(Section):
+    false_positive: Annotated[Number, Field(gt=0)] | None = None
+    false_negative: Annotated[Number, Field(gt=0)] | None = None
+    matrix: dict[Text, dict[Text, Number]] | None = None
+
+
+class Candidate(Section):
+    estimator: Any = None
+    params: dict[str, Any] = {}
+    search: dict[str, Any] = {}
+    trials: Annotated[int, Field(ge=1, le=limits.SETTINGS)] | None = None
+    preprocess: bool = True
+    features: Annotated[Names, Field(min_length=1)] | None = None
+    calibrate: Literal["sigmoid", "isotonic"] | None = None
+    threshold: Number | None = None
+    model: Text | None = None
+    predictions: Annotated[Names, Field(min_length=1)] | None = None
+    interval: tuple[Text, Text] | None = None
+
+
+class Rule(Section):
+    """The `compare` section: how the verdict is reached."""
+
+    baseline: Text = NAIVE
+    challenger: Text | None = None
+    margin: Number = 0.0
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+    resamples: Annotated[int, Field(ge=limits.FEWEST_RESAMPLES, le=limits.RESAMPLES)] = 2000
+
+
+class Spec(Section):
+    version: Literal[1] = 1
+    name: Annotated[Text, Field(max_length=200)] | None = None
+    data: SourceOrPath | None = None
+    task: Literal["classification", "regression"]
+    target: Text
+    positive: Text | None = None
+    columns: Columns = Columns()
+    split: Split = Split()
+    cv: CrossValidation = CrossValidation()
+    seed: Annotated[int, Field(ge=0)] = 0
+    contract: Contract = Contract()
+    metric: MetricOrName
+    also: Annotated[tuple[MetricOrName, ...], BeforeValidator(_as_list)] = ()
+    costs: Costs | None = None
+    priors: dict[Text, Share] | None = None
+    aggregate: Literal["rows", "groups"] = "rows"
+    candidates: Annotated[
+        dict[Text, Annotated[Candidate, _short_for("estimator")]],
+        Field(min_length=1, max_length=limits.CANDIDATES),
+    ]
+    compare: Rule = Rule()
+
+    @property
+    def split_by(self) -> SplitBy:
+        if self.split.by:
+            return self.split.by
+        if self.split.column:
+            return "column"
+        return "group" if self.columns.group else "time" if self.columns.time else "random"
+
+    @property
+    def separates_groups(self) -> bool:
+        """Whether a group must stay on one side of every split."""
+        return self.columns.group is not None and self.split_by != "time"
+
+    @property
+    def orders_time(self) -> bool:
+        """Whether what is scored must come after what was trained on."""
+        return self.columns.time is not None and self.split_by != "group"
+
+    @property
+    def has_holdout(self) -> bool:
+        return self.split.holdout.fraction != 0
