@@ -1,0 +1,93 @@
+"""How little data is too little. Below a floor, intervals no longer keep their coverage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+
+from heldonce.core.arrays import Floats
+from heldonce.core.metrics import Metric
+from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
+from heldonce.core.units import TIME_BLOCKS, Units, units_of
+
+
+@dataclass(frozen=True)
+class Size:
+    what: str
+    found: float
+    floor: int
+    comfortable: int
+
+    @property
+    def too_small(self) -> bool:
+        return self.found + 1e-9 < self.floor
+
+    @property
+    def small(self) -> bool:
+        return self.found + 1e-9 < self.comfortable
+
+    def __str__(self) -> str:
+        need = f"a verdict needs {self.floor}" if self.too_small else f"{self.comfortable} is safer"
+        return f"{int(self.found + 1e-9):,} {self.what}, where {need}"
+
+
+def sizes(sample: Sample, metric: Metric, autocorrelation: float = 0.0) -> list[Size]:
+    found = [
+        size for units in units_of(sample) for size in _of_units(sample, units, autocorrelation)
+    ]
+    classes = sample.problem.classes
+    # Pseudo-rows keep their coverage however rare a class is.
+    if len(classes) > 1 and metric.outcome_values(sample.problem) is None:
+        counts = sample.class_counts()
+        found.append(Size(f"rows of class `{classes[counts.argmin()]}`", counts.min(), 20, 50))
+    return found
+
+
+def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[Size]:
+    weights = sample.row_weights()
+    if units.kind == "row":
+        plain = weights is None and units.count == len(sample)
+        yield Size("rows" if plain else "effective rows", units.effective(weights), 50, 200)
+    elif units.kind == "group":
+        yield Size("groups", units.count, 10, 10)
+        yield Size("effective groups", units.effective(weights), 5, 20)
+        classes = sample.problem.classes
+        if len(classes) > 1:
+            pairs = np.unique(units.index * len(classes) + sample.y)
+            spread = np.bincount(pairs % len(classes), minlength=len(classes))
+            yield Size(f"groups with class `{classes[spread.argmin()]}`", spread.min(), 5, 5)
+    else:
+        yield Size("distinct times", units.count, 2, TIME_BLOCKS)
+        yield Size("rows", len(sample), 50, 50)
+        worth = len(sample) * (1 - autocorrelation) / (1 + autocorrelation)
+        rows = ceil(20 * (1 + autocorrelation) / max(1 - autocorrelation, 1e-6))
+        what = f"rows' worth of evidence at autocorrelation {autocorrelation:.2f}"
+        yield Size(f"{what} (the floor is {rows:,} rows)", worth, 20, 100)
+
+
+def shortfall(found: list[Size]) -> str | None:
+    return "; ".join(str(size) for size in found if size.too_small) or None
+
+
+def loss_autocorrelation(sample: Sample, first: Prediction, second: Prediction) -> float:
+    """The lag-1 autocorrelation, in time order, of two models' difference in a simple loss."""
+    if sample.times is None or len(sample) < 3:
+        return 0.0
+    difference = (_loss(sample, first) - _loss(sample, second))[
+        np.argsort(sample.times, kind="stable")
+    ]
+    difference -= difference.mean()
+    spread = difference @ difference
+    return max(float(difference[1:] @ difference[:-1] / spread), 0.0) if spread else 0.0
+
+
+def _loss(sample: Sample, prediction: Prediction) -> Floats:
+    if prediction.values is not None:
+        return np.abs(prediction.values - sample.y)
+    if prediction.offers("scores"):
+        scores = prediction.get("scores")
+        own = np.take_along_axis(scores, sample.y[:, None], axis=1)[:, 0]
+        return np.asarray((scores.mean(axis=1) - own) / (np.ptp(scores) or 1))
+    return np.asarray(sample.problem.cost_matrix[sample.y, prediction.get("decisions")], float)

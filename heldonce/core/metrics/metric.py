@@ -1,0 +1,74 @@
+"""What every metric declares about itself."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from heldonce.core.arrays import Floats
+from heldonce.core.prediction import Form, Prediction
+from heldonce.core.problem import Problem
+from heldonce.core.sample import Sample
+from heldonce.core.weights import Weights, weigh
+
+Task = Literal["classification", "regression", "items"]
+Formula = TypeVar("Formula", bound=Callable[..., Floats])
+
+HIGHER, LOWER, NEITHER = 1, -1, 0
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """`formula(sample, predicted, weights, **params)` gives a value a replicate, NaN if undefined."""
+
+    name: str
+    formula: Callable[..., Floats]
+    task: Task
+    needs: Form
+    direction: int
+    range: tuple[float, float] = (-inf, inf)
+    undefined: str = "the rows carry no weight, or a class with a prior has no rows"
+    params: Mapping[str, Any] = field(default_factory=dict)
+    # For a mean of few possible values: the value by truth and decision, NaN where left out.
+    outcomes: Callable[..., Floats | None] | None = None
+    # For a metric of probabilities that makes its own decisions from them.
+    decide: Callable[..., Floats] | None = None
+    uses_costs: bool = False
+    binary_only: bool = False
+    own: bool = False
+
+    @property
+    def of_decisions(self) -> bool:
+        return not self.own and (self.needs == "decisions" or self.decide is not None)
+
+    def input(self, prediction: Prediction) -> Floats:
+        predicted = prediction.get(self.needs)
+        return self.decide(predicted, **self.params) if self.decide else predicted
+
+    def replicates(self, sample: Sample, predicted: Floats, weights: Weights) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.asarray(self.formula(sample, predicted, weights, **self.params), float)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def value(self, sample: Sample, prediction: Prediction) -> float:
+        return float(self.replicates(sample, self.input(prediction), weigh(sample))[0])
+
+    def outcome_values(self, problem: Problem) -> Floats | None:
+        return self.outcomes(problem, **self.params) if self.outcomes else None
+
+
+CATALOG: dict[str, Metric] = {}
+
+
+def metric(task: Task, needs: Form, direction: int, **facts: Any) -> Callable[[Formula], Formula]:
+    """Registers a formula under its function's name. A parameter's default of None: required."""
+
+    def register(formula: Formula) -> Formula:
+        CATALOG[formula.__name__] = Metric(
+            formula.__name__, formula, task, needs, direction, **facts
+        )
+        return formula
+
+    return register

@@ -1,0 +1,82 @@
+"""The user's own function as a metric, by scikit-learn's conventions."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from heldonce.core.arrays import Floats
+from heldonce.core.metrics.metric import HIGHER, LOWER, Metric, Task
+from heldonce.core.prediction import Form
+from heldonce.core.sample import Sample
+from heldonce.core.weights import Weights
+from heldonce.errors import Key, SettingError
+
+
+def own_metric(function: Callable[..., float], higher: bool, task: Task, key: Key) -> Metric:
+    """The name of the function's second parameter says which predictions it gets."""
+    try:
+        names = list(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        names = []
+    if len(names) < 2:
+        raise SettingError(key, "must be a function of `(y_true, y_pred, sample_weight=None)`.")
+    needs: Form = "values"
+    if task == "classification":
+        second = names[1].lower()
+        probabilities = "prob" in second or second == "p"
+        needs = "probabilities" if probabilities else "scores" if "score" in second else "decisions"
+    return Metric(
+        getattr(function, "__name__", "own_metric"),
+        _OwnFormula(function, needs, "sample_weight" in names, key),
+        task,
+        needs,
+        HIGHER if higher else LOWER,
+        undefined="the function gave no finite number",
+        own=True,
+    )
+
+
+@dataclass(frozen=True)
+class _OwnFormula:
+    function: Callable[..., float]
+    needs: Form
+    takes_weights: bool
+    key: Key
+
+    def __call__(self, s: Sample, predicted: Floats, w: Weights) -> Floats:
+        if not self.takes_weights and (w.rows is not None or s.problem.priors is not None):
+            raise SettingError(
+                self.key,
+                "the rows are weighted, so the function needs a `sample_weight` parameter.",
+            )
+        truth = s.y
+        if len(s.problem.classes) > 2:
+            labels = np.array(s.problem.decisions, object if s.problem.extra_decisions else None)
+            truth = labels[s.y]
+            predicted = labels[predicted] if self.needs == "decisions" else predicted
+        elif predicted.ndim == 2:
+            predicted = predicted[:, 1]
+        values = np.full(w.replicates, np.nan)
+        for replicate in range(w.replicates):
+            try:
+                values[replicate] = self._call(truth, predicted, w.of_replicate(replicate))
+            except Exception as error:
+                # A resample may lack a class, which leaves the value undefined there.
+                if replicate == 0:
+                    raise SettingError(
+                        self.key, f"the function raised {type(error).__name__}: {error}"
+                    ) from None
+        return values
+
+    def _call(self, truth: Any, predicted: Floats, weights: Floats) -> float:
+        # Whole weights become repeated rows, which is right even if the function ignores weights.
+        whole = np.array_equal(weights, np.round(weights)) and weights.sum() <= 10 * len(weights)
+        if whole or not self.takes_weights:
+            rows = np.repeat(np.arange(len(weights)), weights.astype(int))
+            extra = {"sample_weight": np.ones(len(rows))} if self.takes_weights else {}
+            return float(self.function(truth[rows], predicted[rows], **extra))
+        kept = weights > 0
+        return float(self.function(truth[kept], predicted[kept], sample_weight=weights[kept]))

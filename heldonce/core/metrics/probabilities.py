@@ -1,0 +1,82 @@
+"""Proper scoring rules and calibration."""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+from scipy.special import xlogy
+
+from heldonce.core.arrays import Floats
+from heldonce.core.metrics.metric import LOWER, metric
+from heldonce.core.metrics.recalibration import cross_recalibrated
+from heldonce.core.sample import Sample
+from heldonce.core.weights import Weights
+
+of_probabilities = partial(metric, "classification", "probabilities", LOWER)
+
+# scikit-learn's clip for log loss.
+EPSILON = float(np.finfo(float).eps)
+_ONE_CLASS = "only one class is present"
+
+
+def of_true_class(s: Sample, p: Floats) -> Floats:
+    return np.take_along_axis(p, s.y[:, None], axis=1)[:, 0]
+
+
+def _log_losses(s: Sample, p: Floats) -> Floats:
+    return np.asarray(-np.log(np.clip(of_true_class(s, p), EPSILON, 1 - EPSILON)))
+
+
+def _squared_errors(s: Sample, p: Floats) -> Floats:
+    """Summed over the classes."""
+    if s.problem.binary:
+        return np.asarray(2 * (p[:, 1] - s.y) ** 2)
+    return np.asarray(np.einsum("ij,ij->i", p, p) - 2 * of_true_class(s, p) + 1)
+
+
+def _shares(s: Sample, w: Weights) -> Floats:
+    totals = w.tally(s.y, len(s.problem.classes))
+    return np.asarray(totals / totals.sum(axis=0))
+
+
+@of_probabilities(range=(0, inf))
+def log_loss(s: Sample, p: Floats, w: Weights) -> Floats:
+    return w.mean(_log_losses(s, p))
+
+
+@of_probabilities(range=(0, 2))
+def brier(s: Sample, p: Floats, w: Weights) -> Floats:
+    return w.mean(_squared_errors(s, p)) / (2 if s.problem.binary else 1)
+
+
+@of_probabilities(range=(0, inf), undefined=_ONE_CLASS)
+def normalized_log_loss(s: Sample, p: Floats, w: Weights) -> Floats:
+    shares = _shares(s, w)
+    return np.asarray(log_loss(s, p, w) / -xlogy(shares, shares).sum(axis=0))
+
+
+@of_probabilities(range=(0, inf), undefined=_ONE_CLASS)
+def normalized_brier(s: Sample, p: Floats, w: Weights) -> Floats:
+    return np.asarray(w.mean(_squared_errors(s, p)) / (1 - (_shares(s, w) ** 2).sum(axis=0)))
+
+
+@of_probabilities(undefined="a class has too few rows or groups to recalibrate on")
+def calibration_loss(s: Sample, p: Floats, w: Weights) -> Floats:
+    """The log loss that recalibration would remove. The recalibrator is fitted once."""
+    recalibrated = cross_recalibrated(s, np.log(np.clip(p, EPSILON, 1)), w.of_replicate(0))
+    return w.mean(_log_losses(s, p) - _log_losses(s, recalibrated))
+
+
+@of_probabilities(range=(0, 1), params={"bins": 10})
+def ece(s: Sample, p: Floats, w: Weights, bins: int) -> Floats:
+    """The mean gap between probability and frequency, over bins of equal weight."""
+    weights = w.of_replicate(0)
+    if not weights.sum() > 0:
+        return np.full(w.replicates, np.nan)
+    gaps = []
+    for label in [1] if s.problem.binary else range(p.shape[1]):
+        levels = np.arange(1, bins) / bins
+        edges = np.quantile(p[:, label], levels, weights=weights, method="inverted_cdf")
+        excess = w.tally(np.searchsorted(edges, p[:, label]), bins, p[:, label] - (s.y == label))
+        gaps.append(np.abs(excess).sum(axis=0))
+    return np.asarray(np.mean(gaps, axis=0) / w.total())

@@ -1,0 +1,70 @@
+"""Metrics of predicted values, prediction intervals, and per-item values without a target."""
+
+from functools import partial
+from math import inf
+
+import numpy as np
+
+from heldonce.core.arrays import Floats
+from heldonce.core.metrics.metric import HIGHER, LOWER, NEITHER, metric
+from heldonce.core.sample import Sample
+from heldonce.core.weights import Weights
+
+of_values = partial(metric, "regression", "values")
+LOSS = (0, inf)
+
+
+@of_values(LOWER, range=LOSS)
+def rmse(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    return np.sqrt(w.mean((predicted - s.y) ** 2))
+
+
+@of_values(LOWER, range=LOSS)
+def mae(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    return w.mean(np.abs(predicted - s.y))
+
+
+@of_values(LOWER, range=LOSS, undefined="a target is 0, so its relative error is infinite")
+def mape(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    return w.mean(np.abs((predicted - s.y) / s.y))
+
+
+@of_values(HIGHER, range=(-inf, 1), undefined="the target does not vary")
+def r2(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    centred = s.y - np.median(s.y)
+    square = w.mean(centred**2)
+    variance = square - w.mean(centred) ** 2
+    return np.where(
+        variance > 1e-12 * square, 1 - w.mean((predicted - s.y) ** 2) / variance, np.nan
+    )
+
+
+@of_values(NEITHER)
+def bias(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    return w.mean(predicted - s.y)
+
+
+@of_values(LOWER, range=LOSS, params={"quantile": 0.5})
+def pinball(s: Sample, predicted: Floats, w: Weights, quantile: float) -> Floats:
+    short = s.y - predicted
+    return w.mean(np.maximum(quantile * short, (quantile - 1) * short))
+
+
+@metric("regression", "bounds", NEITHER, range=(0, 1))
+def interval_coverage(s: Sample, bounds: Floats, w: Weights) -> Floats:
+    return w.mean((bounds[:, 0] <= s.y) & (s.y <= bounds[:, 1]))
+
+
+@metric("regression", "bounds", LOWER, range=LOSS)
+def interval_width(s: Sample, bounds: Floats, w: Weights) -> Floats:
+    return w.mean(bounds[:, 1] - bounds[:, 0])
+
+
+@metric("items", "values", HIGHER)
+def mean_score(s: Sample, values: Floats, w: Weights) -> Floats:
+    return w.mean(values)
+
+
+@metric("items", "values", LOWER)
+def mean_loss(s: Sample, values: Floats, w: Weights) -> Floats:
+    return w.mean(values)

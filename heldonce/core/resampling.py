@@ -1,0 +1,97 @@
+"""The envelope interval: the union of jackknife-t and expanded BCa over independent units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtrit
+
+from heldonce.core.arrays import Floats, generator
+from heldonce.core.sample import Sample
+from heldonce.core.units import Units
+from heldonce.core.weights import Weights, weigh
+
+MOST_UNDEFINED = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Replicates:
+    """A statistic on all units, on each bootstrap resample, and without each unit in turn."""
+
+    estimate: float
+    bootstrap: Floats
+    jackknife: Floats
+    effective: float
+
+    def gain_over(self, other: "Replicates", direction: int) -> "Replicates":
+        return Replicates(
+            direction * (self.estimate - other.estimate),
+            direction * (self.bootstrap - other.bootstrap),
+            direction * (self.jackknife - other.jackknife),
+            self.effective,
+        )
+
+    @property
+    def usable(self) -> bool:
+        """Dropping many undefined resamples would bias the rest."""
+        undefined = np.isnan(self.bootstrap).sum() > MOST_UNDEFINED * len(self.bootstrap)
+        return not (undefined or np.isnan(self.jackknife).any() or len(self.jackknife) < 2)
+
+    @cached_property
+    def standard_error(self) -> float:
+        """0 where the statistic varies by rounding alone."""
+        units = len(self.jackknife)
+        error = float(np.sqrt((units - 1) * np.var(self.jackknife)))
+        return 0.0 if error < 1e-11 * max(abs(self.estimate), 1e-3) else error
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return max(self.effective - 1, 1)
+
+    def envelope(self, tail: float) -> tuple[float, float]:
+        """BCa copes with a skewed metric but undercovers differences; t does the opposite."""
+        if self.standard_error == 0:
+            return self.estimate, self.estimate
+        units = len(self.jackknife)
+        t = float(stdtrit(self.degrees_of_freedom, 1 - tail))
+        draws = self.bootstrap[~np.isnan(self.bootstrap)]
+        tied = np.abs(draws - self.estimate) <= 1e-9 * self.standard_error
+        below = np.mean((draws < self.estimate) & ~tied) + np.mean(tied) / 2
+        median_bias = ndtri(np.clip(below, 0.001, 0.999))
+        influence = (self.jackknife.mean() - self.jackknife) / self.standard_error
+        acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
+        z = median_bias + np.array([-t, t]) * np.sqrt(units / (units - 1))
+        low, high = np.quantile(
+            draws, ndtr(median_bias + z / np.maximum(1 - acceleration * z, 0.001))
+        )
+        reach = t * self.standard_error
+        return float(min(low, self.estimate - reach)), float(max(high, self.estimate + reach))
+
+
+@dataclass(frozen=True, eq=False)
+class Resampling:
+    """One set of resamples. Every model gets the same, which pairs their differences."""
+
+    weights: Weights
+    resamples: int
+    effective: float
+
+    def split(self, values: Floats) -> Replicates:
+        first_deletion = 1 + self.resamples
+        return Replicates(
+            float(values[0]), values[1:first_deletion], values[first_deletion:], self.effective
+        )
+
+
+def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampling:
+    units = units.pooled(seed)
+    count = units.count
+    draws = generator(seed, "bootstrap", units.kind).integers(count, size=(resamples, count))
+    draws += np.arange(resamples)[:, None] * count
+    matrix = np.ones((count, 1 + resamples + count))
+    matrix[:, 1 : 1 + resamples] = (
+        np.bincount(draws.ravel(), minlength=resamples * count).reshape(resamples, count).T
+    )
+    np.fill_diagonal(matrix[:, 1 + resamples :], 0)
+    weights = weigh(sample, units.index, matrix)
+    return Resampling(weights, resamples, units.effective(weights.rows))

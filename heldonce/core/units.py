@@ -1,0 +1,64 @@
+"""Units of independence: rows, groups or blocks of time, as one integer a row."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.arrays import Floats, Integers, generator
+from heldonce.core.sample import Sample
+
+TIME_BLOCKS = 10
+MOST_UNITS = 1000
+
+UnitKind = Literal["row", "group", "time"]
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    kind: UnitKind
+    index: Integers
+    count: int
+
+    def effective(self, weights: Floats | None) -> float:
+        """The number of equal units that would be as informative (Kish)."""
+        sizes = np.bincount(self.index, weights, self.count).astype(float)
+        return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 0.0
+
+    def pooled(self, seed: int) -> "Units":
+        """Random pools of units are independent too, and bound the cost of resampling."""
+        if self.count <= MOST_UNITS:
+            return self
+        pool = np.resize(np.arange(MOST_UNITS, dtype=np.int16), self.count)
+        generator(seed, "pools").shuffle(pool)
+        return Units(self.kind, pool[self.index], MOST_UNITS)
+
+
+def units_of(sample: Sample) -> list[Units]:
+    """One way to cut the rows into units, or two when there are both groups and times."""
+    found = []
+    if sample.groups is not None:
+        found.append(_numbered("group", sample.groups))
+    if sample.times is not None:
+        found.append(_numbered("time", time_blocks(sample.times, TIME_BLOCKS)))
+    if not found and sample.copies is not None:
+        found.append(_numbered("row", sample.copies))
+    return found or [Units("row", np.arange(len(sample), dtype=np.int32), len(sample))]
+
+
+def _numbered(kind: UnitKind, labels: Integers) -> Units:
+    index, distinct = pd.factorize(labels, sort=True)
+    return Units(kind, index, len(distinct))
+
+
+def time_blocks(times: Floats, blocks: int) -> Integers:
+    """Contiguous blocks of about equal size, none empty. Equal times share a block."""
+    distinct, position, counts = np.unique(times, return_inverse=True, return_counts=True)
+    blocks = min(blocks, len(distinct))
+    rows_before = np.cumsum(counts) - counts
+    starts = [0]
+    for block in range(1, blocks):
+        closest = int(np.argmin(np.abs(rows_before - block * len(times) / blocks)))
+        starts.append(min(max(closest, starts[-1] + 1), len(distinct) - (blocks - block)))
+    return (np.searchsorted(starts, np.arange(len(distinct)), side="right") - 1)[position]

@@ -1,0 +1,92 @@
+"""The versioned record that every command returns."""
+
+import json
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from dataclasses import asdict, is_dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.errors import HeldonceError
+
+SCHEMA = 1
+
+
+class Result:
+    """What a command found. `to_dict()` is the JSON that `--json` prints."""
+
+    def __init__(self, parts: dict[str, Any], load_model: Callable[[], Any] | None = None) -> None:
+        if parts["schema"] > SCHEMA:
+            raise HeldonceError("A later heldonce wrote this result. Upgrade to read it.")
+        self._parts, self._load_model = parts, load_model
+
+    def to_dict(self) -> dict[str, Any]:
+        return deepcopy(self._parts)
+
+    @property
+    def verdict(self) -> str | None:
+        """`pass`, `fail`, `inconclusive` or `insufficient_data`; None without a comparison."""
+        return self._parts.get("verdict")
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        return self._table("checks")
+
+    @property
+    def leaderboard(self) -> pd.DataFrame:
+        return self._table("leaderboard")
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        return self._table("scores")
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        return self._table("comparisons")
+
+    @cached_property
+    def model(self) -> Any:
+        """The challenger, fitted on the development rows; None where nothing was fitted."""
+        return self._load_model() if self._load_model else None
+
+    def _table(self, part: str) -> pd.DataFrame:
+        return pd.DataFrame(self._parts.get(part, []))
+
+    def __repr__(self) -> str:
+        summary = self._parts.get("conclusion", self._parts.get("name"))
+        return f"<heldonce {self._parts['kind']}: {summary}>"
+
+
+def envelope(kind: str, name: str, **parts: Any) -> dict[str, Any]:
+    """A result's parts as JSON values, without those that do not apply."""
+    head = {"schema": SCHEMA, "kind": kind, "id": None, "name": name, "created_at": now()}
+    return {key: as_json(part) for key, part in (head | parts).items() if part is not None}
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def as_json(value: Any) -> Any:
+    if is_dataclass(value) and not isinstance(value, type):
+        value = asdict(value)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, dict):
+        return {str(key): as_json(item) for key, item in value.items()}
+    if isinstance(value, float):
+        return value if isfinite(value) else None
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [as_json(item) for item in value]
+    return str(value)
+
+
+def dumps(parts: Any) -> str:
+    return json.dumps(parts, indent=2, allow_nan=False)
