@@ -1,0 +1,191 @@
+"""CSV and TSV. The first rows tell the separator and the header; Arrow parses the file."""
+
+import csv
+import gzip
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from heldonce.core.cells import Reading
+from heldonce.core.columns import as_frame, count
+from heldonce.core.header import SEARCHED_ROWS, find_header, hits
+from heldonce.errors import DataError, SettingError, counted, listed
+from heldonce.protocols.schema import Source
+
+_SEPARATORS = "\t;,|"  # on a tie, commas are more likely to be inside the cells
+_BLOCK = 4 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    header: list[str]
+    lines_before_data: int
+    width: int
+    merit: tuple[int, bool, float, int]
+
+
+def open_text(path: Path, encoding: str | None) -> TextIO:
+    codec = encoding or "utf-8-sig"
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=codec, newline="")
+    return path.open(encoding=codec, newline="")
+
+
+class Utf8:
+    """The rest of a text file as Arrow wants it."""
+
+    closed = False
+
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
+        self._left = b""
+
+    def read(self, size: int) -> bytes:
+        data = self._left + self._text.read(max(size - len(self._left), 0)).encode()
+        self._left = data[size:]
+        return data[:size]
+
+    def close(self) -> None:
+        self.closed = True
+
+
+def read_delimited(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, str]:
+    """The file's cells as text, and its separator."""
+    layout = _layout(path, source, reading)
+
+    def on_ragged(row: Any) -> str:
+        return "error" if row.text.replace(layout.separator, "").strip() else "skip"
+
+    names = [str(at) for at in range(layout.width)]
+    with open_text(path, source.encoding) as text:
+        for _ in range(layout.lines_before_data):
+            text.readline()
+        try:
+            table = arrow_csv.read_csv(
+                Utf8(text),
+                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.separator,
+                    newlines_in_values=True,
+                    invalid_row_handler=on_ragged,
+                ),
+                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            )
+        except pa.ArrowInvalid as error:
+            if "Empty CSV" not in str(error):
+                _refuse_malformed(path, source, layout)
+                raise
+            return pd.DataFrame(columns=layout.header), layout.separator
+    # Arrow lets a quote that is never closed swallow the rows after it.
+    if any(map(_has_line_break, table.columns)):
+        _refuse_malformed(path, source, layout)
+    return as_frame(layout.header, table.columns), layout.separator
+
+
+def _has_line_break(text: Any) -> bool:
+    return count(pc.match_substring(text, "\n")) > 0
+
+
+def _layout(path: Path, source: Source, reading: Reading) -> Layout:
+    skipped = source.skip_rows or 0
+    with open_text(path, source.encoding) as text:
+        lines = list(islice(text, skipped, skipped + SEARCHED_ROWS))
+    if any("\0" in line for line in lines):
+        raise DataError("It is not plain text. If it is UTF-16, set `data.encoding: utf-16`.")
+    separators = _separators(source.separator)
+    if lines and (hint := re.fullmatch(r"sep=(.)\s*", lines[0].lstrip("\ufeff"))):
+        lines[0], separators = "\n", separators if source.separator else hint[1]
+    if lines:
+        lines[0] = lines[0].lstrip("\ufeff")
+    layouts = [_with_separator(lines, skipped, mark, source, reading) for mark in separators]
+    best = max(filter(None, layouts), key=lambda layout: layout.merit, default=None)
+    if best is None:
+        raise DataError("It has no rows. Check the export, and `data.skip_rows` if it is set.")
+    alone = best.header[0]
+    if (
+        best.width == 1
+        and not hits([alone], reading.needed)
+        and hits(re.split(r"[\s,;|:~^]+", alone), reading.needed)
+    ):
+        raise DataError(
+            f"Its header reads as one column, `{listed([alone])}`. Set `data.separator`."
+        )
+    return best
+
+
+def _separators(declared: str | None) -> str:
+    if declared is None:
+        return _SEPARATORS
+    separator = {"\\t": "\t", "tab": "\t"}.get(declared, declared)
+    if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0':
+        raise SettingError(
+            "data.separator", f'{declared!r} cannot part cells. Give one character, such as ";".'
+        )
+    return separator
+
+
+def _with_separator(
+    lines: list[str], skipped: int, separator: str, source: Source, reading: Reading
+) -> Layout | None:
+    reader = csv.reader(lines, delimiter=separator)
+    rows, ends = [], []
+    with _long_cells():
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    used = [at for at, row in enumerate(rows) if "".join(row).strip()]
+    at = find_header(rows, reading.needed) if source.skip_rows is None else min(used, default=None)
+    if at is None:
+        return None
+    header = rows[at]
+    named = max(place for place, cell in enumerate(header, 1) if cell.strip())
+    lengths = Counter(len(rows[row]) for row in used if row > at)
+    usual = max(lengths, key=lambda length: (lengths[length], length == len(header)), default=0)
+    # Some exports end only the header, or only the rows, with a separator.
+    width = usual if named <= usual <= len(header) + 1 else len(header)
+    agreeing = lengths[len(header)] / lengths.total() if lengths else 1
+    merit = (hits(header, reading.needed), named > 1, round(agreeing, 1), named)
+    return Layout(separator, [*header, ""][:width], skipped + ends[at], width, merit)
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    before = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def _refuse_malformed(path: Path, source: Source, layout: Layout) -> None:
+    """Name the first faulty line, which Arrow cannot. Slow, so only for a suspect file."""
+    with open_text(path, source.encoding) as text, _long_cells():
+        body = islice(text, layout.lines_before_data, None)
+        reader = csv.reader(body, delimiter=layout.separator, strict=True)
+        line = layout.lines_before_data + 1
+        try:
+            for row in reader:
+                if len(row) != layout.width and "".join(row).strip():
+                    raise DataError(
+                        f"Line {line:,} has {counted(len(row), 'cell')} where the table has "
+                        f"{layout.width}: {listed([layout.separator.join(row)])!r}. Correct or "
+                        f"delete the line; a cell that contains {layout.separator!r} needs quotes. "
+                        "If the layout was misjudged, set `data.separator` or `data.skip_rows`."
+                    )
+                line = layout.lines_before_data + reader.line_num + 1
+        except csv.Error:
+            raise DataError(
+                f"Line {line:,} opens a quote that does not close at the end of a cell. Close it, "
+                'and write a quote inside a quoted cell as "".'
+            ) from None

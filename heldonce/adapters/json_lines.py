@@ -1,0 +1,45 @@
+"""JSON Lines: one object a line."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json as arrow_json
+
+from heldonce.adapters.delimited import Utf8, open_text
+from heldonce.core.columns import as_frame, count
+from heldonce.core.numerals import EXACT
+from heldonce.errors import DataError
+
+
+def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
+    """Arrow is fast, but refuses a column of mixed types and rounds very long integers."""
+    try:
+        with open_text(path, encoding) as text:
+            table = arrow_json.read_json(Utf8(text), arrow_json.ReadOptions(use_threads=False))
+        floats = [cells for cells in table.columns if cells.type == pa.float64()]
+        if not any(count(pc.greater_equal(pc.abs(cells), float(EXACT))) for cells in floats):
+            return as_frame(table.column_names, table.columns)
+    except pa.ArrowException:
+        pass
+    return pd.DataFrame(_records(path, encoding), dtype=object)
+
+
+def _records(path: Path, encoding: str | None) -> Iterator[dict[str, object]]:
+    with open_text(path, encoding) as text:
+        for number, line in enumerate(text, 1):
+            if not line.strip():
+                continue
+            try:
+                record = json.loads(line)
+            except json.JSONDecodeError:
+                record = None
+            if not isinstance(record, dict):
+                raise DataError(
+                    f"Line {number:,} is not a JSON object: {line.strip()[:60]!r}. "
+                    "Write each row as one object on a line of its own."
+                )
+            yield record

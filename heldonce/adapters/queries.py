@@ -1,0 +1,52 @@
+"""The rows of an SQL query. The database's URL stays out of every message and traceback."""
+
+import os
+from collections.abc import Iterator
+from urllib.parse import quote
+
+import pandas as pd
+
+from heldonce.errors import DataError, SettingError
+
+_BATCH = 50_000
+
+
+def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
+    """The result in batches, because rows as Python objects take many times the table's memory."""
+    import sqlalchemy
+
+    if not os.environ.get(url_env, "").strip():
+        # The value is not shown: it may be a URL that was pasted here by mistake.
+        name = f"`{url_env}`" if url_env.isidentifier() else "of this name"
+        raise SettingError(
+            "data.url_env",
+            f"No environment variable {name} is set. Set one to the database's SQLAlchemy URL, "
+            "and give its name here.",
+        )
+    connected, secrets = False, [os.environ[url_env].strip()]
+    try:
+        engine = sqlalchemy.create_engine(secrets[0], poolclass=sqlalchemy.NullPool)
+        if password := engine.url.password:
+            secrets += [password, quote(password, safe="")]
+        with engine.connect() as connection:
+            connected = True
+            # Without parameters, a colon or a percent sign in the query is just that.
+            result = connection.execution_options(no_parameters=True).exec_driver_sql(sql)
+            for rows in result.partitions(_BATCH):
+                yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
+        return
+    except ImportError as error:
+        problem = f"The database in `{url_env}` needs the driver `{error.name}`. Install it."
+    except Exception as error:
+        # Drivers raise anything, and while connecting they quote parts of the URL.
+        problem = (
+            f"The database in `{url_env}` cannot be opened ({type(error).__name__}). Check that "
+            "the variable holds an SQLAlchemy URL, and that the database accepts its user."
+        )
+        if connected:
+            said = str(getattr(error, "orig", error))
+            for secret in secrets:
+                said = said.replace(secret, "***")
+            problem = f"The query failed: {said.strip().partition(chr(10))[0]}. Correct `data.sql`."
+    # Raised out here, so that the driver's exception is not even its context.
+    raise DataError(problem)

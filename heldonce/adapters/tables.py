@@ -1,0 +1,166 @@
+"""A protocol's `data` as a tidy frame: which files, in which format, with which keys."""
+
+import glob
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from zipfile import BadZipFile
+
+import pandas as pd
+import pyarrow as pa
+
+from heldonce.adapters.delimited import read_delimited
+from heldonce.adapters.json_lines import read_json_lines
+from heldonce.adapters.queries import read_query
+from heldonce.core.cells import Reading, as_table, named_columns
+from heldonce.core.columns import Cells, joined
+from heldonce.core.header import column_names
+from heldonce.core.numerals import Marks
+from heldonce.errors import DataError, SettingError, listed
+from heldonce.protocols.schema import Source
+
+_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".psv", ""], "CSV"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
+    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
+}
+_KEYS = {
+    "CSV": {"path", "missing", "decimal", "encoding", "separator", "skip_rows"},
+    "JSON Lines": {"path", "missing", "decimal", "encoding"},
+    "Parquet": {"path", "missing"},
+    "xlsx": {"path", "missing", "decimal", "sheet", "skip_rows"},
+    "SQL": {"sql", "url_env", "missing"},
+}
+
+
+def read_table(source: Source, folder: Path, reading: Reading) -> pd.DataFrame:
+    """Read and tidy a source. A relative path starts at `folder`."""
+    parts, semicolons = [], False
+    if source.sql:
+        _refuse_idle_keys(source, {"SQL"})
+        if not source.url_env:
+            raise SettingError("data.sql", "A query needs a database. Add `data.url_env`.")
+        for batch in read_query(source.sql, source.url_env):
+            parts.append(("the query", named_columns(batch, reading, None)))
+    else:
+        paths = _paths(source, folder)
+        _refuse_idle_keys(source, set(map(_format, paths)))
+        for path in paths:
+            with _about(path, source):
+                frame, separator = _read_file(path, source, reading)
+                parts.append((path.name, named_columns(frame, reading, source.decimal)))
+            semicolons |= separator == ";"
+            del frame
+    columns = _stacked(parts, reading, source.decimal)
+    del parts
+    # Semicolons part the cells where the comma is taken, so there 1.234 may be a thousand and more.
+    marks = Marks(source.decimal, commas_likely=semicolons)
+    return as_table(columns, reading, source.missing, marks)
+
+
+def _paths(source: Source, folder: Path) -> list[Path]:
+    if not source.path:
+        raise SettingError("data", "No table is named. Give `path`, or `sql` and `url_env`.")
+    pattern = Path(source.path).expanduser()
+    path = folder / pattern
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        raise DataError(f"{path} is a folder. Name a file, or a glob such as {pattern / '*.csv'}.")
+    found = sorted(glob.glob(str(pattern), root_dir=folder, recursive=True))
+    # Excel keeps a lock file, ~$name.xlsx, beside an open workbook.
+    paths = [folder / name for name in found if not Path(name).name.startswith("~$")]
+    if not (paths := [path for path in paths if path.is_file()]):
+        raise DataError(f"No file matches {path}. Correct the path; it starts at {folder}.")
+    return paths
+
+
+def _format(path: Path) -> str:
+    name = path.name.lower()
+    kind = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if kind is None or (name.endswith(".gz") and "encoding" not in _KEYS[kind]):
+        raise DataError(
+            f"{path.name} is in no format that can be read. Save it as .csv, .tsv, .parquet, "
+            ".jsonl or .xlsx; the text formats may be gzipped."
+        )
+    return kind
+
+
+def _refuse_idle_keys(source: Source, formats: set[str]) -> None:
+    useful = set().union(*(_KEYS[kind] for kind in formats))
+    for key, value in source:
+        if value not in (None, ()) and key not in useful:
+            kinds = " or ".join(sorted(formats))
+            raise SettingError(("data", key), f"It has no effect on {kinds}. Remove it.")
+    try:
+        "".encode(source.encoding or "utf-8")
+    except LookupError:
+        raise SettingError(
+            "data.encoding", f"`{source.encoding}` is no encoding. Name one like cp1252 or utf-16."
+        ) from None
+
+
+def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, str | None]:
+    match _format(path):
+        case "CSV":
+            return read_delimited(path, source, reading)
+        case "JSON Lines":
+            return read_json_lines(path, source.encoding), None
+        case "Parquet":
+            with path.open("rb") as file:
+                return pd.read_parquet(file, dtype_backend="pyarrow"), None
+        case _:
+            from heldonce.adapters.workbooks import read_workbook  # openpyxl is slow to import
+
+            return read_workbook(path, source, reading), None
+
+
+@contextmanager
+def _about(path: Path, source: Source) -> Iterator[None]:
+    """Turn what the libraries raise into a message that names the file."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{path.name}: {error}") from None
+    except UnicodeError:
+        raise DataError(
+            f"{path.name} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or set "
+            "`data.encoding`: Windows programs often write cp1252 or utf-16."
+        ) from None
+    except (
+        OSError,
+        EOFError,
+        SyntaxError,
+        KeyError,
+        BadZipFile,
+        zlib.error,
+        pa.ArrowException,
+    ) as error:
+        raise DataError(
+            f"{path.name} cannot be read as {_format(path)} ({str(error)[:200]}). Check that the "
+            "file is complete and readable, and that its name ends as its format asks."
+        ) from None
+
+
+def _stacked(
+    parts: list[tuple[str, dict[str, Cells]]], reading: Reading, decimal: str | None
+) -> dict[str, Cells]:
+    """Files end to end, matched by column name, before any type is decided."""
+    parts = [(name, part) for name, part in parts if any(map(len, part.values()))]
+    if len(parts) < 2:
+        return parts[0][1] if parts else {}
+    first, names = parts[0][0], list(parts[0][1])
+    pieces: dict[str, list[Cells]] = {name: [] for name in names}
+    for file, part in parts:
+        columns = dict(zip(column_names(part, names), part.values(), strict=True))
+        if odd := sorted(name for name in {*columns} ^ {*names} if not reading.ignores(name)):
+            raise DataError(
+                f"Only one of {first} and {file} has {listed(odd)}. Give all files the same "
+                "columns, narrow the glob, or leave those columns out with `columns.exclude`."
+            )
+        absent = pa.nulls(len(next(iter(part.values()))))
+        for name in names:
+            pieces[name].append(columns.get(name, absent))
+    return {name: joined(cells, decimal) for name, cells in pieces.items()}

@@ -1,0 +1,87 @@
+"""One sheet of an xlsx workbook."""
+
+import warnings
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl  # type: ignore[import-untyped]
+import pandas as pd
+
+from heldonce.core.cells import Reading
+from heldonce.core.header import SEARCHED_ROWS, find_header, folded, hits
+from heldonce.errors import DataError, SettingError, listed, nearest
+from heldonce.protocols.schema import Source
+
+
+def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
+    with warnings.catch_warnings():
+        # They are about styles and extensions, which hold no data.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            sheet, at, header = _chosen(book, source, reading)
+            rows = list(islice(_rows(sheet), at + 1, None))
+        frame = pd.DataFrame(rows, dtype=object)
+        frame = frame.reindex(columns=range(max(frame.shape[1], len(header))))
+        frame.columns = header + [""] * (frame.shape[1] - len(header))
+        _refuse_uncalculated(path, sheet.title, at, frame, reading)
+    return frame
+
+
+def _rows(sheet: Any) -> Any:
+    sheet.reset_dimensions()  # some writers record a smaller range than they fill
+    return sheet.iter_rows(values_only=True)
+
+
+def _header(sheet: Any, source: Source, reading: Reading) -> tuple[int, list[str]] | None:
+    start = source.skip_rows or 0
+    first = islice(_rows(sheet), start, start + SEARCHED_ROWS)
+    rows = [["" if cell is None else str(cell) for cell in row] for row in first]
+    if source.skip_rows is None:
+        at = find_header(rows, reading.needed)
+    else:
+        at = next((at for at, row in enumerate(rows) if "".join(row).strip()), None)
+    return None if at is None else (start + at, rows[at])
+
+
+def _chosen(book: Any, source: Source, reading: Reading) -> tuple[Any, int, list[str]]:
+    """The sheet that was named, or else the only one with the columns, and its header."""
+    sheets = book.worksheets
+    if source.sheet:
+        sheets = [sheet for sheet in sheets if folded(sheet.title) == folded(source.sheet)]
+        if not sheets:
+            hint = nearest(source.sheet, book.sheetnames)
+            raise SettingError("data.sheet", f"There is no sheet `{source.sheet}`. {hint}")
+    found = [(sheet, *head) for sheet in sheets if (head := _header(sheet, source, reading))]
+    if not found:
+        raise DataError("It has no rows. Check `data.sheet` and `data.skip_rows`.")
+    most = max(hits(header, reading.needed) for _, _, header in found)
+    best = [entry for entry in found if hits(entry[2], reading.needed) == most]
+    if len(best) > 1:
+        raise DataError(
+            f"The table could be on any of the sheets {listed(entry[0].title for entry in best)}. "
+            "Choose one with `data.sheet`."
+        )
+    return best[0]
+
+
+def _refuse_uncalculated(
+    path: Path, title: str, at: int, frame: pd.DataFrame, reading: Reading
+) -> None:
+    """A formula that a script wrote has no value until a spreadsheet program saves the file."""
+    empty = [
+        place
+        for place, name in enumerate(frame.columns)
+        if not reading.ignores(name) and frame.iloc[:, place].isna().all()
+    ]
+    if not empty:
+        return
+    with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+        for row in islice(_rows(book[title]), at + 1, at + SEARCHED_ROWS):
+            for place in empty:
+                if place < len(row) and row[place] is not None:
+                    raise DataError(
+                        f"Column `{frame.columns[place]}` holds formulas without results. Open "
+                        "the workbook in a spreadsheet program and save it again."
+                    )

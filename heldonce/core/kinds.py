@@ -1,0 +1,163 @@
+"""The type of one column, decided by its values and its role, never by the file's format."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from heldonce.core.columns import (
+    NEVER_VALUES,
+    Cells,
+    among,
+    count,
+    examples,
+    filled,
+    is_text,
+    matches,
+    trimmed,
+    without,
+    without_markers,
+)
+from heldonce.core.dates import DATE, as_dates
+from heldonce.core.numerals import EXACT, Marks, as_identifiers, as_measures
+from heldonce.core.times import parse_times
+from heldonce.errors import DataError, SettingError
+
+_DATE_ADVICE = "write them like 2026-04-01, or leave the column out with `columns.exclude`"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that is known of a column apart from its cells."""
+
+    name: str
+    key: bool
+    label: bool
+    time: bool
+    time_format: str | None
+    missing: tuple[str, ...]
+    marks: Marks
+
+
+def typed(cells: Cells, rules: Rules) -> pd.Series:
+    if is_text(cells):
+        cells = trimmed(cells, rules.missing)
+        if not rules.time:
+            cells = _from_text(cells, rules)
+        elif not rules.time_format:
+            numbers = as_measures(cells, rules.name, rules.marks, codes=False)
+            cells = cells if numbers is None else numbers
+    if cells.type in (pa.int64(), pa.float64()):
+        cells = _without_sentinels(cells, rules)
+    if rules.key and cells.type == pa.float64():
+        _refuse_rounded(cells, rules.name)
+    column = as_series(cells).rename(rules.name)
+    return parse_times(column, rules.time_format) if rules.time else column
+
+
+def as_series(cells: Cells) -> pd.Series:
+    """One dtype for the same values: 1.0 is whole, and a blank makes numbers and truths float."""
+    if not filled(cells):
+        return pd.Series(np.full(len(cells), np.nan))
+    if cells.type == pa.int64() and cells.null_count and count(_inexact(cells)):
+        cells = cells.cast(pa.large_string())
+    if is_text(cells):
+        return pd.Series(pd.array(cells, dtype="str"))
+    if cells.null_count and cells.type in (pa.int64(), pa.bool_()):
+        cells = cells.cast(pa.float64())
+    values = cells.to_numpy(zero_copy_only=False)
+    if values.dtype.kind != "f":
+        return pd.Series(values, copy=True)
+    if (np.abs(values) < EXACT).all() and (values == np.trunc(values)).all():
+        return pd.Series(values.astype(np.int64), copy=False)
+    # Adding zero turns -0.0 into 0.0, which not every format can tell apart.
+    return pd.Series(values + 0.0, copy=False)
+
+
+def _inexact(numbers: Cells) -> Cells:
+    return pc.greater_equal(pc.abs(numbers), EXACT)
+
+
+def _refuse_rounded(numbers: Cells, name: str) -> None:
+    if count(rounded := pc.and_(_inexact(numbers), pc.is_finite(numbers))):
+        raise DataError(
+            f"Column `{name}` identifies rows or groups, but has {examples(numbers, rounded)} "
+            "stored as rounded numbers, so different ids may have merged. Export it as text."
+        )
+
+
+def _without_sentinels(numbers: Cells, rules: Rules) -> Cells:
+    """A declared -999 is also -999.0, and a number in a typed format."""
+    for word in rules.missing:
+        with suppress(ValueError):
+            value = float(word.replace(",", "."))
+            numbers = without(numbers, pc.equal(numbers.cast(pa.float64(), safe=False), value))
+    return numbers
+
+
+def _from_text(text: Cells, rules: Rules) -> Cells:
+    if rules.key:
+        numbers = as_identifiers(text)
+        _refuse_shortened(text, rules.name)
+    else:
+        numbers = as_measures(text, rules.name, rules.marks, label=rules.label)
+    if numbers is not None:
+        return numbers
+    values = without_markers(pc.unique(text)).drop_null()
+    if len(values) and pc.all(among(pc.ascii_lower(values), ["true", "false"])).as_py():
+        return pc.equal(pc.ascii_lower(without_markers(text)), "true")
+    if count(matches(values, DATE)) * 5 >= len(values) * 4 > 0:
+        try:
+            return _dates(without_markers(text), rules)
+        except DataError:
+            if not rules.key:
+                raise
+    if not rules.missing or not len(values):
+        text = without(text, among(text, NEVER_VALUES + (() if _are_codes(values) else ("NA",))))
+    return _one_spelling(text, rules.name) if rules.label else text
+
+
+def _refuse_shortened(text: Cells, name: str) -> None:
+    if count(pc.match_substring(text, "+")) and count(
+        short := matches(text, r"\d[.,]\d+[Ee]\+\d\d")
+    ):
+        raise DataError(
+            f"Column `{name}` identifies rows or groups, but has {examples(text, short)} in "
+            "scientific notation, so different ids may have merged. Export it as text."
+        )
+
+
+def _are_codes(values: Cells) -> bool:
+    """Whether NA would look at home here, as among EU and APAC."""
+    answers = among(values, ["YES", "NO"])
+    return count(matches(values, "[A-Z]{2,5}")) * 2 >= len(values) > count(answers)
+
+
+def _dates(text: Cells, rules: Rules) -> Cells:
+    column = pd.Series(pd.array(text, dtype="str"), name=rules.name)
+    if rules.time_format:
+        # A table's other dates are usually spelled like its time column.
+        with suppress(DataError, SettingError):
+            return pa.array(as_dates(column, rules.time_format, _DATE_ADVICE))
+    return pa.array(as_dates(column, None, _DATE_ADVICE))
+
+
+def _one_spelling(text: Cells, name: str) -> Cells:
+    """Yes and yes are one answer. Aa and AA may be two genotypes, which only the user knows."""
+    values = pc.unique(text).drop_null()
+    folded = pc.utf8_lower(pc.utf8_normalize(values, "NFKC"))
+    folded = pc.replace_substring_regex(folded, r"[\s\x{200b}\x{feff}]", "")
+    if len(pc.unique(folded)) == len(values):
+        return text
+    if pc.all(among(folded, ["yes", "no"])).as_py():
+        return pc.utf8_lower(text)
+    first = folded.to_pandas().loc[lambda alike: alike.duplicated()].iloc[0]
+    usual, *others = values.filter(pc.equal(folded, first)).to_pylist()
+    raise DataError(
+        f"Column `{name}` has {usual!r}, and {examples(text, among(text, others))} that differ "
+        "from it only by letter case or spacing. Spell them alike if they are the same, and give "
+        "them distinct names if they are not."
+    )
