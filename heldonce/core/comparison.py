@@ -1,7 +1,7 @@
 """Scores and paired comparisons of several models on one sample."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from heldonce.core.decision import Verdict, decide
 from heldonce.core.floors import loss_autocorrelation, shortfall, sizes
@@ -41,18 +41,18 @@ def scores(
     set_name: str,
     within: Mapping[str, object] | None = None,
 ) -> list[Score]:
-    return [
-        Score(
-            model,
-            metric.name,
-            set_name,
-            within,
-            len(resampled.sample),
-            **vars(resampled.score(metric, model)),
-        )
-        for metric in metrics
-        for model in resampled.predictions
-    ]
+    """An interval on too little data is still given, with a reason that says so."""
+    sample, found = resampled.sample, []
+    for metric in metrics:
+        exact = resampled.pseudo_rows_suffice(metric)
+        lacking = None if exact else shortfall(sizes(sample, metric))
+        for model in resampled.predictions:
+            score = resampled.score(metric, model)
+            if lacking and score.low is not None:
+                notes = score.reason, f"the interval may be too narrow: {lacking}"
+                score = replace(score, reason="; ".join(filter(None, notes)))
+            found.append(Score(model, metric.name, set_name, within, len(sample), **vars(score)))
+    return found
 
 
 def comparisons(

@@ -40,9 +40,16 @@ def sizes(sample: Sample, metric: Metric, autocorrelation: float = 0.0) -> list[
     classes = sample.problem.classes
     # Pseudo-rows keep their coverage however rare a class is.
     if len(classes) > 1 and metric.outcome_values(sample.problem) is None:
-        counts = sample.class_counts()
-        found.append(Size(f"rows of class `{classes[counts.argmin()]}`", counts.min(), 20, 50))
+        found.append(_rarest_class(sample))
     return found
+
+
+def _rarest_class(sample: Sample) -> Size:
+    classes, counts, rows = sample.problem.classes, sample.class_counts(), "rows"
+    if (weights := sample.row_weights()) is not None:
+        mass, square = (np.bincount(sample.y, w, len(classes)) for w in (weights, weights**2))
+        counts, rows = mass**2 / np.where(square > 0, square, 1), "effective rows"
+    return Size(f"{rows} of class `{classes[counts.argmin()]}`", counts.min(), 20, 50)
 
 
 def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[Size]:
@@ -85,9 +92,10 @@ def loss_autocorrelation(sample: Sample, first: Prediction, second: Prediction) 
 
 def _loss(sample: Sample, prediction: Prediction) -> Floats:
     if prediction.values is not None:
-        return np.abs(prediction.values - sample.y)
+        return np.asarray(np.abs(prediction.values - sample.y))
     if prediction.offers("scores"):
         scores = prediction.get("scores")
         own = np.take_along_axis(scores, sample.y[:, None], axis=1)[:, 0]
-        return np.asarray((scores.mean(axis=1) - own) / (np.ptp(scores) or 1))
+        scale = 1 if prediction.scores is None else np.ptp(scores) or 1
+        return np.asarray((scores.mean(axis=1) - own) / scale)
     return np.asarray(sample.problem.cost_matrix[sample.y, prediction.get("decisions")], float)

@@ -10,8 +10,10 @@ from scipy.special import betaincinv, ndtr
 from heldonce.core.arrays import Floats
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.probabilities import EPSILON, of_true_class
+from heldonce.core.metrics.ranking import roc_auc
+from heldonce.core.metrics.values import interval_coverage
 from heldonce.core.prediction import Prediction
-from heldonce.core.pseudo_rows import pseudo_row_interval
+from heldonce.core.pseudo_rows import is_mean, pseudo_row_interval
 from heldonce.core.resampling import Replicates, resample
 from heldonce.core.sample import Sample
 from heldonce.core.units import units_of
@@ -72,13 +74,14 @@ class Resampled:
         prediction = self.predictions[model]
         if not prediction.offers(metric.needs):
             return Interval(reason=f"`{model}` gives no {metric.needs}")
-        found = self._interval(metric, [model], self.tail, metric.range)
+        found = self._interval(metric, [model], self.tail, metric.limits(self.sample.problem))
         if found.low is not None and "log_loss" in metric.name and not metric.own:
             clipped = int(
                 (of_true_class(self.sample, prediction.get("probabilities")) < EPSILON).sum()
             )
             if clipped:
-                reason = f"{counted(clipped, 'row')} gave the true class probability 0, clipped to {EPSILON:.1e}"
+                rows = counted(clipped, "row")
+                reason = f"{rows} gave the true class probability 0, clipped to {EPSILON:.1e}"
                 return Interval(found.estimate, found.low, found.high, reason)
         return found
 
@@ -86,20 +89,25 @@ class Resampled:
         self, metric: Metric, model: str, baseline: str, tail: float | None = None
     ) -> Interval:
         for name in (model, baseline):
-            if (score := self.score(metric, name)).estimate is None:
-                return Interval(reason=f"`{name}` has no {metric.name}: {score.reason}")
-        span = metric.range[1] - metric.range[0]
+            if not self.predictions[name].offers(metric.needs):
+                return Interval(reason=f"`{name}` gives no {metric.needs}")
+            if isnan(self.replicates(metric, name)[0].estimate):
+                return Interval(reason=f"`{name}` has no {metric.name}: {metric.undefined}")
+        least, most = metric.limits(self.sample.problem)
+        span = most - least
         return self._interval(metric, [model, baseline], tail or self.tail, (-span, span))
 
     def shared_tail(self, metric: Metric, challengers: Sequence[str], baseline: str) -> float:
         """The tail for each of several gains that keeps the declared confidence for all (max-T)."""
         bonferroni = self.tail / len(challengers)
-        gains = [self.replicates(metric, name, baseline)[0] for name in challengers]
         if (
-            len(gains) == 1
+            len(challengers) == 1
             or min(each.effective for each in self._resamplings) < FEWEST_UNITS_FOR_MAX_T
-            or not all(gain.usable and gain.standard_error for gain in gains)
+            or not all(self.predictions[m].offers(metric.needs) for m in (*challengers, baseline))
         ):
+            return bonferroni
+        gains = [self.replicates(metric, name, baseline)[0] for name in challengers]
+        if not all(gain.usable and gain.standard_error for gain in gains):
             return bonferroni
         scaled = [(gain.bootstrap - gain.estimate) / gain.standard_error for gain in gains]
         largest = np.nanquantile(np.max(scaled, axis=0), 1 - self.tail)
@@ -116,7 +124,7 @@ class Resampled:
         varies = usable and any(each.standard_error for each in replicates)
         inputs = [metric.input(self.predictions[name]) for name in models]
         ends = [self._pseudo_rows(metric, inputs, tail, varies)] if metric.of_decisions else []
-        if varies and not (any(ends) and self._pseudo_rows_suffice(metric)):
+        if varies and not (any(ends) and self.pseudo_rows_suffice(metric, len(models))):
             ends.append(_in_quadrature(estimate, [each.envelope(tail) for each in replicates]))
         if usable and not varies and len(models) == 1 and not metric.of_decisions:
             ends.append(self._without_variation(metric, inputs[0], estimate, tail))
@@ -124,14 +132,16 @@ class Resampled:
             return Interval(estimate, reason=self._why_no_interval(metric, usable))
         low = min(estimate, *(each[0] for each in found))
         high = max(estimate, *(each[1] for each in found))
-        return Interval(estimate, max(low, limits[0]), min(high, limits[1]))
+        # Rounding can put the estimate a hair outside the metric's range.
+        estimate, low, high = (float(end) for end in np.clip([estimate, low, high], *limits))
+        return Interval(estimate, low, high)
 
     @property
     def _independent_rows(self) -> bool:
         return self.units[0].kind == "row" and self.units[0].count == len(self.sample)
 
-    def _pseudo_rows_suffice(self, metric: Metric) -> bool:
-        few_values = metric.outcome_values(self.sample.problem) is not None
+    def pseudo_rows_suffice(self, metric: Metric, models: int = 1) -> bool:
+        few_values = is_mean(metric, self.sample.problem, models)
         return few_values and self._independent_rows and self.sample.row_weights() is None
 
     def _pseudo_rows(
@@ -147,16 +157,14 @@ class Resampled:
     def _without_variation(
         self, metric: Metric, predicted: Floats, estimate: float, tail: float
     ) -> tuple[float, float] | None:
-        if metric.name == "roc_auc" and (predicted == predicted[0]).all():
+        auc = metric.formula is roc_auc
+        if auc and (predicted == predicted[0]).all():
             return estimate, estimate  # a constant ranks nothing, on any rows
-        if (
-            metric.name not in ("roc_auc", "interval_coverage")
-            or min(estimate, 1 - estimate) > 1e-12
-        ):
+        if not (auc or metric.formula is interval_coverage) or min(estimate, 1 - estimate) > 1e-12:
             return None
         # Every trial went the same way. For AUC a trial is a pair of rows from different classes.
         trials = min(units.effective(self.sample.row_weights()) for units in self.units)
-        if metric.name == "roc_auc":
+        if auc:
             trials = min(trials, self.sample.class_counts().min())
         reach = float(betaincinv(1, trials, 1 - tail))
         return (1 - reach, inf) if estimate > 0.5 else (-inf, reach)

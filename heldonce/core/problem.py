@@ -50,15 +50,15 @@ class Problem:
         position = {label_key(label): code for code, label in enumerate(self.decisions)}
         index, distinct = pd.factorize(pd.Series(labels, copy=False))
         known = [position.get(label_key(label), -1) for label in distinct]
-        return np.array([*known, -1], dtype=np.int16)[index]
+        return np.asarray(np.array([*known, -1], dtype=np.int16)[index])
 
     def decide(self, probabilities: Floats) -> Integers:
         """The decision of least expected cost. Ties go to the first."""
         if self.costs is None:
-            return np.argmax(probabilities, axis=1).astype(np.int16)
+            return np.asarray(np.argmax(probabilities, axis=1), np.int16)
         if self.costs.shape == (2, 2) and (threshold := self.threshold) is not None:
             return (probabilities[:, 1] > threshold).astype(np.int16)
-        return np.argmin(np.round(probabilities @ self.costs, 12), axis=1).astype(np.int16)
+        return np.asarray(np.argmin(np.round(probabilities @ self.costs, 12), axis=1), np.int16)
 
     @property
     def threshold(self) -> float | None:
@@ -84,9 +84,12 @@ def classification(
             f"{limits.CLASSES:,} classes. If it is a quantity, make the task a regression."
         )
     classes = [int(c) if isinstance(c, float) and c.is_integer() else c for c in classes]
+    # Two spellings of one label would leave a class without rows.
+    classes = list({label_key(label): label for label in reversed(classes)}.values())
     if len(classes) < 2:
         return Problem(tuple(classes))
-    problem = Problem(_positive_last(sorted(classes), positive))
+    classes.sort(key=None if len({type(label) for label in classes}) == 1 else str)
+    problem = Problem(_positive_last(classes, positive))
     if costs:
         problem = _with_costs(problem, costs)
     if priors:

@@ -1,13 +1,12 @@
 """Columns of predictions that were made elsewhere, read in the one way that they can be meant."""
 
 from dataclasses import replace
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Floats, Mask
+from heldonce.core.arrays import Floats
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem, label_key
 from heldonce.errors import DataError, SettingError, counted, listed
@@ -80,7 +79,7 @@ def numbers(what: str, columns: pd.DataFrame) -> Floats:
     return found
 
 
-def which_rows(table: pd.DataFrame | pd.Series, chosen: Mask) -> str:
+def which_rows(table: pd.DataFrame | pd.Series, chosen: Any) -> str:
     rows = table.index[np.asarray(chosen)]
     return f"{counted(len(rows), 'row')} (row{'s' * (len(rows) > 1)} {listed(rows[:6])})"
 
@@ -157,9 +156,9 @@ def _from_classes(what: str, columns: pd.DataFrame, problem: Problem) -> Predict
 def _class_order(what: str, names: list[Any], problem: Problem) -> list[int]:
     """Each class's column. Names may share a prefix or suffix, as `old_cat` and `old_dog` do."""
     texts, wanted = [str(name) for name in names], [label_key(c) for c in problem.classes]
-    prefix, suffix = commonprefix(texts), commonprefix([text[::-1] for text in texts])
-    for start in range(len(prefix) + 1):
-        for end in range(len(suffix) + 1):
+    prefix, suffix = _shared(texts), _shared([text[::-1] for text in texts])
+    for start in range(prefix + 1):
+        for end in range(suffix + 1):
             keys = [label_key(text[start : len(text) - end]) for text in texts]
             if sorted(keys) == sorted(wanted):
                 return [keys.index(key) for key in wanted]
@@ -168,6 +167,12 @@ def _class_order(what: str, names: list[Any], problem: Problem) -> list[int]:
         f"{len(wanted)} classes ({listed(problem.classes)}). Give one column a class, named as "
         "the class is; a shared prefix or suffix is allowed."
     )
+
+
+def _shared(texts: list[str]) -> int:
+    """How many leading characters all texts have in common."""
+    differ = [len(set(letters)) > 1 for letters in zip(*texts, strict=False)]
+    return [*differ, True].index(True)
 
 
 def _decided(what: str, found: Prediction, problem: Problem, threshold: float | None) -> Prediction:

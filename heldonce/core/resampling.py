@@ -12,6 +12,8 @@ from heldonce.core.units import Units
 from heldonce.core.weights import Weights, weigh
 
 MOST_UNDEFINED = 0.01
+# Resamples drawn at a time: their counts stay in the processor's cache.
+BATCH = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,8 @@ class Replicates:
     bootstrap: Floats
     jackknife: Floats
     effective: float
+    # A difference carries the rounding error of the scores that it came from.
+    magnitude: float = 0.0
 
     def gain_over(self, other: "Replicates", direction: int) -> "Replicates":
         return Replicates(
@@ -29,6 +33,7 @@ class Replicates:
             direction * (self.bootstrap - other.bootstrap),
             direction * (self.jackknife - other.jackknife),
             self.effective,
+            max(abs(self.estimate), abs(other.estimate)),
         )
 
     @property
@@ -42,7 +47,7 @@ class Replicates:
         """0 where the statistic varies by rounding alone."""
         units = len(self.jackknife)
         error = float(np.sqrt((units - 1) * np.var(self.jackknife)))
-        return 0.0 if error < 1e-11 * max(abs(self.estimate), 1e-3) else error
+        return 0.0 if error < 1e-11 * max(abs(self.estimate), self.magnitude, 1e-3) else error
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -86,12 +91,13 @@ class Resampling:
 def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampling:
     units = units.pooled(seed)
     count = units.count
-    draws = generator(seed, "bootstrap", units.kind).integers(count, size=(resamples, count))
-    draws += np.arange(resamples)[:, None] * count
+    rng = generator(seed, "bootstrap", units.kind)
     matrix = np.ones((count, 1 + resamples + count))
-    matrix[:, 1 : 1 + resamples] = (
-        np.bincount(draws.ravel(), minlength=resamples * count).reshape(resamples, count).T
-    )
+    for done in range(0, resamples, BATCH):
+        batch = min(BATCH, resamples - done)
+        draws = rng.integers(count, size=(count, batch)) * batch + np.arange(batch)
+        times_drawn = np.bincount(draws.ravel(), minlength=count * batch)
+        matrix[:, 1 + done : 1 + done + batch] = times_drawn.reshape(count, batch)
     np.fill_diagonal(matrix[:, 1 + resamples :], 0)
     weights = weigh(sample, units.index, matrix)
     return Resampling(weights, resamples, units.effective(weights.rows))

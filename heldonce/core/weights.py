@@ -6,6 +6,7 @@ all of them in one pass over the rows.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,11 @@ class Weights:
         return np.asarray(sums @ self.matrix)
 
     def mean(self, values: Floats) -> Floats:
-        return np.asarray(self.total(values) / self.total())
+        return np.asarray(self.total(values) / self._whole)
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return self.total()
 
     def tally(self, cells: Integers, size: int, values: Floats | None = None) -> Floats:
         """The total in each of `size` cells, by replicate."""
@@ -39,7 +44,7 @@ class Weights:
         return np.asarray(sums.reshape(size, -1) @ self.matrix)
 
     def of_replicate(self, replicate: int) -> Floats:
-        weights = self.matrix[self.unit, replicate]
+        weights: Floats = self.matrix[self.unit, replicate]
         return weights if self.rows is None else weights * self.rows
 
     def _times_rows(self, values: Floats | None) -> Floats | None:

@@ -41,6 +41,12 @@ def _among(
 def _tallies(s: Sample, decided: Integers, w: Weights) -> tuple[Floats, Floats, Floats]:
     """By class: the rows rightly given it, those that have it, and those given it."""
     classes = len(s.problem.classes)
+    if s.problem.binary:
+        # One pass over the weights gives the whole confusion matrix.
+        table = w.tally(decided * 2 + s.y, 2 * len(s.problem.decisions)).reshape(
+            -1, 2, w.replicates
+        )
+        return table[[0, 1], [0, 1]], table.sum(axis=0), table[:2].sum(axis=1)
     given = w.tally(decided, len(s.problem.decisions))[:classes]
     return w.tally(s.y, classes, s.y == decided), w.tally(s.y, classes), given
 

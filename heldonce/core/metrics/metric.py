@@ -21,7 +21,7 @@ HIGHER, LOWER, NEITHER = 1, -1, 0
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    """`formula(sample, predicted, weights, **params)` gives a value a replicate, NaN if undefined."""
+    """`formula(sample, predicted, weights, **params)` gives a value or NaN a replicate."""
 
     name: str
     formula: Callable[..., Floats]
@@ -57,6 +57,13 @@ class Metric:
 
     def outcome_values(self, problem: Problem) -> Floats | None:
         return self.outcomes(problem, **self.params) if self.outcomes else None
+
+    def limits(self, problem: Problem) -> tuple[float, float]:
+        """The range, narrowed to what this problem's costs allow."""
+        values = self.outcome_values(problem)
+        if values is None:
+            return self.range
+        return float(np.nanmin(values)), float(np.nanmax(values))
 
 
 CATALOG: dict[str, Metric] = {}

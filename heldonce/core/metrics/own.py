@@ -1,6 +1,7 @@
 """The user's own function as a metric, by scikit-learn's conventions."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,9 @@ class _OwnFormula:
                 self.key,
                 "the rows are weighted, so the function needs a `sample_weight` parameter.",
             )
-        truth = s.y
+        # Class codes are 16 bits wide, which the function's arithmetic could overflow unnoticed.
+        truth = s.y.astype(np.int64) if s.problem.classes else s.y
+        predicted = predicted.astype(np.int64) if self.needs == "decisions" else predicted
         if len(s.problem.classes) > 2:
             labels = np.array(s.problem.decisions, object if s.problem.extra_decisions else None)
             truth = labels[s.y]
@@ -61,8 +64,12 @@ class _OwnFormula:
             predicted = predicted[:, 1]
         values = np.full(w.replicates, np.nan)
         for replicate in range(w.replicates):
+            weights = w.of_replicate(replicate)
+            if not weights.sum() > 0:
+                continue
             try:
-                values[replicate] = self._call(truth, predicted, w.of_replicate(replicate))
+                with warnings.catch_warnings(action="ignore" if replicate else None):
+                    values[replicate] = self._call(truth, predicted, weights)
             except Exception as error:
                 # A resample may lack a class, which leaves the value undefined there.
                 if replicate == 0:

@@ -31,7 +31,7 @@ def fit_recalibrator(log_p: Floats, y: Integers, weights: Floats) -> tuple[float
 def cross_recalibrated(sample: Sample, log_p: Floats, weights: Floats) -> Floats:
     """Each row's probabilities from a recalibrator that did not see its unit."""
     units = units_of(sample)[0]
-    # Dealing the units in order of label and probability balances the folds, whatever the row order.
+    # Dealing units by label and probability balances the folds, whatever the order of the rows.
     keys = [np.bincount(units.index, each, units.count) for each in (log_p[:, -1], sample.y)]
     fold = (np.argsort(np.lexsort(keys)) % FOLDS)[units.index]
     recalibrated = np.full(log_p.shape, np.nan)
