@@ -54,6 +54,8 @@ class Problem:
 
     def decide(self, probabilities: Floats) -> Integers:
         """The decision of least expected cost. Ties go to the first."""
+        if self.costs is None and self.binary:
+            return (probabilities[:, 1] > probabilities[:, 0]).astype(np.int16)
         if self.costs is None:
             return np.asarray(np.argmax(probabilities, axis=1), np.int16)
         if self.costs.shape == (2, 2) and (threshold := self.threshold) is not None:

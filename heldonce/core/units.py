@@ -30,8 +30,12 @@ class Units:
         """Random pools of units are independent too, and bound the cost of resampling."""
         if self.count <= MOST_UNITS:
             return self
-        pool = np.resize(np.arange(MOST_UNITS, dtype=np.int16), self.count)
-        generator(seed, "pools").shuffle(pool)
+        rng = generator(seed, "pools")
+        if self.count >= 100 * MOST_UNITS:
+            # Pools this large come out about equal anyway, and a shuffle outgrows the cache.
+            pool = rng.integers(MOST_UNITS, size=self.count, dtype=np.int16)
+        else:
+            pool = rng.permutation(np.resize(np.arange(MOST_UNITS, dtype=np.int16), self.count))
         return Units(self.kind, pool[self.index], MOST_UNITS)
 
 

@@ -101,9 +101,10 @@ def test_the_scale_of_the_weights_changes_nothing():
     assert ends(small) == pytest.approx(ends(large))
 
 
-@pytest.mark.parametrize("rows", [200, 20_000])
+@pytest.mark.parametrize("rows", [200, 20_000, 200_000])
 def test_a_mean_gets_students_interval_or_a_little_more(rows):
-    values = np.random.default_rng(1).normal(size=rows)
+    # Sorted, so that pools which followed the order of the rows would show.
+    values = np.sort(np.random.default_rng(1).normal(size=rows))
     low, high = stats.ttest_1samp(values, 0).confidence_interval()
     found = of_items([values]).score(MEAN, "m0")
     assert ends(found) == pytest.approx((low, high), abs=0.06 * (high - low))

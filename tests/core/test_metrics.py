@@ -65,9 +65,9 @@ def test_each_replicate_is_scikit_learns_value_under_its_weights(classes, tied, 
     priors = rng.dirichlet(np.ones(classes)) if weighting == "priors" else None
     rows = None if weighting == "none" else rng.exponential(size=150)
     sample = Sample(Problem(tuple(range(classes)), priors=priors), y, rows)
-    prediction, matrix = Prediction(p.argmax(axis=1), p), rng.poisson(1, (12, 300)).astype(float)
+    prediction, matrix = Prediction(p.argmax(axis=1), p), rng.poisson(1, (12, 600)).astype(float)
     weights = weigh(sample, unit, matrix)
-    for replicate in (0, 299):
+    for replicate in (0, 599):
         w = matrix[unit, replicate] * (1 if rows is None else rows)
         if priors is not None:
             w *= (priors / np.bincount(y, w))[y]

@@ -1,15 +1,26 @@
 """One compiled pass over ranked rows that serves every replicate."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numba import njit
 
 from heldonce.core.arrays import Floats, Integers, Mask
 
-# Replicates a pass: 1,000 units of this many weights stay in the processor's cache.
-BLOCK = 64
+# Replicates a pass: enough to outweigh each row's branches, few enough to stay in the cache.
+BLOCK = 512
 
 
-@njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _compiled(function: Callable[..., Floats]) -> Callable[..., Floats]:
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        compiled: Callable[..., Floats] = njit(cache=True, **options)(function)
+    except RuntimeError:  # a read-only installation has nowhere to keep the cache
+        compiled = njit(**options)(function)
+    return compiled
+
+
+@_compiled
 def sweep(
     positive: Mask, ends_tie: Mask, unit: Integers, rows: Floats, matrix: Floats, precision: bool
 ) -> Floats:

@@ -1,0 +1,129 @@
+"""The arrays given to `compare`, as columns of one length that are matched by position."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.errors import DataError, SettingError, counted, nearest
+from heldonce.protocols import limits
+
+# As NumPy arrays these could lose their blanks, names or time zones.
+_KEPT = (list, pd.Series, pd.DataFrame, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Every index holds the row numbers that messages quote."""
+
+    target: pd.Series | None
+    models: dict[str, pd.DataFrame]
+    bounds: dict[str, pd.DataFrame]
+    groups: pd.Series | None
+    time: pd.Series | None
+    weights: pd.Series | None
+    slices: dict[str, pd.Series]
+
+
+def columns_from(
+    y: Any,
+    models: Any,
+    *,
+    interval: Any,
+    groups: Any,
+    time: Any,
+    weights: Any,
+    slices: Any,
+    first_row: int = 0,
+) -> Columns:
+    rows = _Rows(first_row)
+    if isinstance(slices, pd.Series) and slices.name is not None:
+        slices = {slices.name: slices}
+    found = Columns(
+        rows.column("y", y),
+        {name: rows.table(name, each) for name, each in _by_name("models", models).items()},
+        {name: rows.bounds(name, each) for name, each in _by_name("interval", interval).items()},
+        rows.column("groups", groups),
+        rows.column("time", time),
+        rows.column("weights", weights),
+        {name: rows.column(name, each) for name, each in _by_name("slices", slices).items()},
+    )
+    if not 0 < len(found.models) <= limits.CANDIDATES:
+        raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")
+    for name in sorted(found.bounds.keys() - found.models.keys()):
+        raise SettingError(
+            "interval", f"no model is called `{name}`. {nearest(name, found.models)}"
+        )
+    return found
+
+
+def _by_name(key: str, given: Any) -> dict[str, Any]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping | pd.DataFrame):
+        raise SettingError(key, 'should map names to arrays, as in `{"new": values}`.')
+    named = {str(name).strip(): values for name, values in given.items()}
+    if len(named) < len(list(given)) or "" in named or any(v is None for v in named.values()):
+        raise SettingError(key, "needs a name of its own and an array for each entry.")
+    return named
+
+
+class _Rows:
+    """Holds each array against those that came before it."""
+
+    def __init__(self, first_row: int) -> None:
+        self._first_row = first_row
+        self._length: tuple[str, int] | None = None
+        self._labelled: tuple[str, pd.Index] | None = None
+
+    def table(self, name: str, values: Any) -> pd.DataFrame:
+        if isinstance(values, pd.Series | pd.DataFrame):
+            self._refuse_other_order(name, values.index)
+        elif hasattr(values, "columns") and hasattr(values, "to_pandas"):
+            values = values.to_pandas()  # as an array it would lose the names of its classes
+        try:
+            table = pd.DataFrame(
+                values if isinstance(values, _KEPT) else np.asarray(values), copy=False
+            )
+        except (TypeError, ValueError, RuntimeError):
+            raise DataError(f"`{name}` is no array. Give one with a value a row.") from None
+        if table.empty:
+            raise DataError(f"`{name}` has no rows. Check how it was selected.")
+        first, rows = self._length = self._length or (name, len(table))
+        if len(table) != rows:
+            raise DataError(
+                f"`{name}` has {counted(len(table), 'row')} and `{first}` has {rows:,}. "
+                "Give the same rows, in the same order."
+            )
+        return table.set_axis(pd.RangeIndex(self._first_row, self._first_row + rows))
+
+    def column(self, name: str, values: Any) -> pd.Series | None:
+        if values is None:
+            return None
+        table = self.table(name, values)
+        if table.shape[1] != 1:
+            raise DataError(f"`{name}` has {table.shape[1]} columns. Give one.")
+        column = table.iloc[:, 0]
+        return column if isinstance(column.name, str) else column.rename(name)
+
+    def bounds(self, name: str, values: Any) -> pd.DataFrame:
+        what = f"interval of {name}"
+        if isinstance(values, tuple | list) and len(values) == 2:
+            return pd.concat([self.column(what, end) for end in values], axis=1)
+        table = self.table(what, values)
+        if table.shape[1] != 2:
+            raise SettingError("interval", f"give `{name}` a pair of arrays: (low, high).")
+        return table
+
+    def _refuse_other_order(self, name: str, index: pd.Index) -> None:
+        """pandas would match these by label, and scikit-learn by position."""
+        first, labels = self._labelled = self._labelled or (name, index)
+        if index.equals(labels) or len(index) != len(labels):
+            return
+        if index.is_unique and index.nlevels == labels.nlevels and index.isin(labels).all():
+            raise DataError(
+                f"`{name}` and `{first}` have the same index in different orders. Put them in one "
+                "order with `.reindex`, or pass `.to_numpy()` if they already match by position."
+            )

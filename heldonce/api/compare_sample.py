@@ -1,0 +1,207 @@
+"""From the columns and settings of `compare` to a sample, predictions and metrics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.api.compare_columns import Columns
+from heldonce.api.compare_settings import Settings
+from heldonce.core.arrays import Floats, Integers
+from heldonce.core.items import Scored, Tally, as_items, severities
+from heldonce.core.metrics import CATALOG, Metric, metric_for
+from heldonce.core.metrics.lookup import metrics_for, require_fit
+from heldonce.core.metrics.metric import Task
+from heldonce.core.prediction import Prediction
+from heldonce.core.problem import Problem, classification, label_key
+from heldonce.core.ready_made import holds_labels, numbers, prediction_from, which_rows
+from heldonce.core.sample import Sample
+from heldonce.errors import DataError, SettingError, nearest
+
+_OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
+
+
+def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally]]:
+    task = _task(columns, settings)
+    metrics = metrics_for(settings.metric, settings.also, task)
+    for key, why in _without_effect(columns, settings, task, metrics):
+        raise SettingError(key, f"has no effect {why}. Remove it.")
+    if task != "items" and columns.target is None:
+        raise SettingError(
+            "metric",
+            f"`{metrics[0].name}` needs a target. Give one, or use `mean_score` or `mean_loss`.",
+        )
+    problem = _problem(columns, settings) if task == "classification" else Problem()
+    require_fit(metrics, problem)
+    sample = _sample(columns, settings, problem)
+    predictions: dict[str, Prediction] = {}
+    tallies: list[Tally] = []
+    for name, table in columns.models.items():
+        if settings.severity:
+            predictions[name], counts = severities(name, table, settings.severity)
+            tallies += counts
+        else:
+            predictions[name] = _prediction(name, columns, settings, problem)
+        _require_form(name, predictions[name], metrics[0], problem)
+    if task == "items":
+        return as_items(sample, predictions, metrics, settings.severity), tallies
+    return (sample, predictions, metrics), tallies
+
+
+def _task(columns: Columns, settings: Settings) -> Task:
+    """The first built-in metric says. With only the user's own functions, the columns do."""
+    for spec in (settings.metric, *settings.also):
+        if spec.function is None:
+            name = str(spec.name).lower()
+            if name not in CATALOG:
+                key = "metric" if spec is settings.metric else "also"
+                raise SettingError(key, f"unknown metric `{name}`. {nearest(name, CATALOG)}")
+            return CATALOG[name].task
+    target = columns.target
+    classifies = (
+        target is None
+        or target.dtype.kind not in "iuf"
+        or target.nunique() <= 2
+        or any(table.shape[1] > 1 for table in columns.models.values())
+        or metric_for(settings.metric, "classification").needs != "decisions"
+    )
+    return "classification" if classifies else "regression"
+
+
+def _without_effect(
+    columns: Columns, settings: Settings, task: Task, metrics: list[Metric]
+) -> Iterator[tuple[str, str]]:
+    needs, on_metric = {metric.needs for metric in metrics}, f"on `{metrics[0].name}`"
+    for key in ("positive", "priors", "costs", "threshold"):
+        used = task == "classification" if key in ("positive", "priors") else "decisions" in needs
+        if getattr(settings, key) is not None and not used:
+            yield key, on_metric
+    costed = any(metric.uses_costs for metric in metrics)
+    if settings.costs and settings.threshold is not None and not costed:
+        yield "costs", f"{on_metric} beside a threshold"
+    if settings.severity and any(metric.name != "mean_loss" for metric in metrics):
+        yield "severity", "on any metric but `mean_loss`"
+    if task == "items" and columns.target is not None:
+        yield "target", f"{on_metric}, which averages each model's own values"
+    if columns.bounds and "bounds" not in needs:
+        yield "interval", "without `interval_coverage` or `interval_width`"
+    if settings.aggregate == "groups" and columns.groups is None:
+        yield "aggregate", "without groups"
+    if settings.time_format and columns.time is None:
+        yield "time_format", "without a time"
+
+
+def _problem(columns: Columns, settings: Settings) -> Problem:
+    target: Any = columns.target
+    labels = list(_distinct(target, "target")[1])
+    if target.dtype.kind == "f" and len(labels) > 20 and (np.array(labels) % 1).any():
+        raise DataError(
+            f"The target `{target.name}` holds {len(labels):,} distinct numbers, not classes. "
+            "Use a regression metric such as `rmse`."
+        )
+    if len({label_key(label) for label in labels}) == 1:
+        labels += _absent_class(labels[0], columns, settings.positive)
+    problem = classification(labels, settings.positive, settings.costs, settings.priors)
+    if len(problem.classes) < 2:
+        raise DataError(f"Every target is `{labels[0]}`. Say which class is `positive`.")
+    return problem
+
+
+def _absent_class(only: object, columns: Columns, positive: object) -> list[object]:
+    """Rows of one class still pose a problem of two."""
+    key = label_key(only)
+    if positive is not None and label_key(positive) != key:
+        return [positive]
+    if key in _OPPOSITE:
+        return [_OPPOSITE[key]]
+    predicted = [
+        label
+        for table in columns.models.values()
+        if table.dtypes.iloc[0].kind != "f"
+        for label in table.iloc[:, 0].dropna().unique()
+        if label_key(label) != key
+    ]
+    return predicted[:1] or ([] if positive is None else [f"not {only}"])
+
+
+def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
+    target = columns.target
+    if target is None:
+        y = np.zeros(len(next(iter(columns.models.values()))))
+    elif problem.classes:
+        y = problem.codes(target)
+    else:
+        y = numbers(f"The target `{target.name}`", target.to_frame())[:, 0]
+    return Sample(
+        problem,
+        y,
+        None if columns.weights is None else _weights(columns.weights),
+        None if columns.groups is None else _distinct(columns.groups, "group")[0],
+        None if columns.time is None else _times(columns.time, settings.time_format),
+        equal_groups=settings.aggregate == "groups",
+    )
+
+
+def _distinct(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
+    index, distinct = pd.factorize(column, sort=True)
+    blank = index < 0
+    if distinct.dtype.kind == "O":
+        blank |= np.append(distinct.astype(str).str.strip() == "", True)[index]
+    if blank.any():
+        raise DataError(
+            f"The {role} `{column.name}` is blank in {which_rows(column, blank)}. "
+            "Fill or remove those rows."
+        )
+    return index, distinct
+
+
+def _weights(column: pd.Series) -> Floats:
+    what = f"The weight `{column.name}`"
+    weights = numbers(what, column.to_frame())[:, 0]
+    if (weights < 0).any():
+        raise DataError(f"{what} is negative in {which_rows(column, weights < 0)}. Correct those.")
+    if not weights.any():
+        raise DataError(f"{what} is 0 in every row. Name another column.")
+    return weights
+
+
+def _times(column: pd.Series, time_format: str | None) -> Floats:
+    from heldonce.core.times import as_numbers, parse_times
+
+    times = as_numbers(parse_times(column, time_format))
+    if (blank := ~np.isfinite(times)).any():
+        raise DataError(
+            f"The time `{column.name}` is blank in {which_rows(column, blank)}. "
+            "Fill or remove those rows."
+        )
+    return times
+
+
+def _prediction(name: str, columns: Columns, settings: Settings, problem: Problem) -> Prediction:
+    table, threshold = columns.models[name], settings.threshold
+    if isinstance(table.columns, pd.RangeIndex) and table.shape[1] == len(problem.classes) > 1:
+        # Columns without names are in sorted order, as `predict_proba` returns them.
+        table = table.set_axis(pd.factorize(pd.Series(problem.classes), sort=True)[1], axis=1)
+    if threshold is not None:
+        scored = [
+            other for other, each in columns.models.items() if not holds_labels(each, problem)
+        ]
+        threshold = None if scored and name not in scored else threshold
+    return prediction_from(
+        name, table, problem, threshold=threshold, bounds=columns.bounds.get(name)
+    )
+
+
+def _require_form(name: str, prediction: Prediction, metric: Metric, problem: Problem) -> None:
+    if prediction.offers(metric.needs):
+        return
+    if metric.needs == "bounds":
+        has, advice = "no interval", "Give it an `interval`"
+    elif prediction.scores is None:
+        has, advice = "labels", f"Give its {metric.needs}, or use a metric such as `f1`"
+    else:
+        has, advice = "scores outside 0 to 1", "Give probabilities, or use `roc_auc`"
+        if metric.needs == "decisions" and problem.binary:
+            advice = "Give a `threshold`, or use `roc_auc`"
+    raise DataError(f"`{metric.name}` needs {metric.needs}, and `{name}` gives {has}. {advice}.")

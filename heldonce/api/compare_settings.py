@@ -1,0 +1,78 @@
+"""The settings of `compare`, checked before any data is touched."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from heldonce.errors import SettingError, nearest
+from heldonce.protocols.schema import Costs, MetricSpec, Number, Rule, Section, Share, Text
+from heldonce.protocols.validation import validated
+
+
+def _metric(value: Any) -> Any:
+    """`pinball:quantile=0.9` stands for a mapping, and a dotted name for the user's function."""
+    if callable(value):
+        return {"function": value}
+    if not isinstance(value, str):
+        return value
+    name, _, parameters = value.partition(":")
+    pairs = (pair.partition("=") for pair in parameters.split(",") if pair)
+    return {"function" if "." in name else "name": name} | {k.strip(): v for k, _, v in pairs}
+
+
+def _several(value: Any) -> Any:
+    single = isinstance(value, str | Mapping) or callable(value)
+    return [value] if single else () if value is None else value
+
+
+def _costs(value: Any) -> Any:
+    if isinstance(value, tuple | list) and len(value) == 2:
+        return {"false_positive": value[0], "false_negative": value[1]}
+    return value
+
+
+Named = Annotated[MetricSpec, BeforeValidator(_metric)]
+Weight = Annotated[Number, Field(ge=0)]
+
+
+class Settings(Section):
+    metric: Named
+    also: Annotated[tuple[Named, ...], BeforeValidator(_several)] = ()
+    positive: Any = None
+    time_format: str | None = None
+    aggregate: Literal["rows", "groups"] = "rows"
+    costs: Annotated[Costs | None, BeforeValidator(_costs)] = None
+    priors: dict[Text, Share] | None = None
+    threshold: Number | None = None
+    severity: Annotated[dict[Text, Weight], Field(min_length=1)] | None = None
+    seed: Annotated[int, Field(ge=0)] = 0
+    gate: bool = False
+    track: bool = False
+
+
+def checked(values: Mapping[str, Any], models: list[str]) -> tuple[Settings, Rule]:
+    """Settings that are None take their defaults. The first model is the default baseline."""
+    given = {key: value for key, value in values.items() if value is not None}
+    of_rule = {key: given.pop(key) for key in Rule.model_fields if key in given}
+    rule = validated(Rule, {"baseline": models[0]} | of_rule)
+    settings = validated(Settings, given)
+    for fault in _faults(settings, rule, models):
+        raise fault
+    return settings, rule
+
+
+def _faults(settings: Settings, rule: Rule, models: list[str]) -> Iterator[SettingError]:
+    if rule.baseline not in models:
+        yield SettingError(
+            "baseline", f"no model is called `{rule.baseline}`. {nearest(rule.baseline, models)}"
+        )
+    if len(models) == 1 and (rule.margin or settings.gate):
+        key = "gate" if settings.gate else "margin"
+        yield SettingError(key, "needs a comparison, and there is one model. Add a second.")
+    if settings.costs:
+        given = set(settings.costs.model_dump(exclude_none=True))
+        if given not in ({"matrix"}, {"false_positive", "false_negative"}):
+            yield SettingError("costs", "give `false_positive` and `false_negative`, or `matrix`.")
+    if settings.severity and not any(settings.severity.values()):
+        yield SettingError("severity", "every weight is 0. Give a kind of error a weight above 0.")

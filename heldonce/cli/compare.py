@@ -1,0 +1,100 @@
+"""`heldonce compare`: its flags. Heavy imports wait until it runs, so that help is instant."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from heldonce.results import Result
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.partition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"`{text}` should look like NAME=VALUE")
+    return name, value
+
+
+def _by_label(text: str) -> tuple[str, str]:
+    """A label may hold an equals sign, as `<=50K` does."""
+    label, _, number = text.rpartition("=")
+    return (label, number) if label and number else _pair(text)
+
+
+def _model(text: str) -> tuple[str, str]:
+    return _pair(text) if "=" in text else (text, text)
+
+
+def _costs(text: str) -> list[str]:
+    if text.count(",") != 1:
+        raise argparse.ArgumentTypeError(f"`{text}` should be two costs, such as 1,5")
+    return text.split(",")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("data").add_argument
+    add("file", metavar="FILE", help="a table with a row an item: CSV, Parquet, JSON Lines, xlsx")
+    add("--target", metavar="COL", help="the true labels or values; none for per-item values")
+    add(
+        "--model",
+        metavar="NAME=COL",
+        type=_model,
+        action="append",
+        required=True,
+        help="a model's predictions, or NAME=COL1,COL2,... with a column a class; repeatable",
+    )
+    add("--positive", metavar="LABEL", help="the class that probabilities and scores are for")
+    add("--group", metavar="COL", help="rows with the same value are not independent")
+    add("--time", metavar="COL", help="rows close in time are not independent")
+    add("--time-format", metavar="FORMAT", help="how dates are spelled, such as %%d/%%m/%%Y")
+    add("--weight", metavar="COL", help="each row's weight")
+    add("--slice", metavar="COL", action="append", help="also score by this column; repeatable")
+    add(
+        "--interval",
+        metavar="NAME=LOW,HIGH",
+        type=_pair,
+        action="append",
+        help="the columns of a model's prediction interval",
+    )
+    add(
+        "--read",
+        metavar="KEY=VALUE",
+        type=_pair,
+        action="append",
+        help="any key of a protocol's `data`, such as decimal=,",
+    )
+
+    add = parser.add_argument_group("metrics").add_argument
+    add("--metric", required=True, help="decides; such as roc_auc or pinball:quantile=0.9")
+    add("--also", metavar="METRIC", action="append", help="is reported too; repeatable")
+    add("--aggregate", choices=["rows", "groups"], help="what weighs the same (default: rows)")
+    add("--costs", metavar="FP,FN", type=_costs, help="of a false positive and a false negative")
+    add(
+        "--priors",
+        metavar="CLASS=SHARE",
+        type=_by_label,
+        action="append",
+        help="a class's share in deployment; once a class",
+    )
+    add("--threshold", type=float, help="a probability or score above this is positive")
+    add(
+        "--severity",
+        metavar="KIND=WEIGHT",
+        type=_by_label,
+        action="append",
+        help="the loss for a kind of error; once a kind",
+    )
+
+    add = parser.add_argument_group("verdict").add_argument
+    add("--baseline", metavar="NAME", help="the model to beat (default: the first)")
+    add("--margin", type=float, help="the gain to exceed; below 0 for non-inferiority (default: 0)")
+    add("--confidence", type=float, help="of the intervals (default: 0.95)")
+    add("--resamples", type=int, help="of the bootstrap (default: 2000)")
+    add("--seed", type=int, help="of the bootstrap (default: 0)")
+    add("--gate", action="store_true", help="exit with 5 unless every challenger passes")
+    add("--track", action="store_true", help="log the result to MLflow")
+
+
+def run(args: argparse.Namespace) -> "Result":
+    from heldonce.cli.compare_file import compare_file
+
+    return compare_file(args)

@@ -1,0 +1,81 @@
+"""Per-item values without a target: scores, losses, and kinds of error with a severity."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.arrays import Floats, Integers
+from heldonce.core.metrics import CATALOG, Metric
+from heldonce.core.prediction import Prediction
+from heldonce.core.problem import Problem, label_key
+from heldonce.core.ready_made import which_rows
+from heldonce.core.sample import Sample
+from heldonce.errors import DataError, SettingError, listed, nearest
+
+NO_ERROR = ("", "none", "ok", "correct")
+
+Scored = tuple[Sample, dict[str, Prediction], list[Metric]]
+
+
+@dataclass(frozen=True)
+class Tally:
+    model: str
+    kind: str
+    weight: float
+    count: int
+
+
+def severities(
+    model: str, columns: pd.DataFrame, severity: Mapping[str, float]
+) -> tuple[Prediction, list[Tally]]:
+    """Each row's loss, and how often each kind of error occurs."""
+    if columns.shape[1] != 1:
+        raise DataError(f"`{model}` has {columns.shape[1]} columns. Give one, of its error kinds.")
+    column = columns.iloc[:, 0]
+    codes = _kind_codes(column, list(severity))
+    if (unknown := codes < 0).any():
+        kinds = column[unknown].unique()
+        raise DataError(
+            f"`{model}` has a kind of error without a severity in {which_rows(column, unknown)}: "
+            f"{listed(kinds[:6])}. Give each kind a weight, or correct it. "
+            f"{nearest(kinds[0], severity)}"
+        )
+    counts = np.bincount(codes, minlength=len(severity))
+    tallies = [Tally(model, *kind, int(counts[at])) for at, kind in enumerate(severity.items())]
+    return Prediction(values=np.array([*severity.values(), 0.0])[codes]), tallies
+
+
+def _kind_codes(column: pd.Series, kinds: Sequence[str]) -> Integers:
+    """Positions among `kinds`; one past the last for no error, and -1 for an unknown kind."""
+    declared = {label_key(kind).casefold(): code for code, kind in enumerate(kinds)}
+    if len(declared) < len(kinds):
+        raise SettingError("severity", "names one kind in two spellings. Keep one.")
+    known = dict.fromkeys(NO_ERROR, len(kinds)) | declared
+    index, distinct = pd.factorize(column)
+    codes = [known.get(label_key(kind).casefold(), -1) for kind in distinct]
+    return np.asarray(np.array([*codes, len(kinds)])[index])
+
+
+def as_items(
+    sample: Sample,
+    predictions: dict[str, Prediction],
+    metrics: list[Metric],
+    severity: Mapping[str, float] | None,
+) -> Scored:
+    """Where the possible values are known and few, their mean is an expected cost with one class
+    and a decision a value. So it gets the intervals that allow for a value not seen yet."""
+    values = {name: prediction.get("values") for name, prediction in predictions.items()}
+    possible: Floats = np.unique([0.0, *(severity.values() if severity else [1.0])])
+    if not all(np.isin(each, possible).all() for each in values.values()):
+        # The floor for time takes a model's distance from `y` as its loss.
+        least = min(each.min() for each in values.values())
+        return replace(sample, y=np.full(len(sample), least)), predictions, metrics
+    problem = Problem((0,), tuple(map(str, range(1, len(possible)))), possible[None, :])
+    cost = replace(CATALOG["expected_cost"], uses_costs=False)
+    return (
+        replace(sample, problem=problem, y=np.zeros(len(sample), np.int16)),
+        {name: Prediction(np.searchsorted(possible, each)) for name, each in values.items()},
+        [replace(cost, name=each.name, direction=each.direction) for each in metrics],
+    )
