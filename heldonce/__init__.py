@@ -1,0 +1,51 @@
+"""Model evaluation with a data contract, nested CV, a one-time holdout and honest intervals.
+
+The public API is `__all__` and the flows' entrypoints. Every other module is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsedError, ProtocolError
+
+if TYPE_CHECKING:
+    from heldonce.api.comparing import compare
+    from heldonce.api.records import status
+    from heldonce.api.running import check, develop, evaluate, load
+    from heldonce.protocols.protocol import Protocol
+
+# Imported on first use, so that `import heldonce` and `--help` load no heavy library.
+_HOMES = {
+    "Protocol": "protocols.protocol",
+    "check": "api.running",
+    "compare": "api.comparing",
+    "develop": "api.running",
+    "evaluate": "api.running",
+    "load": "api.running",
+    "status": "api.records",
+}
+
+__all__ = [
+    "ContractError",
+    "DataError",
+    "HeldonceError",
+    "HoldoutUsedError",
+    "Protocol",
+    "ProtocolError",
+    "check",
+    "compare",
+    "develop",
+    "evaluate",
+    "load",
+    "status",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'heldonce' has no attribute {name!r}")
+    return getattr(import_module(f"heldonce.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

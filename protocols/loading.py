@@ -3,7 +3,8 @@
 from os import PathLike
 from pathlib import Path
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from heldonce.errors import Key, ProtocolError, SettingError

@@ -1,0 +1,3 @@
+from heldonce.cli.running import main
+
+__all__ = ["main"]

@@ -1,0 +1,86 @@
+"""Development, then the one look."""
+
+from prefect import flow
+
+from heldonce.adapters.console import declined, progress
+from heldonce.adapters.ledger import Look
+from heldonce.adapters.workers import Workers
+from heldonce.errors import SettingError
+from heldonce.flows.stages import (
+    FLOW_SETTINGS,
+    checked_plan,
+    frozen_plan,
+    nested_cv,
+    require_reasons,
+)
+from heldonce.protocols.protocol import Protocol
+from heldonce.report.sentences import before_the_look
+from heldonce.results import Result, as_json
+from heldonce.tasks.claiming import claim_holdout, find_look, predict_holdout, refuse_used_holdout
+from heldonce.tasks.development import Development
+from heldonce.tasks.fitting import Fitting, fit_finalist
+from heldonce.tasks.publishing import stop_at_contract, track_development
+from heldonce.tasks.request import request_for
+from heldonce.tasks.scoring import score_holdout, track_look
+from heldonce.tasks.study import Study, read_study
+
+
+@flow(name="evaluate", **FLOW_SETTINGS)
+def evaluate(
+    protocol_path: str,
+    *,
+    yes: bool = False,
+    gate: bool = False,
+    reuse: str | None = None,
+    resplit: str | None = None,
+    workers: int | None = None,
+) -> Result:
+    """Score the holdout once. An unfavourable verdict is a completed run."""
+    require_reasons(reuse=reuse, resplit=resplit)
+    with request_for(protocol_path).active() as request:
+        _require_holdout_and_baseline(request.protocol, gate)
+        study = read_study(request)
+        look = find_look(study) or _claim(study, yes, reuse, resplit, workers)
+        if isinstance(look, Development):
+            return track_development(look)
+        with progress("Scoring the holdout and logging to MLflow"):
+            return track_look(study, *score_holdout(study, look))
+
+
+def _claim(
+    study: Study, yes: bool, reuse: str | None, resplit: str | None, workers: int | None
+) -> Look | Development:
+    """The claimed look; or just the development, if the user keeps the holdout for later."""
+    plan = checked_plan("evaluate", study, resplit)
+    refuse_used_holdout(plan, reuse)
+    fitting = Fitting(frozen_plan("evaluate", plan))
+    with Workers(fitting.bench, workers, len(plan.partition.folds)) as pool:
+        development = nested_cv(fitting, pool)
+        floors = development.plan.with_floors(development.autocorrelation, before_look=True)
+        if floors.failed:
+            stop_at_contract("evaluate", floors)
+        question = before_the_look(as_json(development.parts), len(plan.partition.holdout))
+        if not yes and declined(question):
+            return development
+        with progress("Fitting the finalists"):
+            finalists = {development.challenger, study.protocol.compare.baseline}
+            futures = {
+                name: fit_finalist.submit(fitting, name, pool)
+                for name in sorted(finalists & fitting.bench.recipes.keys())
+            }
+            pinned = predict_holdout(
+                development, {name: each.result() for name, each in futures.items()}
+            )
+    return claim_holdout(development.plan, pinned, reuse)
+
+
+def _require_holdout_and_baseline(protocol: Protocol, gate: bool) -> None:
+    if not protocol.has_holdout:
+        raise SettingError(
+            "split.holdout", "is 0, so there is nothing to look at. Use `heldonce develop`."
+        )
+    if gate and "baseline" not in protocol.compare.model_fields_set:
+        raise SettingError(
+            "compare.baseline",
+            "is required with `--gate`. Name the model to beat, or write `naive` for a constant.",
+        )

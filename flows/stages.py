@@ -1,0 +1,54 @@
+"""The stages that `develop` and `evaluate` share."""
+
+from typing import Any
+
+from loky import cpu_count
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from heldonce.adapters.console import progress
+from heldonce.adapters.workers import Workers
+from heldonce.errors import ProtocolError
+from heldonce.tasks.development import Development, rank_candidates
+from heldonce.tasks.fitting import Fitting, fit_fold
+from heldonce.tasks.planning import Plan, check_contract, freeze_split
+from heldonce.tasks.publishing import stop_at_contract
+from heldonce.tasks.study import Study
+
+# Each thread hands one fold at a time to the workers.
+FLOW_SETTINGS: dict[str, Any] = {
+    "task_runner": ThreadPoolTaskRunner(max_workers=cpu_count()),
+    "persist_result": False,
+}
+
+
+def require_reasons(**reasons: str | None) -> None:
+    for flag, reason in reasons.items():
+        if reason is not None and not reason.strip():
+            raise ProtocolError(f"`--{flag}` needs a reason, which stays in the result. Give one.")
+
+
+def checked_plan(kind: str, study: Study, resplit: str | None) -> Plan:
+    with progress("Checking the contract"):
+        plan = check_contract(study, resplit, to_look=kind == "evaluate")
+        if plan.failed:
+            stop_at_contract(kind, plan)
+    return plan
+
+
+def frozen_plan(kind: str, plan: Plan) -> Plan:
+    while (frozen := freeze_split(plan)) is None:
+        plan = checked_plan(kind, plan.study, plan.resplit)
+    return frozen
+
+
+def nested_cv(fitting: Fitting, workers: Workers) -> Development:
+    folds, names = fitting.plan.partition.folds, list(fitting.bench.recipes)
+    with progress(f"Nested CV, {len(folds)} outer folds", len(folds)) as advance:
+        futures = [
+            fit_fold.submit(fitting, fitting.keys(names, fold), fold, workers) for fold in folds
+        ]
+        fitted = []
+        for future in futures:
+            fitted.append(future.result())
+            advance()
+        return rank_candidates(fitting, fitted)

@@ -1,0 +1,211 @@
+"""Great Expectations: the column contract, and the user's own expectations."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import great_expectations as gx
+import numpy as np
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+from great_expectations.expectations.registry import (
+    get_expectation_impl,
+    list_registered_expectation_implementations,
+)
+
+from heldonce.adapters.quiet import hushed
+from heldonce.core.checks.finding import EXAMPLES, Finding, Status, skipped
+from heldonce.core.dataset import Dataset
+from heldonce.errors import Key, SettingError, counted, listed, nearest
+from heldonce.protocols.schema import Spec
+from heldonce.results import as_json
+
+_COUNTS = ("element_count", "missing_count", "unexpected_count", "partial_unexpected_index_list")
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    status: Status
+    rows: int
+    examples: list[int]
+    message: str
+    record: dict[str, Any]
+
+
+def validate(
+    spec: Spec, table: pd.DataFrame, data: Dataset, suite: Sequence[dict[str, Any]]
+) -> tuple[Finding, Finding, dict[str, Any]]:
+    """The `columns` and `expectations` findings, and the validation result behind them."""
+    declared = [(("contract", "expect", n), each) for n, each in enumerate(spec.contract.expect)]
+    declared += [(("contract", "suite", n), each) for n, each in enumerate(suite)]
+    contract = list(_column_contract(spec, table, data))
+    with hushed("great_expectations"):
+        own = [_expectation(settings, table, key) for key, settings in declared]
+        # A context each time: one that is shared gives wrong verdicts under threads.
+        context = gx.get_context(mode="ephemeral")
+        context.variables.progress_bars = ProgressBarsConfig(globally=False)
+        asset = context.data_sources.add_pandas("data").add_dataframe_asset("table")
+        batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+        ours = [_outcome(batch, table, each, spec.target, problem) for each, problem in contract]
+        theirs = [_outcome(batch, table, each, spec.target) for each in own]
+    records = [outcome.record for outcome in ours + theirs]
+    return (
+        _finding(
+            "columns",
+            ours,
+            f"{counted(len(table), 'row')} and {counted(len(data.features), 'feature')}.",
+            "",
+        ),
+        _finding(
+            "expectations",
+            theirs,
+            f"{counted(len(theirs), 'expectation')} met.",
+            " Correct the data or the expectation, or waive expectations with a reason.",
+        )
+        if theirs
+        else skipped("expectations", "None is declared."),
+        {"success": all(each["success"] for each in records), "results": records},
+    )
+
+
+def _column_contract(spec: Spec, table: pd.DataFrame, data: Dataset) -> Iterator[tuple[Any, str]]:
+    expect, columns = gx.expectations, spec.columns
+    required = (
+        spec.target,
+        columns.id,
+        columns.group,
+        columns.time,
+        columns.weight,
+        spec.split.column,
+    )
+    for name in dict.fromkeys(filter(None, required)):
+        yield (
+            expect.ExpectColumnValuesToNotBeNull(column=name),
+            "is blank in {rows}. Fill or remove them.",
+        )
+    if columns.id:
+        yield (
+            expect.ExpectColumnValuesToBeUnique(column=columns.id),
+            "is not unique in {rows}. Remove the repeats, or declare it as `columns.group`.",
+        )
+    if columns.weight:
+        yield (
+            expect.ExpectColumnValuesToBeBetween(column=columns.weight, min_value=0),
+            "is negative in {rows}. Correct them.",
+        )
+        yield (
+            expect.ExpectColumnMaxToBeBetween(column=columns.weight, min_value=0, strict_min=True),
+            "is never above 0. Correct it.",
+        )
+    # Each expectation costs milliseconds, which a wide table cannot spend on every column.
+    for name in data.frame:
+        if table[name].dtype.kind == "f" and np.isinf(table[name]).any():
+            largest = sys.float_info.max
+            yield (
+                expect.ExpectColumnValuesToBeBetween(
+                    column=name, min_value=-largest, max_value=largest
+                ),
+                "is infinite in {rows}. Correct them or leave them blank.",
+            )
+
+
+def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any:
+    settings = dict(settings)
+    kind, known = str(settings.pop("type", "")), list_registered_expectation_implementations()
+    if kind not in known:
+        raise SettingError((*key, "type"), f"unknown expectation `{kind}`. {nearest(kind, known)}")
+    if kind != "expect_column_to_exist":
+        for name in _columns_of(settings):
+            if name not in table:
+                raise SettingError(
+                    key, f"the data has no column `{name}`. {nearest(name, table.columns)}"
+                )
+    dated = "column" in settings and settings["column"] in table.select_dtypes("datetime")
+    implementation = get_expectation_impl(kind)
+    for name in settings.keys() - implementation.__fields__.keys():
+        raise SettingError((*key, name), f"unknown key. {nearest(name, implementation.__fields__)}")
+    try:
+        for bound in ("min_value", "max_value"):
+            if dated and isinstance(settings.get(bound), str | date):
+                instant = pd.to_datetime(settings[bound], utc=True, format="ISO8601")
+                settings[bound] = instant.tz_localize(None).to_pydatetime()
+        return implementation(**settings)
+    except Exception as error:
+        raise SettingError(key, " ".join(str(error).split())[:300]) from None
+
+
+def _columns_of(settings: dict[str, Any]) -> list[str]:
+    named = [settings.get(key) for key in ("column", "column_A", "column_B")]
+    return [
+        str(name) for name in (*named, *(settings.get("column_list") or ())) if name is not None
+    ]
+
+
+def _outcome(
+    batch: Any, table: pd.DataFrame, expectation: Any, target: str, problem: str = ""
+) -> _Outcome:
+    """Validated one at a time: a suite drops and reorders expectations without saying so."""
+    settings = expectation.configuration.to_json_dict()
+    names = _columns_of(settings["kwargs"])
+    try:
+        outcome = batch.validate(expectation, result_format="SUMMARY").to_json_dict()
+        result, success = outcome["result"], bool(outcome["success"])
+        broken = None if success or result else _exception_in(outcome["exception_info"])
+    except Exception as error:
+        result, success, broken = {}, False, str(error)
+    if target in names:
+        # Values and statistics of the target would show the holdout's labels.
+        result = {key: result[key] for key in _COUNTS if key in result}
+    rows = int(result.get("unexpected_count") or 0)
+    subject = f"`{listed(names)}`" if names else "The table"
+    status: Status = (
+        "passed"
+        if success
+        else "failed"
+        if settings.get("severity", "critical") == "critical"
+        else "warned"
+    )
+    if problem:
+        message = f"{subject} {problem.format(rows=counted(rows, 'row'))}"
+    elif broken:
+        status, message = (
+            "failed",
+            f"{settings['type']} could not run on {subject}: {broken[:200]}.",
+        )
+    else:
+        seen = result.get("partial_unexpected_list") or [result.get("observed_value")]
+        detail = f" ({listed(dict.fromkeys(map(str, seen)), 3)})" if seen != [None] else ""
+        where = f" in {counted(rows, 'row')}" if rows else ""
+        message = f"{subject} fails {settings['type']}{where}{detail}."
+        blank = [name for name in names if name in table and table[name].isna().all()]
+        if success and blank and "null" not in settings["type"]:
+            status, message = (
+                "warned",
+                f"{subject} is all blank, so {settings['type']} tested nothing.",
+            )
+    examples = [
+        row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)
+    ]
+    record = {"success": success, "expectation_config": settings, "result": result}
+    return _Outcome(status, rows, examples, message, as_json(record))
+
+
+def _exception_in(info: dict[str, Any]) -> str | None:
+    """It is flat, or keyed by metric."""
+    entries = [info, *(each for each in info.values() if isinstance(each, dict))]
+    return next((str(e["exception_message"]) for e in entries if e.get("exception_message")), None)
+
+
+def _finding(check: str, outcomes: list[_Outcome], fine: str, advice: str) -> Finding:
+    unmet = [outcome for outcome in outcomes if outcome.status != "passed"]
+    if not unmet:
+        return Finding(check, "passed", 0, fine)
+    return Finding(
+        check,
+        "failed" if any(outcome.status == "failed" for outcome in unmet) else "warned",
+        sum(outcome.rows or 1 for outcome in unmet),
+        " ".join(outcome.message for outcome in unmet) + advice,
+        tuple(sorted({row for outcome in unmet for row in outcome.examples})[:EXAMPLES]),
+    )

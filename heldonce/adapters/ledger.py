@@ -1,0 +1,152 @@
+"""The ledger: the authority on which splits were frozen and which holdouts were looked at."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from typing import Any, ClassVar, TypeVar
+
+import sqlalchemy as sa
+
+from heldonce.adapters.store import Store
+from heldonce.errors import HeldonceError
+
+_tables = sa.MetaData()
+
+
+def _table(name: str, /, **columns: Any) -> sa.Table:
+    made = (sa.Column(key, kind) for key, kind in columns.items())
+    return sa.Table(name, _tables, sa.Column("number", sa.Integer, primary_key=True), *made)
+
+
+@dataclass(frozen=True)
+class FrozenSplit:
+    table: ClassVar = _table(
+        "splits",
+        id=sa.Text,
+        name=sa.Text,
+        created_at=sa.Text,
+        rule=sa.JSON,
+        counts=sa.JSON,
+        fingerprint=sa.Text,
+        resplit=sa.Text,
+    )
+    id: str
+    name: str
+    created_at: str
+    rule: dict[str, Any]
+    counts: dict[str, int]
+    fingerprint: str
+    resplit: str | None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A protocol that was developed on a split."""
+
+    table: ClassVar = _table(
+        "attempts", split=sa.Text, name=sa.Text, created_at=sa.Text, protocol=sa.Text
+    )
+    split: str
+    name: str
+    created_at: str
+    protocol: str
+
+
+@dataclass(frozen=True)
+class Look:
+    """`claim` refers to all that was pinned before the labels were read; `result` follows."""
+
+    table: ClassVar = _table(
+        "looks",
+        id=sa.Text,
+        split=sa.Text,
+        name=sa.Text,
+        created_at=sa.Text,
+        protocol=sa.Text,
+        data=sa.Text,
+        spec=sa.JSON,
+        claim=sa.Text,
+        result=sa.Text,
+    )
+    id: str
+    split: str
+    name: str
+    created_at: str
+    protocol: str
+    data: str
+    spec: dict[str, Any]
+    claim: str
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The version of a fitted model that a protocol first used."""
+
+    table: ClassVar = _table("pins", protocol=sa.Text, uri=sa.Text, version=sa.Text, model=sa.Text)
+    protocol: str
+    uri: str
+    version: str
+    model: str
+
+
+Record = TypeVar("Record", FrozenSplit, Attempt, Look, Pin)
+
+
+class Ledger:
+    def __init__(self, connection: sa.Connection | None) -> None:
+        self._connection = connection
+
+    def all(self, kind: type[Record], **wanted: str) -> list[Record]:
+        """Oldest first."""
+        if self._connection is None:
+            return []
+        columns = (kind.table.c[field.name] for field in fields(kind))
+        query = sa.select(*columns).filter_by(**wanted).order_by(kind.table.c.number)
+        return [kind(*row) for row in self._connection.execute(query)]
+
+    def add(self, record: Record) -> Record:
+        assert self._connection is not None
+        self._connection.execute(record.table.insert().values(asdict(record)))
+        return record
+
+    def finish(self, look: Look, result: str) -> bool:
+        """False if another process finished the look first."""
+        assert self._connection is not None
+        open_claim = (Look.table.c.id == look.id) & Look.table.c.result.is_(None)
+        update = Look.table.update().where(open_claim).values(result=result)
+        return self._connection.execute(update).rowcount == 1
+
+
+@contextmanager
+def reading(store: Store) -> Iterator[Ledger]:
+    """Creates nothing: a ledger that does not exist is empty."""
+    if not (store.root / "ledger.db").exists():
+        yield Ledger(None)
+        return
+    with _connected(store, "BEGIN") as connection:
+        yield Ledger(connection if sa.inspect(connection).has_table(Look.table.name) else None)
+
+
+@contextmanager
+def writing(store: Store) -> Iterator[Ledger]:
+    """One transaction, with no other writer from its first read to its end."""
+    with _connected(store.create(), "BEGIN IMMEDIATE") as connection:
+        _tables.create_all(connection)
+        yield Ledger(connection)
+
+
+@contextmanager
+def _connected(store: Store, begin: str) -> Iterator[sa.Connection]:
+    url = sa.URL.create("sqlite", database=str(store.root / "ledger.db"))
+    arguments = {"timeout": 600, "isolation_level": None}
+    engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=arguments)
+    try:
+        with engine.begin() as connection:
+            connection.exec_driver_sql(begin)
+            yield connection
+    except sa.exc.DBAPIError as error:
+        raise HeldonceError(
+            f"The ledger in {store.root} cannot be used: {error.orig}. Check the disk's space and "
+            "permissions, and run the same command again."
+        ) from None

@@ -1,0 +1,48 @@
+"""Looks that other ledgers logged to the same MLflow, as a second clone of a project does."""
+
+import json
+import shutil
+import zlib
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from mlflow.entities import ViewType
+
+from heldonce.adapters.ledger import FrozenSplit, Look
+from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.store import Store
+from heldonce.adapters.tracking import experiment_id, search
+
+ARTIFACTS = "ledger"
+
+
+def column_tag(columns: Iterable[str]) -> dict[str, str]:
+    """Lets a reader skip the looks at tables that have no column in common with its own."""
+    return {"heldonce.columns": " ".join(sorted(_marks(columns))[:500])}
+
+
+def _marks(columns: Iterable[str]) -> set[str]:
+    return {f"{zlib.crc32(name.casefold().encode()):x}" for name in columns}
+
+
+def foreign_looks(
+    store: Store, name: str, known: Collection[str], columns: Iterable[str]
+) -> list[tuple[FrozenSplit, Look]]:
+    """Also shows that the result can be logged under `name`, before a look is spent on it."""
+    ours, found = _marks(columns), []
+    with mlflow_client(store) as client:
+        experiment_id(client, store, name)
+        for run in search(client, "tags.`heldonce.columns` != ''", ViewType.ALL):
+            tags = run.data.tags
+            if tags["heldonce.id"] in known or not ours & set(tags["heldonce.columns"].split()):
+                continue
+            with store.scratch() as scratch:
+                fetch = partial(client.download_artifacts, run.info.run_id, dst_path=str(scratch))
+                with open(fetch(f"{ARTIFACTS}/entry.json"), encoding="utf-8") as file:
+                    entry = json.load(file)
+                split, look = FrozenSplit(**entry["split"]), Look(**entry["look"])
+                if store.fault(split.fingerprint):
+                    fetched = fetch(f"{ARTIFACTS}/fingerprint.parquet")
+                    store.put("fingerprint.parquet", partial(shutil.move, fetched))
+            found.append((split, look))
+    return found

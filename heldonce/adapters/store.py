@@ -1,0 +1,144 @@
+"""The store's folder: files named by their content, and a cache of finished work."""
+
+import hashlib
+import os
+import pickle
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+from filelock import FileLock
+
+from heldonce.errors import HeldonceError
+
+FOLDER = ".heldonce"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Store:
+    """A reference is `DIGEST/NAME`. It holds no path, so the store can be moved."""
+
+    root: Path
+
+    @classmethod
+    def near(cls, folder: Path) -> "Store":
+        if home := os.environ.get("HELDONCE_HOME"):
+            return cls(Path(home).expanduser().absolute()).checked()
+        folder = folder.resolve()
+        existing = (each / FOLDER for each in (folder, *folder.parents))
+        return cls(next(filter(Path.is_dir, existing), folder / FOLDER)).checked()
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / "format").is_file()
+
+    def checked(self) -> "Store":
+        found = (self.root / "format").read_text().strip() if self.exists else str(FORMAT)
+        if found != str(FORMAT):
+            raise HeldonceError(
+                f"The store {self.root} has format {found[:20]}, and this heldonce reads format "
+                f"{FORMAT}. Upgrade heldonce; the store was not changed."
+            )
+        return self
+
+    def create(self) -> "Store":
+        if not self.exists:
+            # The store holds a copy of the data, which must not be committed by accident.
+            self.write(self.root / ".gitignore", b"*\n")
+            self.write(self.root / "format", f"{FORMAT}\n".encode())
+        return self
+
+    def folder(self, name: str) -> Path:
+        (self.root / name).mkdir(parents=True, exist_ok=True)
+        return self.root / name
+
+    def lock(self, name: str) -> FileLock:
+        return FileLock(self.folder("locks") / f"{name}.lock")
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the store's disk, from which a rename is atomic."""
+        with tempfile.TemporaryDirectory(dir=self.folder("scratch")) as folder:
+            yield Path(folder)
+
+    def write(self, path: Path, content: bytes) -> None:
+        with self.scratch() as folder:
+            (folder / "file").write_bytes(content)
+            _flush(folder)
+            (folder / "file").replace(path)
+
+    def put(self, name: str, write: Callable[[Path], object]) -> str:
+        """Keeps the file or folder that `write` makes at the path it is given."""
+        with self.scratch() as scratch:
+            folder = scratch / "object"
+            folder.mkdir()
+            write(folder / name)
+            _flush(folder)
+            digest = _digest(folder)
+            target = self.folder("objects") / digest
+            with self.lock("objects"):
+                if target.exists() and _digest(target) != digest:
+                    shutil.rmtree(target)
+                if not target.exists():
+                    folder.rename(target)
+        return f"{digest}/{name}"
+
+    def put_text(self, name: str, text: str) -> str:
+        return self.put(name, lambda path: path.write_text(text, encoding="utf-8"))
+
+    def path(self, reference: str) -> Path:
+        return self.root / "objects" / reference
+
+    def fault(self, reference: str) -> str | None:
+        path = self.path(reference)
+        if not path.exists():
+            return "missing"
+        return None if _digest(path.parent) == path.parent.name else "changed"
+
+    def verified(self, reference: str) -> Path:
+        if fault := self.fault(reference):
+            raise HeldonceError(
+                f"The stored {self.path(reference)} is {fault}, so it was not opened. Restore it "
+                "from a backup of the store."
+            )
+        return self.path(reference)
+
+    def recall(self, key: str) -> Any:
+        """None unless the work was finished and is intact."""
+        try:
+            content = (self.root / "cache" / key).read_bytes()
+        except FileNotFoundError:
+            return None
+        intact = hashlib.sha256(content[32:]).digest() == content[:32]
+        return pickle.loads(content[32:]) if intact else None
+
+    def remember(self, key: str, value: Any) -> None:
+        content = cloudpickle.dumps(value)
+        self.write(self.folder("cache") / key, hashlib.sha256(content).digest() + content)
+
+
+def _files(folder: Path) -> list[Path]:
+    # Loading a model compiles the user's modules inside its folder.
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in files if "__pycache__" not in path.relative_to(folder).parts)
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in _files(folder):
+        with path.open("rb") as file:
+            digest.update(path.relative_to(folder).as_posix().encode() + b"\0")
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
+
+
+def _flush(folder: Path) -> None:
+    for path in _files(folder):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())

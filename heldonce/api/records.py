@@ -1,0 +1,64 @@
+"""What the store knows."""
+
+from pathlib import Path
+from typing import Any
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json
+from heldonce.adapters.store import Store
+from heldonce.api.running import ProtocolOrPath, request_of
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol, name_of, origin_of
+from heldonce.results import Result, envelope
+
+
+def status(protocol: ProtocolOrPath | None = None) -> Result:
+    """The frozen splits and the looks: all in the store, or those that a protocol has used."""
+    request = request_of(protocol) if protocol else None
+    store = request.store if request else Store.near(Path.cwd())
+    with ledger.reading(store) as book:
+        splits = {split.id: split for split in book.all(ledger.FrozenSplit)}
+        attempts, looks = book.all(ledger.Attempt), book.all(ledger.Look)
+    if request:
+        used = splits_used_by(request.protocol, attempts)
+        splits = {key: split for key, split in splits.items() if key in used}
+    parts = envelope(
+        "status",
+        name_of(request.protocol) if request else "all",
+        store=store.root,
+        splits=[
+            {
+                "id": split.id,
+                "name": split.name,
+                "created_at": split.created_at,
+                "by": split.rule.get("by"),
+                **split.counts,
+                "resplit": split.resplit,
+                "attempts": sum(attempt.split == split.id for attempt in attempts),
+            }
+            for split in splits.values()
+        ],
+        looks=[_look(store, look) for look in looks if look.split in splits],
+    )
+    return Result(parts)
+
+
+def splits_used_by(protocol: Protocol, attempts: list[ledger.Attempt]) -> set[str]:
+    """By name, which survives an edit, or by digest, which survives a renaming."""
+    with origin_of(protocol).locating():
+        digest = digest_of(hashed_spec(protocol))
+    return {a.split for a in attempts if a.name == name_of(protocol) or a.protocol == digest}
+
+
+def _look(store: Store, look: ledger.Look) -> dict[str, Any]:
+    found = {key: getattr(look, key) for key in ("id", "name", "created_at", "split", "protocol")}
+    if look.result is None:
+        return found | {"status": "claimed", "verdict": None}
+    parts = get_json(store, look.result)
+    return found | {
+        "status": parts["look"]["status"],
+        "reason": parts["look"]["reason"],
+        "verdict": parts["verdict"],
+        "conclusion": parts["conclusion"],
+        "result": store.path(look.result),
+    }

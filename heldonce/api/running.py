@@ -1,0 +1,100 @@
+"""The commands that take a protocol. Each imports the frameworks only when it is called."""
+
+from contextlib import ExitStack
+from importlib import import_module
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from heldonce.adapters.console import progress
+from heldonce.adapters.store import Store
+from heldonce.api.gate import enforce
+from heldonce.core.checks.catalog import require_known_waivers
+from heldonce.core.metrics.lookup import metrics_for
+from heldonce.errors import ProtocolError
+from heldonce.protocols.loading import read_protocol
+from heldonce.protocols.protocol import Protocol, origin_of
+from heldonce.results import Result
+from heldonce.tasks.request import Request
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ProtocolOrPath = Protocol | str | PathLike[str]
+
+
+def load(path: str | PathLike[str]) -> Protocol:
+    """Read and validate a protocol file."""
+    return request_of(path).protocol
+
+
+def request_of(protocol: ProtocolOrPath, data: Any = None, store: Store | None = None) -> Request:
+    """Finds the faults that need no data, before any server is started."""
+    if not isinstance(protocol, Protocol):
+        if not isinstance(protocol, str | PathLike):
+            raise ProtocolError("Pass a `heldonce.Protocol`, or the path of a protocol file.")
+        protocol = read_protocol(protocol)
+    request = Request(protocol, store or Store.near(origin_of(protocol).folder), data)
+    with request.active():
+        require_known_waivers(protocol)
+        metrics_for(protocol.metric, protocol.also, protocol.task)
+    return request
+
+
+def check(
+    protocol: ProtocolOrPath, *, data: "pd.DataFrame | None" = None, resplit: str | None = None
+) -> Result:
+    """Check the protocol, the contract and the proposed split. Records nothing."""
+    with request_of(protocol, data).active() as request, progress("Checking the contract"):
+        from heldonce.tasks.planning import check_contract
+        from heldonce.tasks.publishing import contract_error, plan_parts
+        from heldonce.tasks.study import read_study
+
+        plan = check_contract.fn(read_study.fn(request), resplit, record=False)
+    if plan.failed:
+        raise contract_error(plan_parts("check", plan))
+    return Result(plan_parts("check", plan))
+
+
+def develop(
+    protocol: ProtocolOrPath,
+    *,
+    data: "pd.DataFrame | None" = None,
+    resplit: str | None = None,
+    workers: int | None = None,
+) -> Result:
+    """Check, freeze the split and rank the candidates by nested CV. Spends no look."""
+    return run_flow("develop", request_of(protocol, data), resplit=resplit, workers=workers)
+
+
+def evaluate(
+    protocol: ProtocolOrPath,
+    *,
+    data: "pd.DataFrame | None" = None,
+    yes: bool = False,
+    gate: bool = False,
+    reuse: str | None = None,
+    resplit: str | None = None,
+    workers: int | None = None,
+) -> Result:
+    """Develop, then score the holdout once and compare the challenger with the baseline.
+
+    On a terminal it asks before the look, unless `yes`. With `gate`, any result but a pass on a
+    first look raises a `HeldonceError` whose `result` holds it.
+    """
+    flags: Any = {"yes": yes, "gate": gate, "reuse": reuse, "resplit": resplit, "workers": workers}
+    result = run_flow("evaluate", request_of(protocol, data), **flags)
+    return enforce(result) if gate else result
+
+
+def run_flow(name: str, request: Request, *, embedded: bool = False, **flags: Any) -> Result:
+    module = f"heldonce.flows.{name}"
+    with ExitStack() as stack:
+        with progress("Starting Prefect and MLflow"):
+            from heldonce.adapters.orchestration import orchestrated
+
+            stack.enter_context(
+                orchestrated(request.store, lambda: import_module(module), embedded=embedded)
+            )
+        path = stack.enter_context(request.handed_over())
+        result: Result = getattr(import_module(module), name)(path, **flags)
+        return result

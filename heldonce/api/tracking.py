@@ -1,0 +1,13 @@
+"""Logging a result that was computed without a store."""
+
+import uuid
+from pathlib import Path
+from typing import Any
+
+from heldonce.adapters.store import Store
+from heldonce.adapters.tracking import mirror
+
+
+def track(parts: dict[str, Any]) -> dict[str, Any]:
+    parts = {"id": uuid.uuid4().hex[:12]} | parts
+    return parts | {"tracking": mirror(Store.near(Path.cwd()), parts, {})}

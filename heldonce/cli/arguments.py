@@ -1,0 +1,90 @@
+"""The commands and their flags. Nothing heavy is imported until one runs."""
+
+import argparse
+from collections.abc import Callable
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+import heldonce
+from heldonce.cli import compare
+from heldonce.errors import ProtocolError
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "yes": {"action": "store_true", "help": "do not ask before the look"},
+    "gate": {"action": "store_true", "help": "exit 5 unless a first look passes"},
+    "reuse": {"metavar": "WHY", "help": "look at a used holdout; the result is marked for good"},
+    "resplit": {"metavar": "WHY", "help": "allow a split other than the frozen one"},
+    "workers": {"metavar": "N", "type": int, "help": "processes that fit (default: all cores)"},
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ProtocolError(f"{self.prog}: {message}. See `{self.prog} --help`.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        print(f"heldonce {version('heldonce')}")
+        parser.exit()
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
+        prog="heldonce",
+        description="Evaluate models honestly: a data contract, nested CV, one look at the holdout.",
+        epilog="Start with `heldonce demo`.",
+        allow_abbrev=False,
+    )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, summary: str, run: Callable[[Any], Any], *, json: bool = True
+    ) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(run=run)
+        if json:
+            added.add_argument("--json", action="store_true", help="print the result as JSON")
+        return added
+
+    def protocol_command(name: str, summary: str, *flags: str, optional: bool = False) -> None:
+        def run(args: argparse.Namespace) -> Any:
+            return getattr(heldonce, name)(
+                args.protocol, **{flag: getattr(args, flag) for flag in flags}
+            )
+
+        added = command(name, summary, run)
+        added.add_argument(
+            "protocol", nargs="?" if optional else None, help="the protocol's YAML file"
+        )
+        for flag in flags:
+            added.add_argument(f"--{flag.replace('_', '-')}", **_FLAGS[flag])
+
+    demo = command("demo", "write an example to a folder, and evaluate it", _later("demo"))
+    demo.add_argument("name", nargs="?", default="cancer", help="cancer (the default) or diabetes")
+    demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
+    protocol_command("check", "check the protocol, contract and split; records nothing", "resplit")
+    protocol_command(
+        "develop", "freeze the split and rank the candidates by nested CV", "resplit", "workers"
+    )
+    protocol_command(
+        "evaluate",
+        "develop, then score the holdout once",
+        "yes",
+        "gate",
+        "reuse",
+        "resplit",
+        "workers",
+    )
+    compare.add_arguments(
+        command("compare", "intervals and a verdict for ready-made predictions", compare.run)
+    )
+    protocol_command("status", "list the splits and looks", optional=True)
+    command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)
+    return root
+
+
+def _later(module: str) -> Callable[[argparse.Namespace], Any]:
+    return lambda args: import_module(f"heldonce.cli.{module}").run(args)

@@ -1,0 +1,54 @@
+"""`heldonce demo`: a packaged protocol on real data that scikit-learn ships."""
+
+import argparse
+import os
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pandas as pd
+from sklearn import datasets
+
+from heldonce.adapters.store import FOLDER, Store
+from heldonce.api.running import request_of, run_flow
+from heldonce.errors import ProtocolError, nearest
+from heldonce.results import Result
+
+
+def cancer() -> pd.DataFrame:
+    bunch = datasets.load_breast_cancer(as_frame=True)
+    return bunch.data.assign(diagnosis=bunch.target_names[bunch.target])
+
+
+def diabetes() -> pd.DataFrame:
+    bunch = datasets.load_diabetes(as_frame=True, scaled=False)
+    return bunch.data.assign(progression=bunch.target)
+
+
+DEMOS = {"cancer": cancer, "diabetes": diabetes}
+
+
+def run(args: argparse.Namespace) -> Result:
+    if args.name not in DEMOS:
+        raise ProtocolError(f"There is no demo `{args.name}`. {nearest(args.name, DEMOS)}")
+    folder = Path(args.dir or "heldonce-demo").expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    protocol = folder / f"{args.name}.yaml"
+    contents = {
+        protocol: (files("heldonce.protocols") / protocol.name).read_text(encoding="utf-8"),
+        protocol.with_suffix(".csv"): DEMOS[args.name]().to_csv(index=False),
+    }
+    for path, text in contents.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise ProtocolError(
+                f"{path} exists and is not the demo's own, so it was left alone. Run `heldonce "
+                f"evaluate {protocol}`, or choose another folder with `--dir`."
+            )
+    for path, text in contents.items():
+        path.write_bytes(text.encode())
+    print(f"Evaluating {protocol}", file=sys.stderr)
+    # A demo must not write to a team's servers.
+    for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "HELDONCE_HOME"):
+        os.environ.pop(name, None)
+    request = request_of(protocol, store=Store(folder.resolve() / FOLDER).checked())
+    return run_flow("evaluate", request, embedded=True, yes=True)

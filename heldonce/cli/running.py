@@ -1,0 +1,79 @@
+"""Running one command: its output, its errors and its exit code."""
+
+import gc
+import json
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from heldonce.cli.arguments import parser
+from heldonce.errors import ContractError, HeldonceError
+
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    # The frameworks create millions of lasting objects on import, which collecting only rescans.
+    gc.set_threshold(100_000, 20, 100)
+    result, problem, code = None, None, 0
+    try:
+        args = parser().parse_args(words)
+        with _stdout_to_stderr("--json" in words):
+            result = args.run(args)
+    except HeldonceError as error:
+        result, problem, code = error.result, str(error), error.exit_code
+        if isinstance(error, ContractError):
+            problem = "The data contract failed. No look was spent."
+    except KeyboardInterrupt:
+        problem, code = (
+            "Interrupted. Finished work is kept: run the same command to go on.",
+            INTERRUPTED,
+        )
+    except OSError as error:
+        problem, code = f"{error}\nNothing is lost. Mend that, and run the same command again.", 1
+    except Exception as error:
+        traceback.print_exc()
+        problem, code = f"Unexpected {type(error).__name__}: {error}", 1
+    _report(result, problem, as_json="--json" in words)
+    return code
+
+
+def _report(result: Any, problem: str | None, *, as_json: bool) -> None:
+    try:
+        if as_json:
+            parts = (
+                result.to_dict() if result else {"schema": 1, "kind": "error", "message": problem}
+            )
+            print(json.dumps(parts, indent=2, allow_nan=False), flush=True)
+        elif result:
+            from heldonce.cli.terminal import show
+
+            show(result.to_dict())
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if problem:
+        print(problem, file=sys.stderr)
+
+
+@contextmanager
+def _stdout_to_stderr(wanted: bool) -> Iterator[None]:
+    """A verbose estimator, in Python, in C or in a worker, must not write into the JSON."""
+    if not wanted:
+        yield
+        return
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        import ctypes
+
+        ctypes.CDLL(None).fflush(None)
+        os.dup2(saved, 1)
+        os.close(saved)

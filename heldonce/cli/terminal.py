@@ -1,0 +1,247 @@
+"""A result on the terminal. Users' text is printed as text, never as markup or control codes."""
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from heldonce.errors import counted, listed
+from heldonce.report.sentences import detectable, interval
+
+Part = Mapping[str, Any]
+
+_COLOURS = {
+    "pass": "green",
+    "passed": "green",
+    "fail": "red",
+    "failed": "red",
+    "inconclusive": "yellow",
+    "insufficient_data": "yellow",
+    "warned": "yellow",
+    "waived": "yellow",
+    "reused": "yellow",
+    "skipped": "dim",
+}
+
+
+def text(value: object, style: str = "") -> Text:
+    printable = "".join(each if each.isprintable() else " " for each in str(value))
+    return Text(printable, style=style or _COLOURS.get(printable, ""))
+
+
+class Screen:
+    def __init__(self) -> None:
+        self.console = Console(highlight=False)
+        if not self.console.is_terminal:
+            self.console.width = 100
+
+    def line(self, words: str, style: str = "") -> None:
+        self.console.print(text(words, style), soft_wrap=not self.console.is_terminal)
+
+    def heading(self, words: str, style: str = "") -> None:
+        self.console.print()
+        self.line(words, f"bold {style}")
+
+    def table(self, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+        table = Table(
+            *(Column(text(name)) for name in header),
+            box=None,
+            show_header=bool(header),
+            header_style="dim",
+            pad_edge=False,
+        )
+        for row in rows:
+            table.add_row(*map(text, row))
+        for column in table.columns:
+            column.overflow = "fold"
+        self.console.print(Padding(table, (0, 0, 0, 2), expand=False))
+
+
+def show(parts: Part) -> None:
+    screen = Screen()
+    if parts["kind"] == "status":
+        return _status(screen, parts)
+    for section in (_contract, _leaderboard, _scores, _tallies, _notes, _verdict, _next):
+        section(screen, parts)
+
+
+def _contract(screen: Screen, parts: Part) -> None:
+    if "checks" not in parts:
+        return
+    split, checks = parts["split"], parts["checks"]
+    gap = f", {split['gap_rows']:,} in the gap" if split["gap_rows"] else ""
+    screen.heading(
+        f"{parts['name']}: {split['development_rows']:,} development rows, "
+        f"{split['holdout_rows']:,} held out{gap} ({split['by']} split)"
+    )
+    if parts["kind"] != "check":
+        passed = [check["id"] for check in checks if check["status"] == "passed"]
+        screen.line(f"  Passed: {listed(passed, 20) or 'none'}.")
+        if "positive" in parts:
+            screen.line(f"  The positive class is {parts['positive']}.")
+        checks = [c for c in checks if c["status"] not in ("passed", "skipped") or c["count"]]
+    if checks:
+        screen.table((check["status"], check["id"], _finding(check)) for check in checks)
+
+
+def _finding(check: Part) -> str:
+    shows_rows = check["examples"] and check["status"] != "passed"
+    rows = f" Example rows, from 0: {listed(check['examples'])}." if shows_rows else ""
+    waiver = f" Waived: {check['reason']}" if check["status"] == "waived" else ""
+    return f"{check['message']}{rows}{waiver}"
+
+
+def _leaderboard(screen: Screen, parts: Part) -> None:
+    if board := parts.get("leaderboard"):
+        screen.heading(f"Nested CV on development rows: {board[0]['metric']}")
+        roles = {parts["baseline"]: "baseline", parts["challenger"]: "challenger"}
+        screen.table(
+            (
+                row["model"],
+                *interval(row),
+                "; ".join(filter(None, [roles.get(row["model"]), row["reason"]])),
+            )
+            for row in board
+        )
+
+
+def _scores(screen: Screen, parts: Part) -> None:
+    scores = parts.get("scores", [])
+    if parts["kind"] == "develop":
+        scores = [row for row in scores if row["metric"] != parts["leaderboard"][0]["metric"]]
+    by_slice: dict[str, list[Part]] = {}
+    for row in scores:
+        within = ", ".join(f"{key} = {value}" for key, value in (row["slice"] or {}).items())
+        by_slice.setdefault(within, []).append(row)
+    for within, rows in by_slice.items():
+        title = within or {"develop": "Other metrics", "evaluate": "Holdout"}.get(
+            parts["kind"], "All rows"
+        )
+        screen.heading(
+            f"{title}: {counted(rows[0]['rows'], 'row')}{'' if within else _resampled(parts)}"
+        )
+        cells = {(row["metric"], row["model"]): " ".join(interval(row)) for row in rows}
+        metrics, models = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
+        if len(metrics) <= 3 or len(models) > 3:
+            screen.table(
+                ([m, *(cells[each, m] for each in metrics)] for m in models), ["", *metrics]
+            )
+        else:
+            screen.table(
+                ([m, *(cells[m, each] for each in models)] for m in metrics), ["", *models]
+            )
+        for row in rows:
+            if row["reason"]:
+                screen.line(f"  {row['model']}, {row['metric']}: {row['reason']}.", "dim")
+
+
+def _resampled(parts: Part) -> str:
+    facts = parts.get("bootstrap")
+    if not facts:
+        return ""
+    units = {
+        "row": "rows",
+        "group": counted(facts["units"], "group"),
+        "time": counted(facts["units"], "time block"),
+    }.get(facts["unit"], f"{counted(facts['units'], 'group')} and time blocks")
+    positive = (
+        f", positive class {parts['positive']}"
+        if "positive" in parts and "checks" not in parts
+        else ""
+    )
+    return f", {facts['confidence'] * 100:g}% intervals over {units}{positive}"
+
+
+def _tallies(screen: Screen, parts: Part) -> None:
+    if tallies := parts.get("tallies"):
+        screen.heading("Errors by kind")
+        header = ["model", "kind", "weight", "count"]
+        screen.table(([row[key] for key in header] for row in tallies), header)
+
+
+def _notes(screen: Screen, parts: Part) -> None:
+    notes = list(parts.get("notes", ()))
+    if parts.get("attempts", 1) > 1:
+        notes.append(f"{parts['attempts']} protocols have been developed on these rows.")
+    if resplit := parts.get("split", {}).get("resplit"):
+        notes.append(f"The split was changed: {resplit}")
+    if parts["kind"] == "develop" and "power" in parts:
+        notes.append(detectable(parts))
+    if notes:
+        screen.console.print()
+        screen.table(("Note", note) for note in notes)
+
+
+def _verdict(screen: Screen, parts: Part) -> None:
+    if not parts.get("verdict"):
+        return
+    look = parts.get("look", {})
+    standing = {
+        "first": " (first look)",
+        "replayed": f" (replayed from {parts['created_at']})",
+        "reused": f" (REUSED holdout: {look.get('reason')})",
+    }.get(look.get("status"), "")
+    screen.heading(
+        f"Verdict: {parts['verdict'].replace('_', ' ')}{standing}", _COLOURS[parts["verdict"]]
+    )
+    screen.line(parts["conclusion"])
+
+
+def _next(screen: Screen, parts: Part) -> None:
+    lines = []
+    if parts["kind"] == "check" and all(check["status"] != "failed" for check in parts["checks"]):
+        lines.append("Next: `heldonce develop` freezes this split and ranks the candidates.")
+    if parts["kind"] == "develop" and "power" in parts:
+        lines.append("Next: `heldonce evaluate` scores the holdout, once.")
+    if tracking := parts.get("tracking"):
+        where = f"at {tracking['uri']}"
+        if tracking["uri"].endswith("/mlflow/mlflow.db"):
+            where = (
+                f"with `{_ui_command(Path(tracking['uri'].removeprefix('sqlite:///')).parents[1])}`"
+            )
+        lines.append(f"See MLflow run {tracking['run_id'][:8]} {where}.")
+    if lines:
+        screen.console.print()
+    for line in lines:
+        screen.line(line)
+
+
+def _ui_command(store: Path) -> str:
+    if os.environ.get("HELDONCE_HOME") or Path.cwd().is_relative_to(store.parent):
+        return "heldonce ui"
+    return f"cd {shlex.quote(os.path.relpath(store.parent))} && heldonce ui"
+
+
+def _status(screen: Screen, parts: Part) -> None:
+    if not parts["splits"]:
+        screen.line(
+            f"No split is frozen in {parts['store']}. `heldonce develop PROTOCOL` freezes one."
+        )
+        return
+    screen.line(f"Store: {parts['store']}")
+    for split in parts["splits"]:
+        screen.heading(
+            f"{split['name']}: {split['development_rows']:,} development rows, "
+            f"{split['holdout_rows']:,} held out"
+        )
+        screen.line(
+            f"  Frozen {split['created_at']}; {counted(split['attempts'], 'protocol')} developed."
+        )
+        if split["resplit"]:
+            screen.line(f"  The split was changed: {split['resplit']}")
+        looks = [look for look in parts["looks"] if look["split"] == split["id"]]
+        for look in looks:
+            head = f"  Look at {look['created_at']} by {look['name']} ({look['status']}): "
+            if look["verdict"] is None:
+                screen.line(f"{head}run the same `heldonce evaluate` again to finish it.")
+            else:
+                screen.line(f"{head}{look['verdict']}. {look['conclusion']}")
+                screen.console.print(text(f"    {look['result']}", "dim"), soft_wrap=True)
+        if not looks:
+            screen.line("  No look at this split.")

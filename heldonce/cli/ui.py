@@ -1,0 +1,40 @@
+"""`heldonce ui`: MLflow's and Prefect's pages for one store, on loopback."""
+
+import argparse
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
+from heldonce.adapters.quiet import without_secrets
+from heldonce.adapters.servers import mlflow_server, prefect_server
+from heldonce.adapters.store import Store
+from heldonce.errors import HeldonceError, ProtocolError
+
+
+def run(args: argparse.Namespace) -> None:
+    store = Store.near(Path.cwd())
+    if not store.exists:
+        raise ProtocolError(
+            "There is no store at or above this folder. Change to the protocol's folder (after "
+            "the demo: `cd heldonce-demo`), or set HELDONCE_HOME."
+        )
+    if theirs := os.environ.pop("MLFLOW_TRACKING_URI", None):
+        print(f"Runs that went to {without_secrets(theirs)} are there, not on these pages.")
+    with mlflow_client(store):
+        uri = tracking_uri(store)
+    with (
+        suppress(KeyboardInterrupt),
+        mlflow_server(store, uri) as mlflow,
+        prefect_server(store, pages=True) as prefect,
+    ):
+        print(f"Starting the pages for {store.root} ...", flush=True)
+        mlflow.wait_until_ready()
+        prefect.wait_until_ready()
+        print(f"MLflow   {mlflow.url}\nPrefect  {prefect.url}\nStop with Ctrl-C.", flush=True)
+        while not (
+            ended := [each for each in (mlflow, prefect) if each.process.poll() is not None]
+        ):
+            time.sleep(0.5)
+        raise HeldonceError(f"A server stopped. Its log is {ended[0].log}.")

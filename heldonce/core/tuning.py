@@ -1,0 +1,189 @@
+"""Tuning on inner folds and refitting. One engine serves the outer folds and the final model."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from heldonce.core.arrays import Floats, Integers, generator
+from heldonce.core.calibration import fit_calibrator
+from heldonce.core.folds import Fold, Folding
+from heldonce.core.metrics import Metric
+from heldonce.core.model import DecisionRule, Model, raw_prediction
+from heldonce.core.naive import class_shares, fit_naive
+from heldonce.core.prediction import Prediction, joined
+from heldonce.core.preprocessing import preprocessor_for
+from heldonce.core.recipes import Recipe, blamed, weight_argument
+from heldonce.core.sample import Sample
+
+
+@dataclass(frozen=True, eq=False)
+class Workbench:
+    """The development rows and the recipes. Nothing of the holdout is in here."""
+
+    frame: pd.DataFrame
+    sample: Sample
+    metric: Metric
+    folding: Folding
+    inner: int
+    recipes: dict[str, Recipe]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """An outer fold keeps its validation predictions; the final fit keeps its model."""
+
+    inner_scores: list[float] = field(default_factory=list)
+    best: int = 0
+    seconds: float = 0.0
+    warnings: tuple[str, ...] = ()
+    prediction: Prediction | None = None
+    model: Model | None = None
+
+
+class _Rows:
+    """Rows to train on and to predict. Their preprocessing is fitted once for all who use it."""
+
+    def __init__(self, bench: Workbench, train: Integers, validation: Integers, seed: int) -> None:
+        self.bench, self.seed, self.validation = bench, seed, validation
+        self.sample = bench.sample.take(train)
+        self.frames = bench.frame.iloc[train], bench.frame.iloc[validation]
+        self._prepared: dict[tuple[tuple[str, ...], bool], tuple[Any, Any, Any]] = {}
+
+    def _prepare(self, recipe: Recipe) -> tuple[Any, Any, Any]:
+        key = recipe.features, recipe.candidate.preprocess
+        if key not in self._prepared:
+            train, validation = (
+                f[list(recipe.features)].reset_index(drop=True) for f in self.frames
+            )
+            preprocessor = None
+            if recipe.candidate.preprocess:
+                preprocessor = preprocessor_for(train)
+                train = preprocessor.fit_transform(train)
+                validation = preprocessor.transform(validation) if len(validation) else None
+            self._prepared = {key: (preprocessor, train, validation)}
+        return self._prepared[key]
+
+    def fit(self, recipe: Recipe, setting: dict[str, Any]) -> tuple[Model, Prediction | None]:
+        """The model, and its raw output on the validation rows."""
+        sample, problem = self.sample, self.sample.problem
+        estimator, rows = recipe.build(setting, self.seed), len(self.validation)
+        y = np.array(problem.classes)[sample.y] if problem.classes else sample.y.copy()
+        seen = np.unique(y) if problem.classes else None
+        if seen is not None and len(seen) == 1:
+            return self._constant(recipe, estimator)
+        with blamed(recipe.name, f"fitting{f' with {setting}' if setting else ''}"):
+            preprocessor, train, validation = self._prepare(recipe)
+            argument = weight_argument(estimator) if sample.weights is not None else None
+            # Copies, because an estimator may write into its input.
+            estimator.fit(train.copy(), y, **({argument: sample.weights} if argument else {}))
+        shares = class_shares(sample, sample.weights if argument else None)
+        rule = DecisionRule(problem, recipe.candidate.threshold, shares=shares)
+        with blamed(recipe.name, "predicting"):
+            raw = raw_prediction(estimator, validation.copy(), problem, seen) if rows else None
+        return Model(recipe.features, preprocessor, estimator, rule), raw
+
+    def _constant(self, recipe: Recipe, estimator: Any) -> tuple[Model, Prediction | None]:
+        warnings.warn("a training fold has one class, so a constant stood in for it", stacklevel=1)
+        model = fit_naive(self.sample, self.bench.metric)
+        raw = model.prediction(self.frames[1]) if len(self.validation) else None
+        if raw and not hasattr(estimator, "predict_proba"):
+            raw = Prediction(raw.decisions, scores=np.zeros_like(raw.get("probabilities")))
+        return model, raw
+
+
+class _Search:
+    """One recipe's predictions on the inner folds, by setting."""
+
+    def __init__(self, bench: Workbench, recipe: Recipe) -> None:
+        self.bench, self.recipe = bench, recipe
+        self.samples: list[Sample] = []
+        self.rows: list[Integers] = []
+        self.scores: list[list[float]] = [[] for _ in recipe.settings]
+        self.raw: list[list[tuple[DecisionRule, Prediction]]] = [[] for _ in recipe.settings]
+
+    def add(self, rows: _Rows) -> None:
+        self.rows.append(rows.validation)
+        self.samples.append(self.bench.sample.take(rows.validation))
+        for position, setting in enumerate(self.recipe.settings):
+            model, raw = rows.fit(self.recipe, setting)
+            assert raw is not None
+            if self.recipe.candidate.calibrate:
+                self.raw[position].append((model.rule, raw))
+            else:
+                self.scores[position].append(
+                    self.bench.metric.value(self.samples[-1], model.rule.apply(raw))
+                )
+
+    def choose(self) -> tuple[list[float], int, Any]:
+        """The mean inner score of each setting, the best one, and its calibrator."""
+        calibrators = [self._calibrate(position) for position in range(len(self.scores))]
+        scores: Floats = np.array(self.scores).reshape(len(self.scores), -1)
+        # A fold that no setting can be scored on, such as one with a single class, says nothing.
+        scores = scores[:, ~np.isnan(scores).all(axis=0)]
+        if not scores.size:
+            if self.recipe.needs_inner_folds:
+                warnings.warn(
+                    "no inner fold could be scored, so the first setting was used", stacklevel=1
+                )
+            return [], 0, calibrators[0]
+        means = scores.mean(axis=1)
+        best = int(np.argmax(np.nan_to_num(self.bench.metric.direction * means, nan=-np.inf)))
+        return means.tolist(), best, calibrators[best]
+
+    def _calibrate(self, position: int) -> Any:
+        method, held = self.recipe.candidate.calibrate, self.raw[position]
+        if not method:
+            return None
+        if not held:
+            with blamed(self.recipe.name, "calibrating"):
+                raise ValueError("`label_delay` leaves no inner fold to calibrate on")
+        pooled = self.bench.sample.take(np.concatenate(self.rows))
+        calibrator = fit_calibrator(method, joined([raw for _, raw in held]), pooled)
+        self.scores[position] = [
+            self.bench.metric.value(sample, replace(rule, calibrator=calibrator).apply(raw))
+            for sample, (rule, raw) in zip(self.samples, held, strict=True)
+        ]
+        return calibrator
+
+
+def fit(bench: Workbench, names: Sequence[str], fold: Fold | None) -> dict[str, Fitted]:
+    """Tunes and fits the named recipes on a fold's training rows, or on all development rows."""
+    train = fold.train if fold else np.arange(len(bench.sample))
+    validation = fold.validation if fold else train[:0]
+    place = (fold.repeat, fold.number) if fold else "final"
+    seed = int(generator(bench.folding.seed, "fit", place).integers(2**31))
+    searches = {name: _Search(bench, bench.recipes[name]) for name in names}
+    seconds = dict.fromkeys(names, 0.0)
+    said: dict[str, dict[str, None]] = {name: {} for name in names}
+
+    def observed(name: str, work: Any, *arguments: Any) -> Any:
+        start = perf_counter()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            outcome = work(*arguments)
+        seconds[name] += perf_counter() - start
+        said[name] |= {str(each.message).strip().split("\n")[0]: None for each in caught}
+        return outcome
+
+    # One thread, so that neither the machine nor the number of workers changes a result.
+    with threadpool_limits(1):
+        if tuned := [name for name in names if bench.recipes[name].needs_inner_folds]:
+            folding = replace(bench.folding, seed=seed)
+            for inner in folding.folds(bench.sample.take(train), bench.inner, "inner"):
+                rows = _Rows(bench, train[inner.train], train[inner.validation], seed)
+                for name in tuned:
+                    observed(name, searches[name].add, rows)
+        rows, found = _Rows(bench, train, validation, seed), {}
+        for name, search in searches.items():
+            scores, best, calibrator = observed(name, search.choose)
+            model, raw = observed(name, rows.fit, search.recipe, search.recipe.settings[best])
+            model.rule = replace(model.rule, calibrator=calibrator)
+            kept: Any = {"prediction": model.rule.apply(raw)} if raw else {"model": model}
+            found[name] = Fitted(scores, best, seconds[name], tuple(said[name]), **kept)
+    return found

@@ -1,0 +1,62 @@
+"""Results in words."""
+
+from collections.abc import Mapping, Sequence
+from math import floor, log10
+from typing import Any
+
+Part = Mapping[str, Any]
+
+
+def number(value: float | None, like: float | None = None) -> str:
+    """Three significant digits of the value, or as many decimals as `like` would get."""
+    if value is None:
+        return "undefined"
+    size = abs(like or value)
+    decimals = 3 if size < 1e-12 else min(max(2 - floor(log10(size)), 0), 8)
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}"
+
+
+def interval(row: Part, centre: str = "estimate") -> tuple[str, str]:
+    """The estimate and its interval, with the digits that the interval's width deserves."""
+    if row["low"] is None:
+        return number(row[centre]), ""
+    like = 10 * (row["high"] - row["low"]) or None
+    like = like and min(like, max(abs(row["low"]), abs(row["high"])))
+    return number(row[centre], like), f"[{number(row['low'], like)}, {number(row['high'], like)}]"
+
+
+def conclusion(comparisons: Sequence[Part], confidence: float) -> str:
+    return " ".join(_comparison(each, confidence) for each in comparisons)
+
+
+def _comparison(row: Part, confidence: float) -> str:
+    gain, ends = interval(row, "gain")
+    evidence = f"{gain} ({confidence * 100:g}% interval {ends})" if ends else gain
+    return (
+        f"The gain of {row['challenger']} over {row['baseline']} in {row['metric']} is {evidence}, "
+        f"against a margin of {row['margin']:g}: {row['reason']}."
+    )
+
+
+def detectable(parts: Part) -> str:
+    power, pair = parts["power"], f"{parts['challenger']} over {parts['baseline']}"
+    units = f"{power['unit']}s"
+    if power["detectable_gain"] is None:
+        return f"What the holdout could detect is unknown: {power['reason']}."
+    sentence = (
+        f"The holdout's {power['units']:,} {units} would detect a gain of "
+        f"{number(power['detectable_gain'])} four times in five. In nested CV the gain of {pair} "
+        f"is {number(power['observed_gain'])}"
+    )
+    if power["units_needed"] is None:
+        return f"{sentence}, which is not above the margin: a pass is unlikely."
+    if power["units_needed"] > power["units"]:
+        return f"{sentence}, which needs about {power['units_needed']:,} {units}: the look may well be inconclusive."
+    return f"{sentence}, which that is enough for."
+
+
+def before_the_look(parts: Part, rows: int) -> str:
+    return (
+        f"{detectable(parts)}\nScore {parts['challenger']} against {parts['baseline']} on the "
+        f"{rows:,} holdout rows? It can be done once."
+    )

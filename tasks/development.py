@@ -1,0 +1,171 @@
+"""From the folds' predictions to a leaderboard, a challenger and what the holdout could detect."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import prediction_columns, put_table
+from heldonce.core.comparison import Score
+from heldonce.core.floors import loss_autocorrelation
+from heldonce.core.intervals import Resampled
+from heldonce.core.leaderboard import OutOfFold, choose_challenger, leaderboard
+from heldonce.core.naive import fit_naive
+from heldonce.core.power import power
+from heldonce.core.prediction import joined
+from heldonce.core.tuning import Fitted
+from heldonce.protocols import limits
+from heldonce.protocols.digest import plain
+from heldonce.protocols.schema import NAIVE
+from heldonce.tasks.fitting import Fitting
+from heldonce.tasks.planning import Plan
+from heldonce.tasks.step import step
+
+
+@dataclass(frozen=True, eq=False)
+class Development:
+    """`parts` go into the result, and `artifacts` are references into the store."""
+
+    plan: Plan
+    fitting: Fitting
+    challenger: str
+    autocorrelation: float
+    parts: dict[str, Any]
+    artifacts: dict[str, str]
+
+
+@step
+def rank_candidates(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> Development:
+    plan, study = fitting.plan, fitting.plan.study
+    protocol, rule, metric = study.protocol, study.protocol.compare, study.metric
+    predicted = _out_of_fold(fitting, fitted)
+    board = leaderboard(protocol, predicted, metric)
+    challenger = choose_challenger(protocol, board)
+    sample = predicted.sample.take(predicted.rows())
+    pair = {name: predicted.pooled(name, metric) for name in (challenger, rule.baseline)}
+    detectable = None
+    if protocol.has_holdout:
+        resampled = Resampled(
+            sample,
+            pair,
+            resamples=limits.FEWEST_RESAMPLES,
+            confidence=rule.confidence,
+            seed=protocol.seed,
+        )
+        holdout = study.data.sample.take(plan.partition.holdout)
+        detectable = power(resampled, holdout, metric, challenger, rule.baseline, rule.margin)
+    scores = [
+        Score(
+            each.model,
+            metric.name,
+            "development",
+            None,
+            len(sample),
+            each.estimate,
+            each.low,
+            each.high,
+            each.reason,
+        )
+        for each in board
+    ]
+    scores += [
+        Score(
+            each.model,
+            other.name,
+            "development",
+            None,
+            len(sample),
+            **vars(predicted.score(other, each.model, rule.confidence)),
+        )
+        for other in study.metrics[1:]
+        for each in board
+    ]
+    parts = {
+        "leaderboard": board,
+        "challenger": challenger,
+        "baseline": rule.baseline,
+        "power": detectable,
+        "scores": scores,
+        "attempts": _attempts(plan),
+        "notes": _notes(plan, fitted),
+        "versions": fitting.libraries,
+    }
+    artifacts = {
+        "trials": put_table(study.store, "trials", _trials(fitting, fitted)),
+        "cv_predictions": put_table(study.store, "cv_predictions", _predictions(plan, predicted)),
+    }
+    autocorrelation = loss_autocorrelation(sample, *pair.values())
+    plan = plan.with_floors(autocorrelation, before_look=False)
+    return Development(plan, fitting, challenger, autocorrelation, parts, artifacts)
+
+
+def _out_of_fold(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> OutOfFold:
+    plan, bench = fitting.plan, fitting.bench
+    folds, rows = plan.partition.folds, plan.partition.development
+    predictions: dict[str, Any] = {
+        name: [each[name].prediction for each in fitted] for name in bench.recipes
+    }
+    for name, ready in plan.candidates.ready.items():
+        predictions[name] = [ready.take(rows[fold.validation]) for fold in folds]
+    predictions[NAIVE] = [
+        fit_naive(bench.sample.take(fold.train), bench.metric).prediction(
+            pd.DataFrame(index=fold.validation)
+        )
+        for fold in folds
+    ]
+    return OutOfFold(bench.sample, folds, predictions)
+
+
+def _attempts(plan: Plan) -> int:
+    """How many protocols were developed on these rows, this one included."""
+    with ledger.reading(plan.study.store) as book:
+        splits, attempts = book.all(ledger.FrozenSplit), book.all(ledger.Attempt)
+    related = {earlier.id for earlier in plan.past.related(splits)}
+    return len({attempt.protocol for attempt in attempts if attempt.split in related})
+
+
+def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
+    protocol, notes = plan.study.protocol, list(plan.candidates.notes)
+    if len(protocol.candidates) > 1 and "baseline" not in protocol.compare.model_fields_set:
+        notes.append("No `compare.baseline` is declared, so a pass only beats a constant.")
+    if protocol.separates_groups or protocol.orders_time:
+        notes.append("Nested-CV intervals are approximate for folds by group or by time.")
+    for name in plan.candidates.recipes:
+        said = [each[name].warnings for each in fitted if each[name].warnings]
+        if said:
+            notes.append(
+                f"`{name}` warned in {len(said)} of {len(fitted)} folds: {said[0][0][:160]}"
+            )
+    return notes
+
+
+def _trials(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> pd.DataFrame:
+    rows = [
+        (name, fold.repeat, fold.number, json.dumps(plain(setting)), score, position == each.best)
+        for fold, by_name in zip(fitting.plan.partition.folds, fitted, strict=True)
+        for name, each in by_name.items()
+        for position, (setting, score) in enumerate(
+            zip(fitting.bench.recipes[name].settings, each.inner_scores or [np.nan], strict=False)
+        )
+    ]
+    return pd.DataFrame(
+        rows, columns=["model", "repeat", "fold", "params", "inner_score", "chosen"]
+    )
+
+
+def _predictions(plan: Plan, predicted: OutOfFold) -> pd.DataFrame:
+    data, folds = plan.study.data, plan.partition.folds
+    sizes = [len(fold.validation) for fold in folds]
+    rows = plan.partition.development[np.concatenate([fold.validation for fold in folds])]
+    models = {name: joined(parts) for name, parts in sorted(predicted.predictions.items())}
+    return pd.DataFrame(
+        {
+            "row": data.rows[rows],
+            "repeat": np.repeat([fold.repeat for fold in folds], sizes),
+            "fold": np.repeat([fold.number for fold in folds], sizes),
+            **prediction_columns(models, data.sample.problem.decisions),
+        }
+    )

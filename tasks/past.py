@@ -1,0 +1,86 @@
+"""The ledger's splits and looks, as they bear on one study's rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from heldonce.adapters.formats import get_fingerprint
+from heldonce.adapters.ledger import FrozenSplit, Look
+from heldonce.core.arrays import Integers
+from heldonce.core.history import Earlier, developed_on, differences, relate
+from heldonce.core.splits import HOLDOUT
+from heldonce.errors import HoldoutUsedError, listed
+from heldonce.tasks.study import Study
+
+
+@dataclass(eq=False)
+class Past:
+    """Matches each split once, so that a transaction only has to match what is new."""
+
+    study: Study
+    _matched: dict[str, Earlier | None] = field(default_factory=dict)
+
+    def related(self, splits: Iterable[FrozenSplit]) -> list[Earlier]:
+        found = []
+        for split in splits:
+            if split.id not in self._matched:
+                rows, sides = get_fingerprint(self.study.store, split.fingerprint)
+                self._matched[split.id] = relate(
+                    split.id, split.rule, rows, sides, self.study.fingerprint, self.study.data.rows
+                )
+            found.append(self._matched[split.id])
+        return [each for each in found if each is not None]
+
+    def exposure(
+        self, splits: Iterable[FrozenSplit], looks: Iterable[Look], holdout: Integers
+    ) -> "Exposure":
+        history = {earlier.id: earlier for earlier in self.related(splits)}
+        by_group = self.study.protocol.separates_groups
+        developed = developed_on(list(history.values()), holdout, by_group=by_group)
+        scored = [
+            (look, int(history[look.split].on(HOLDOUT, by_group=by_group)[holdout].sum()))
+            for look in looks
+            if look.split in history
+        ]
+        # Moving the holdout onto development rows after a look is no way round that look.
+        blocking = [(look, rows) for look, rows in scored if rows or developed]
+        return Exposure(self.study, len(holdout), developed, blocking)
+
+
+@dataclass(frozen=True, eq=False)
+class Exposure:
+    """How much of a holdout was seen before. `looks` pairs each with the rows that it scored."""
+
+    study: Study
+    rows: int
+    developed: int
+    looks: list[tuple[Look, int]]
+
+    def refusal(self) -> HoldoutUsedError:
+        look, scored = max(self.looks, key=lambda each: each[1])
+        seen = f"{scored:,} of its {self.rows:,} rows were scored"
+        if not scored:
+            seen = (
+                f"{self.developed:,} of its {self.rows:,} rows were development data for the look"
+            )
+        return refusal(self.study, look, f"This holdout is used: {seen}")
+
+
+def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
+    changed = differences(look.spec, study.spec) + ["the data"] * (
+        look.data != study.digests["data"]
+    )
+    what = f"What differs now: {listed(changed, 8)}." if changed else "That was from another store."
+    ids = (
+        ""
+        if study.protocol.columns.id
+        else (
+            "\nRows were recognised by their content. If they are other cases that only look alike, "
+            "declare `columns.id`."
+        )
+        * (look.data != study.digests["data"])
+    )
+    return HoldoutUsedError(
+        f"{fact} at {look.created_at} by `{look.name}` (protocol {look.protocol[:8]}). {what}\n"
+        "Keep exploring with `heldonce develop`, evaluate on rows that are new, or look again with "
+        f"`--reuse WHY`, which marks the result as reused for good.{ids}"
+    )

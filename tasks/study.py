@@ -1,0 +1,72 @@
+"""Reading the data, and fitting the protocol to it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from heldonce.adapters.store import Store
+from heldonce.adapters.tables import read_table
+from heldonce.core.cells import tidy
+from heldonce.core.checks.catalog import require_known_waivers
+from heldonce.core.dataset import Dataset, build_dataset, reading_of
+from heldonce.core.metrics import Metric
+from heldonce.core.metrics.lookup import metrics_for, require_fit
+from heldonce.core.recognition import Fingerprint, fingerprint
+from heldonce.errors import DataError, SettingError
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol, name_of, origin_of
+from heldonce.tasks.request import Request
+from heldonce.tasks.step import step
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A protocol with its data. `table` is as read; `spec` is what the protocol's digest covers."""
+
+    protocol: Protocol
+    store: Store
+    spec: dict[str, Any]
+    table: pd.DataFrame
+    data: Dataset
+    fingerprint: Fingerprint
+    metrics: list[Metric]
+    digests: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return name_of(self.protocol)
+
+    @property
+    def metric(self) -> Metric:
+        return self.metrics[0]
+
+
+@step
+def read_study(request: Request) -> Study:
+    protocol = request.protocol
+    require_known_waivers(protocol)
+    metrics = metrics_for(protocol.metric, protocol.also, protocol.task)
+    spec = hashed_spec(protocol)
+    table = _table(request)
+    data = build_dataset(protocol, table)
+    if len(data.sample.problem.classes) > 1:
+        require_fit(metrics, data.sample.problem)
+    roles = protocol.columns
+    rows = fingerprint(
+        table, id=roles.id, group=roles.group, time=roles.time, target=protocol.target
+    )
+    digests = {"protocol": digest_of(spec), "data": data.digest}
+    return Study(protocol, request.store, spec, table, data, rows, metrics, digests)
+
+
+def _table(request: Request) -> pd.DataFrame:
+    protocol, source = request.protocol, request.protocol.data
+    if request.frame is not None:
+        if not isinstance(request.frame, pd.DataFrame):
+            raise DataError(f"`data` is a {type(request.frame).__name__}. Pass a pandas DataFrame.")
+        options: Any = {"missing": source.missing, "decimal": source.decimal} if source else {}
+        return tidy(request.frame, reading_of(protocol), **options)
+    if source is None:
+        raise SettingError("data", "is required. Name a file, or pass `data=` in Python.")
+    return read_table(source, origin_of(protocol).folder, reading_of(protocol))
