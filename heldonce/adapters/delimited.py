@@ -1,11 +1,12 @@
 """CSV and TSV. The first rows tell the separator and the header; Arrow parses the file."""
 
+import codecs
 import csv
 import gzip
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,12 +14,12 @@ from typing import Any, TextIO
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from heldonce.core.cells import Reading
-from heldonce.core.columns import as_frame, count
-from heldonce.core.header import SEARCHED_ROWS, find_header, hits
+from heldonce.core.columns import Cells, as_frame, is_text
+from heldonce.core.header import SEARCHED_ROWS, column_names, find_header, hits
+from heldonce.core.numerals import Marks
 from heldonce.errors import DataError, SettingError, counted, listed
 from heldonce.protocols.schema import Source
 
@@ -32,11 +33,13 @@ class Layout:
     header: list[str]
     lines_before_data: int
     width: int
-    merit: tuple[int, bool, float, int]
+    sample: list[list[str]]
+    spaced_quotes: bool
+    merit: tuple[int, bool, float, int]  # how well the separator explains the first rows
 
 
 def open_text(path: Path, encoding: str | None) -> TextIO:
-    codec = encoding or "utf-8-sig"
+    codec = encoding if encoding and codecs.lookup(encoding).name != "utf-8" else "utf-8-sig"
     if path.suffix.lower() == ".gz":
         return gzip.open(path, "rt", encoding=codec, newline="")
     return path.open(encoding=codec, newline="")
@@ -60,41 +63,65 @@ class Utf8:
         self.closed = True
 
 
-def read_delimited(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, str]:
-    """The file's cells as text, and its separator."""
+def read_delimited(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, Marks]:
+    """The file's cells, nearly all as text, and what its layout says of the decimal mark."""
     layout = _layout(path, source, reading)
+    floats = _long_floats(layout, reading) if source.decimal != "," else set()
+    # Semicolons part cells where the comma is taken, so there 1.234 may be over a thousand.
+    marks = Marks(seen=frozenset("." if floats else ""), commas_likely=layout.separator == ";")
+    if layout.spaced_quotes:  # typed by hand as `1, "a, b"`, which Arrow cannot parse
+        rows = _checked_rows(path, source, layout)
+        return pd.DataFrame(rows, columns=layout.header, dtype="str"), marks
+    table = None
+    if floats:
+        with suppress(pa.ArrowInvalid):
+            table = _parsed(path, source, layout, floats)
+    try:
+        table = _parsed(path, source, layout, set()) if table is None else table
+    except pa.ArrowInvalid as error:
+        if "Empty CSV" in str(error):
+            return pd.DataFrame(columns=layout.header), marks
+        _refuse_malformed(path, source, layout)
+        raise
+    # Arrow lets a quote that is never closed swallow the rows after it.
+    if any(map(_has_line_break, filter(is_text, table.columns))):
+        _refuse_malformed(path, source, layout)
+    return as_frame(layout.header, table.columns), marks
 
+
+def _long_floats(layout: Layout, reading: Reading) -> set[int]:
+    """Columns such as 0.73105858, which as text would take three times their memory."""
+    roles = {*reading.keys, *reading.labels, reading.time}
+    names = column_names(layout.header, reading.named)
+    return {
+        at
+        for at, cells in enumerate(zip(*layout.sample, strict=True))
+        if names[at] not in roles
+        and all(re.fullmatch(r"[-\d.e]*|NA", cell) for cell in cells)
+        and any(re.fullmatch(r"-?\d+\.\d{4,}", cell) for cell in cells)
+    }
+
+
+def _parsed(path: Path, source: Source, layout: Layout, floats: set[int]) -> Any:
     def on_ragged(row: Any) -> str:
         return "error" if row.text.replace(layout.separator, "").strip() else "skip"
 
-    names = [str(at) for at in range(layout.width)]
+    types = {str(at): pa.float64() if at in floats else pa.string() for at in range(layout.width)}
     with open_text(path, source.encoding) as text:
         for _ in range(layout.lines_before_data):
             text.readline()
-        try:
-            table = arrow_csv.read_csv(
-                Utf8(text),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.separator,
-                    newlines_in_values=True,
-                    invalid_row_handler=on_ragged,
-                ),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-        except pa.ArrowInvalid as error:
-            if "Empty CSV" not in str(error):
-                _refuse_malformed(path, source, layout)
-                raise
-            return pd.DataFrame(columns=layout.header), layout.separator
-    # Arrow lets a quote that is never closed swallow the rows after it.
-    if any(map(_has_line_break, table.columns)):
-        _refuse_malformed(path, source, layout)
-    return as_frame(layout.header, table.columns), layout.separator
+        return arrow_csv.read_csv(
+            Utf8(text),
+            arrow_csv.ReadOptions(column_names=list(types), use_threads=False, block_size=_BLOCK),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            arrow_csv.ConvertOptions(column_types=types, null_values=["", "NA"]),
+        )
 
 
-def _has_line_break(text: Any) -> bool:
-    return count(pc.match_substring(text, "\n")) > 0
+def _has_line_break(text: Cells) -> bool:
+    return any(b"\n" in bytes(chunk.buffers()[2] or b"") for chunk in text.chunks)
 
 
 def _layout(path: Path, source: Source, reading: Reading) -> Layout:
@@ -104,10 +131,8 @@ def _layout(path: Path, source: Source, reading: Reading) -> Layout:
     if any("\0" in line for line in lines):
         raise DataError("It is not plain text. If it is UTF-16, set `data.encoding: utf-16`.")
     separators = _separators(source.separator)
-    if lines and (hint := re.fullmatch(r"sep=(.)\s*", lines[0].lstrip("\ufeff"))):
+    if lines and (hint := re.fullmatch(r"sep=([\t -~])\s*", lines[0])):  # Excel's convention
         lines[0], separators = "\n", separators if source.separator else hint[1]
-    if lines:
-        lines[0] = lines[0].lstrip("\ufeff")
     layouts = [_with_separator(lines, skipped, mark, source, reading) for mark in separators]
     best = max(filter(None, layouts), key=lambda layout: layout.merit, default=None)
     if best is None:
@@ -138,12 +163,14 @@ def _separators(declared: str | None) -> str:
 def _with_separator(
     lines: list[str], skipped: int, separator: str, source: Source, reading: Reading
 ) -> Layout | None:
-    reader = csv.reader(lines, delimiter=separator)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, ends = [], []
     with _long_cells():
         for row in reader:
             rows.append(row)
             ends.append(reader.line_num)
+        strictly = csv.reader(lines, delimiter=separator)
+        spaced = rows != [[cell.lstrip(" ") for cell in row] for row in strictly]
     used = [at for at, row in enumerate(rows) if "".join(row).strip()]
     at = find_header(rows, reading.needed) if source.skip_rows is None else min(used, default=None)
     if at is None:
@@ -154,9 +181,12 @@ def _with_separator(
     usual = max(lengths, key=lambda length: (lengths[length], length == len(header)), default=0)
     # Some exports end only the header, or only the rows, with a separator.
     width = usual if named <= usual <= len(header) + 1 else len(header)
-    agreeing = lengths[len(header)] / lengths.total() if lengths else 1
-    merit = (hits(header, reading.needed), named > 1, round(agreeing, 1), named)
-    return Layout(separator, [*header, ""][:width], skipped + ends[at], width, merit)
+    agreeing = sum(len(rows[row]) in (width, len(header)) for row in used) / len(used)
+    merit = (hits(header, reading.needed), named > 1, agreeing, named)
+    sample = [row for row in rows[at + 1 :] if len(row) == width]
+    return Layout(
+        separator, [*header, ""][:width], skipped + ends[at], width, sample, spaced, merit
+    )
 
 
 @contextmanager
@@ -170,13 +200,22 @@ def _long_cells() -> Iterator[None]:
 
 def _refuse_malformed(path: Path, source: Source, layout: Layout) -> None:
     """Name the first faulty line, which Arrow cannot. Slow, so only for a suspect file."""
+    for _ in _checked_rows(path, source, layout):
+        pass
+
+
+def _checked_rows(path: Path, source: Source, layout: Layout) -> Iterator[list[str]]:
     with open_text(path, source.encoding) as text, _long_cells():
         body = islice(text, layout.lines_before_data, None)
-        reader = csv.reader(body, delimiter=layout.separator, strict=True)
+        reader = csv.reader(
+            body, delimiter=layout.separator, skipinitialspace=layout.spaced_quotes, strict=True
+        )
         line = layout.lines_before_data + 1
         try:
             for row in reader:
-                if len(row) != layout.width and "".join(row).strip():
+                if len(row) == layout.width:
+                    yield row
+                elif "".join(row).strip():
                     raise DataError(
                         f"Line {line:,} has {counted(len(row), 'cell')} where the table has "
                         f"{layout.width}: {listed([layout.separator.join(row)])!r}. Correct or "

@@ -37,7 +37,7 @@ _KEYS = {
 
 def read_table(source: Source, folder: Path, reading: Reading) -> pd.DataFrame:
     """Read and tidy a source. A relative path starts at `folder`."""
-    parts, semicolons = [], False
+    parts, marks = [], Marks(source.decimal)
     if source.sql:
         _refuse_idle_keys(source, {"SQL"})
         if not source.url_env:
@@ -49,14 +49,12 @@ def read_table(source: Source, folder: Path, reading: Reading) -> pd.DataFrame:
         _refuse_idle_keys(source, set(map(_format, paths)))
         for path in paths:
             with _about(path, source):
-                frame, separator = _read_file(path, source, reading)
+                frame, hint = _read_file(path, source, reading)
                 parts.append((path.name, named_columns(frame, reading, source.decimal)))
-            semicolons |= separator == ";"
+            marks = marks.with_hint(hint)
             del frame
     columns = _stacked(parts, reading, source.decimal)
     del parts
-    # Semicolons part the cells where the comma is taken, so there 1.234 may be a thousand and more.
-    marks = Marks(source.decimal, commas_likely=semicolons)
     return as_table(columns, reading, source.missing, marks)
 
 
@@ -102,19 +100,19 @@ def _refuse_idle_keys(source: Source, formats: set[str]) -> None:
         ) from None
 
 
-def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, str | None]:
+def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, Marks]:
     match _format(path):
         case "CSV":
             return read_delimited(path, source, reading)
         case "JSON Lines":
-            return read_json_lines(path, source.encoding), None
+            return read_json_lines(path, source.encoding), Marks()
         case "Parquet":
             with path.open("rb") as file:
-                return pd.read_parquet(file, dtype_backend="pyarrow"), None
+                return pd.read_parquet(file, dtype_backend="pyarrow"), Marks()
         case _:
             from heldonce.adapters.workbooks import read_workbook  # openpyxl is slow to import
 
-            return read_workbook(path, source, reading), None
+            return read_workbook(path, source, reading), Marks()
 
 
 @contextmanager

@@ -22,9 +22,10 @@ def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             sheet, at, header = _chosen(book, source, reading)
             rows = list(islice(_rows(sheet), at + 1, None))
-        frame = pd.DataFrame(rows, dtype=object)
-        frame = frame.reindex(columns=range(max(frame.shape[1], len(header))))
-        frame.columns = header + [""] * (frame.shape[1] - len(header))
+        width = max(map(len, [header, *rows]))
+        names = header + [""] * (width - len(header))
+        padded = [[*row, *[None] * (width - len(row))] for row in rows]
+        frame = pd.DataFrame(padded, columns=names, dtype=object)
         _refuse_uncalculated(path, sheet.title, at, frame, reading)
     return frame
 

@@ -100,7 +100,7 @@ def as_table(
         for name, cells in columns.items()
         if is_text(cells) and name not in reading.keys
     )
-    marks = Marks(marks.declared, marks_seen(samples), marks.commas_likely)
+    marks = marks.with_hint(Marks(seen=marks_seen(samples)))
     table = {}
     for name in list(columns):
         cells = columns.pop(name)
@@ -113,6 +113,8 @@ def as_table(
             if not reading.ignores(name):
                 raise
             table[name] = as_series(trimmed(cells, missing) if is_text(cells) else cells)
+        # Otherwise Arrow keeps what it has freed, which NumPy cannot use.
+        pa.default_memory_pool().release_unused()
     return pd.DataFrame(table, copy=False)
 
 
@@ -127,11 +129,12 @@ def _without_layout_rows(names: list[str], columns: list[Cells]) -> list[Cells]:
     """Drop empty rows, and the header where files that were joined repeat it."""
     rows = len(columns[0]) if columns else 0
     empty, header = np.ones(rows, bool), np.full(rows, len(columns) > 1)
+    blanks = (*NEVER_VALUES, "NA") if len(columns) > 1 else ()
     for name, cells in zip(names, columns, strict=True):
         if not empty.any() and not header.any():
             return columns
         if is_text(cells):
-            text = pc.utf8_lower(trimmed(cells, NEVER_VALUES)).fill_null("")
+            text = pc.utf8_lower(trimmed(cells, blanks)).fill_null("")
             empty &= np.asarray(pc.equal(text, ""))
             header &= np.asarray(pc.equal(text, name.lower()))
         else:

@@ -1,8 +1,10 @@
 """Dates from text. pandas converts; this decides which spelling a column uses."""
 
 import re
+from contextlib import suppress
 
 import pandas as pd
+import pyarrow as pa
 
 from heldonce.errors import DataError, SettingError, counted, listed
 
@@ -34,6 +36,10 @@ _CLOCKS = tuple(
 
 def as_dates(text: pd.Series, time_format: str | None, advice: str) -> pd.Series:
     """Trimmed text as naive UTC times. `advice` ends a message; {} in it stands for a format."""
+    if not time_format:
+        with suppress(pa.ArrowInvalid):  # Arrow is much faster at plain ISO, the usual case
+            times = pa.array(text).cast(pa.timestamp("us")).to_pandas()
+            return times.set_axis(text.index).rename(text.name)
     codes, distinct = pd.factorize(text)
     values = pd.Series(distinct, name=text.name)
     iso = values.str.fullmatch(ISO)
@@ -98,6 +104,7 @@ def _other_spellings(values: pd.Series, beside_iso: bool, advice: str) -> pd.Ser
 def _days(written: pd.Series, beside_iso: bool, advice: str) -> pd.Series:
     text = written.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "", regex=True)
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
+    text = text.str.replace(r"(?i)\bsept\b", "Sep", regex=True)
     text = text.str.replace(r"[-/., ]+", " ", regex=True).str.strip()
     text = text.mask(text.str.fullmatch(r"\d{1,7}"))  # pandas would take 45123 for 4512-03
     plain = _first_fitting(text, _PLAIN_DAYS)

@@ -20,34 +20,36 @@ def hits(row: Iterable[str], needed: Iterable[str]) -> int:
 
 def find_header(rows: Sequence[Sequence[str]], needed: Sequence[str]) -> int | None:
     """The position of the header among a table's first rows; None if all of them are blank."""
-    used = {at: [i for i, cell in enumerate(row) if cell.strip()] for at, row in enumerate(rows)}
-    used = {at: places for at, places in used.items() if places}
+    places = {at: [i for i, cell in enumerate(row) if cell.strip()] for at, row in enumerate(rows)}
+    used = {at: filled for at, filled in places.items() if filled}
     if not used:
         return None
-    usual = _commonest(len(places) for places in used.values())
+    usual, fullest = _commonest(map(len, used.values())), max(map(len, used.values()))
     length = _commonest(len(rows[at]) for at in used)
-    # A title fills fewer cells than a row of data. A header may lack one name: that of an index.
-    wide = next(
-        at
-        for at, places in used.items()
-        if len(places) >= usual
-        or (len(places) * 2 > usual and len(rows[at]) >= length - 1 and places[-1] >= usual - 2 > 0)
-        or (places == [1] and usual == 2)
+
+    def is_wide(at: int) -> bool:
+        """A title fills few cells, or stands apart. A header may lack a name, as of an index."""
+        if len(used[at]) * 2 <= fullest:
+            return used[at] == [1] and fullest == 2
+        spans = len(rows[at]) >= length - 1 and used[at][-1] >= usual - 2
+        return (spans and at + 1 in used) or len(used[at]) >= usual
+
+    first = next(filter(is_wide, used))
+    found = {at: hits(rows[at], needed) for at in used if len(used[at]) * 2 > usual or at == first}
+    named = [at for at in found if found[at] and (at <= first or not _is_data(rows, at, found[at]))]
+    return max(named, key=lambda at: (found[at], at == first), default=first)
+
+
+def _is_data(rows: Sequence[Sequence[str]], at: int, names: int) -> bool:
+    """A row of data can hold a needed name by chance, such as the `y` among y and n."""
+    if names > 1:
+        return False
+    others = [row for row in rows if row != rows[at]]
+    return any(
+        _DATUM.fullmatch(cell.strip()) or any(cell in row[i : i + 1] for row in others)
+        for i, cell in enumerate(rows[at])
+        if cell.strip()
     )
-
-    def names_columns(at: int) -> bool:
-        """A row of data can hold a needed name by chance, such as the `y` among y and n."""
-        if at <= wide:
-            return len(used[at]) * 2 > usual or at == wide
-        named = [i for i in used[at] if hits([rows[at][i]], needed)]
-        return len(named) > 1 or not (
-            any(_DATUM.fullmatch(rows[at][i].strip()) for i in used[at])
-            or any(row[i : i + 1] == rows[at][i : i + 1] for row in rows[at + 1 :] for i in named)
-        )
-
-    found = {at: hits(rows[at], needed) for at in used}
-    named = [at for at in used if found[at] and names_columns(at)]
-    return max(named, key=lambda at: (found[at], at == wide), default=wide)
 
 
 def _commonest(sizes: Iterable[int]) -> int:

@@ -50,8 +50,7 @@ def typed(cells: Cells, rules: Rules) -> pd.Series:
         elif not rules.time_format:
             numbers = as_measures(cells, rules.name, rules.marks, codes=False)
             cells = cells if numbers is None else numbers
-    if cells.type in (pa.int64(), pa.float64()):
-        cells = _without_sentinels(cells, rules)
+    cells = _without_sentinels(cells, rules.missing)
     if rules.key and cells.type == pa.float64():
         _refuse_rounded(cells, rules.name)
     column = as_series(cells).rename(rules.name)
@@ -89,13 +88,16 @@ def _refuse_rounded(numbers: Cells, name: str) -> None:
         )
 
 
-def _without_sentinels(numbers: Cells, rules: Rules) -> Cells:
-    """A declared -999 is also -999.0, and a number in a typed format."""
-    for word in rules.missing:
+def _without_sentinels(cells: Cells, missing: tuple[str, ...]) -> Cells:
+    """A declared -999 is also -999.0, and a declared number or date holds in typed formats too."""
+    for word in missing:
         with suppress(ValueError):
-            value = float(word.replace(",", "."))
-            numbers = without(numbers, pc.equal(numbers.cast(pa.float64(), safe=False), value))
-    return numbers
+            if cells.type in (pa.int64(), pa.float64()):
+                number = float(word.replace(",", "."))
+                cells = without(cells, pc.equal(cells.cast(pa.float64(), safe=False), number))
+            elif cells.type == pa.timestamp("us"):
+                cells = without(cells, pc.equal(cells, pa.scalar(word).cast(cells.type)))
+    return cells
 
 
 def _from_text(text: Cells, rules: Rules) -> Cells:
@@ -109,7 +111,7 @@ def _from_text(text: Cells, rules: Rules) -> Cells:
     values = without_markers(pc.unique(text)).drop_null()
     if len(values) and pc.all(among(pc.ascii_lower(values), ["true", "false"])).as_py():
         return pc.equal(pc.ascii_lower(without_markers(text)), "true")
-    if count(matches(values, DATE)) * 5 >= len(values) * 4 > 0:
+    if count(matches(values, DATE)) and _mostly_dates(without_markers(text)):
         try:
             return _dates(without_markers(text), rules)
         except DataError:
@@ -136,6 +138,10 @@ def _are_codes(values: Cells) -> bool:
     return count(matches(values, "[A-Z]{2,5}")) * 2 >= len(values) > count(answers)
 
 
+def _mostly_dates(text: Cells) -> bool:
+    return count(matches(text, DATE)) * 5 >= filled(text) * 4
+
+
 def _dates(text: Cells, rules: Rules) -> Cells:
     column = pd.Series(pd.array(text, dtype="str"), name=rules.name)
     if rules.time_format:
@@ -152,8 +158,12 @@ def _one_spelling(text: Cells, name: str) -> Cells:
     folded = pc.replace_substring_regex(folded, r"[\s\x{200b}\x{feff}]", "")
     if len(pc.unique(folded)) == len(values):
         return text
-    if pc.all(among(folded, ["yes", "no"])).as_py():
-        return pc.utf8_lower(text)
+    if pc.all(among(pc.ascii_lower(values), ["yes", "no"])).as_py():
+        spellings = text.to_pandas().value_counts().index.to_series()
+        commonest = spellings.groupby(spellings.str.lower()).transform("first")
+        return pa.array(commonest.tolist(), text.type).take(
+            pc.index_in(text, pa.array(spellings.tolist(), text.type))
+        )
     first = folded.to_pandas().loc[lambda alike: alike.duplicated()].iloc[0]
     usual, *others = values.filter(pc.equal(folded, first)).to_pylist()
     raise DataError(

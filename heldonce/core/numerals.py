@@ -22,6 +22,7 @@ def _spelling(decimal: str, thousands: str) -> str:
 
 
 _SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+_ROUGHLY = r"\W{0,3}\d[^A-Za-z:/-]*(?:[eE][+-]?\d+)?"
 _EITHER_WAY = r"[+-]?(?:\d+|[1-9]\d{0,2}[.,]\d{3})"
 
 
@@ -32,6 +33,9 @@ class Marks:
     declared: str | None = None
     seen: frozenset[str] = frozenset()
     commas_likely: bool = False
+
+    def with_hint(self, hint: "Marks") -> "Marks":
+        return Marks(self.declared, self.seen | hint.seen, self.commas_likely or hint.commas_likely)
 
     def settle(self, written: str) -> str | None:
         """The decimal mark in a column of values like 1.234 or 1,234, if the table tells."""
@@ -60,7 +64,7 @@ def as_measures(
     plain = _cast(text) if marks.declared != "," else None
     if plain is not None and (marks.declared or marks.settle(".") or not _either_way(text)):
         return None if codes and _are_codes(text, plain) else plain
-    if not count(pc.match_substring_regex(text, r"^\W{0,3}\d")):
+    if not count(matches(text, _ROUGHLY)):
         return None
     written = without_markers(text)
     text = _bare(written)
@@ -168,6 +172,8 @@ def _refuse_dirt(text: Cells, name: str, numeric: Cells, label: bool) -> None:
     if pc.count_distinct(text.filter(numeric)).as_py() > 12:
         # Ticket numbers mix many spellings; measurements have a few words such as "unknown".
         dirty = bad * 4 <= good or (len(words) <= 3 and not label)
+        # Numbers in a notation that is not read, such as (3.50) or <0.2, are no categories.
+        dirty = dirty or count(matches(words, r"\W*\d[\d.,]*\W*")) == len(words)
     elif len(words) == 1 and count(matches(words, r"\d+ ?(\+|(or )?more)")):
         dirty = False  # a scale with an open end: 0, 1, 2, 3+
     else:

@@ -33,7 +33,7 @@ def parse_times(column: pd.Series, time_format: str | None) -> pd.Series:
     if numeric and not time_format and not _are_compact_dates(times.dropna()):
         return times
     text = without_markers(trimmed(cells.cast(pa.large_string()))).to_pandas().astype("str")
-    if numeric and time_format and time_format.startswith(("%d%m", "%m%d", "%y%m")):
+    if time_format and time_format.startswith(("%d%m", "%m%d", "%y%m")):
         # As a number, 01022024 has lost its first digit.
         text = text.str.zfill(len(pd.Timestamp("2000").strftime(time_format)))
     return as_dates(text.set_axis(column.index).rename(column.name), time_format, _ADVICE)

@@ -1,0 +1,276 @@
+import gzip
+import json
+import sqlite3
+import subprocess
+import sys
+import traceback
+from contextlib import closing
+from datetime import datetime
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from heldonce.adapters.tables import read_table
+from heldonce.core.cells import Reading, tidy
+from heldonce.errors import DataError, SettingError
+from heldonce.protocols.schema import Source
+from support import real_data
+
+READING = Reading(needed=("y",))
+CLEAN = {"id": [1, 2], "size": [1.5, 2.25], "y": ["né", "b"]}
+TEXT = "id,size,y\n1,1.5,né\n2,2.25,b\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content=None, path="t.csv", reading=READING, **keys):
+        if content is not None:
+            (tmp_path / path).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(Source(path=path, **keys), tmp_path, reading).to_dict("list")
+
+    return read
+
+
+@pytest.mark.parametrize("reading", [READING, Reading()], ids=["named", "unnamed"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\n", "\r"),
+        TEXT.replace(",", "\t"),
+        TEXT.replace(",", " | "),
+        TEXT.replace(",", ";").replace(".", ","),
+        "sep=:\n" + TEXT.replace(",", ":"),
+        "Sales, third quarter\n\n" + TEXT,
+        "Sales,,\n,,\n" + TEXT + ",,\n \n\n",
+        TEXT.replace("\n", ",\n"),
+        "id,size,y\n1,1.5,né,\n2,2.25,b,\n",
+        ",id,size,y\n0,1,1.5,né\n1,2,2.25,b\n",
+        'id, "size", y\n1, 1.5, "né"\n2, 2.25, "b"',
+        "id,size,y\n1,1.5,né\nid,size,y\n2,2.25,b\n",
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_clean_table(read, text, reading):
+    assert read(text, reading=reading) == CLEAN
+
+
+def test_needed_names_find_the_header_below_a_title_as_wide_as_the_table(read):
+    assert read("Sent by,Ann,today\n" + TEXT.replace(",y", ",Y")) == CLEAN
+
+
+def test_a_value_that_equals_an_absent_name_is_no_header(read):
+    assert list(read("name,label\nu,n\nv,y\nw,y\nz,n\n")) == ["name", "label"]
+
+
+def test_a_title_is_found_above_sparse_rows(read):
+    assert list(read("Title,,,\na,b,c,d\n" + "1,,,\n" * 9, reading=Reading())) == list("abcd")
+
+
+def test_keys_settle_the_layout(read):
+    text = "a:b:c\n" + TEXT.replace(",", ":")
+    assert read(text.encode("cp1252"), separator=":", skip_rows=1, encoding="cp1252") == CLEAN
+    assert read(gzip.compress(TEXT.encode("utf-16")), "t.CSV.gz", encoding="utf-16") == CLEAN
+
+
+def test_line_breaks_in_quoted_cells_are_kept(read):
+    assert read('x,y\n1,"a\nb"\n2,"c, ""d"""\n')["y"] == ["a\nb", 'c, "d"']
+
+
+def test_a_late_cell_in_a_long_file_is_judged_like_an_early_one(read):
+    text = "x,y\n" + "0.12345,a\n" * 500
+    assert pd.isna(read(text + "?,b\n")["x"][-1])
+    with pytest.raises(DataError, match="'oops'; first in data row 501"):
+        read(text + "oops,b\n")
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "message"),
+    [
+        ("t.csv", "", "no rows"),
+        ("t.csv", "x,y\n", "no rows"),
+        ("t.jsonl", "", "no rows"),
+        ("t.csv", TEXT.encode("cp1252"), "`data.encoding`"),
+        ("t.csv", TEXT.encode("utf-16"), "`data.encoding`"),
+        ("t.csv", "x:y\n1:2\n", "`data.separator`"),
+        ("t.csv", "x;y\n1.234;a\n5;b\n", "`data.decimal`"),
+        ("t.csv", "Title\n\n" + TEXT + "3,4\n", "Line 6 has 2 cells where the table has 3"),
+        ("t.csv", 'x,y\n1,"a\n2,b\n3,c\n', "Line 2 opens a quote"),
+        ("t.csv", "x,y\na,1\nb,2\nTotal,3\n", "sum up"),
+        ("t.csv", "x,y\na,1,2\nb,3,4\n", "Column 3 has values but no name"),
+        ("t.csv.gz", gzip.compress(TEXT.encode(), mtime=0)[:-9], "cannot be read as CSV"),
+        ("t.jsonl", '{"y": 1}\n{"y": \n', "Line 2 is not a JSON object"),
+        ("t.parquet", TEXT, "cannot be read as Parquet"),
+        ("t.xlsx", TEXT, "cannot be read as xlsx"),
+        ("t.xls", TEXT, "Save it as"),
+        ("absent.csv", None, "No file matches"),
+    ],
+)
+def test_what_cannot_be_read_in_one_way_names_the_cause(read, path, content, message):
+    with pytest.raises(DataError, match=message):
+        read(content, path)
+
+
+@pytest.mark.parametrize(
+    ("path", "key", "value"),
+    [
+        ("t.csv", "sheet", "Q3"),
+        ("t.csv", "url_env", "URL"),
+        ("t.csv", "encoding", "klingon"),
+        ("t.csv", "separator", "::"),
+        ("t.parquet", "skip_rows", 0),
+        ("t.xlsx", "separator", ";"),
+    ],
+)
+def test_an_idle_or_impossible_key_is_refused(read, path, key, value):
+    with pytest.raises(SettingError) as caught:
+        read(TEXT, path, **{key: value})
+    assert caught.value.key == ("data", key)
+
+
+def test_a_glob_is_sorted_matched_by_name_and_typed_as_a_whole(read):
+    read("Y,k\n2,A1\n", "b.csv")
+    read("k,y\n7,0.12345\n", "a.csv")
+    assert read(path="*.csv") == {"k": ["7", "A1"], "y": [0.12345, 2]}
+    read("y\n3\n", "c.csv")
+    with pytest.raises(DataError, match=r"a\.csv and c\.csv has k"):
+        read(path="*.csv")
+
+
+def test_a_real_name_with_brackets_is_no_glob(read):
+    read("y\n0\n", "t1.csv")
+    assert read(TEXT, "t[1].csv") == CLEAN
+
+
+def test_json_keeps_long_ids_and_mixed_types(read):
+    ids = [10**19 + 1, 10**19 + 2]
+    lines = "".join(f'{{"k": {number}}}\n' for number in ids)
+    assert read(lines, "t.jsonl", Reading(keys=("k",)))["k"] == list(map(str, ids))
+    assert read('{"y": 1}\n\n{"y": "2.5"}\n', "t.jsonl")["y"] == [1, 2.5]
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def test_the_sheet_is_the_one_with_the_columns_or_must_be_named(read, tmp_path):
+    rows = [["Sales"], [], [None, *CLEAN], [None, 1, "1.5", "né"], [], [None, 2, 2.25, "b"]]
+    save_workbook(tmp_path / "one.xlsx", notes=[["Read me"]], Q3=rows)
+    save_workbook(tmp_path / "two.xlsx", Q2=[["y"], [0]], Q3=rows)
+    assert read(path="one.xlsx") == read(path="two.xlsx", sheet="q3") == CLEAN
+    with pytest.raises(DataError, match=r"Q2, Q3.*`data.sheet`"):
+        read(path="two.xlsx")
+    with pytest.raises(SettingError, match="no sheet `Q4`"):
+        read(path="two.xlsx", sheet="Q4")
+
+
+def test_formulas_without_results_are_not_taken_for_blanks(read, tmp_path):
+    save_workbook(tmp_path / "t.xlsx", data=[["y", "twice"], [1, "=A2*2"]])
+    with pytest.raises(DataError, match="`twice` holds formulas"):
+        read(path="t.xlsx")
+
+
+@pytest.mark.parametrize(
+    "url", ["nosuchdb://ann:hunter2@/db", "ann:hunter2", "sqlite://ann:hunter2@/db"]
+)
+def test_a_password_reaches_no_message_or_chained_exception(monkeypatch, tmp_path, url):
+    monkeypatch.setenv("DB", url)
+    with pytest.raises(DataError, match="`DB`") as caught:
+        read_table(Source(sql="select 1", url_env="DB"), tmp_path, READING)
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+    assert caught.value.__context__ is None
+
+
+def test_queries_are_sent_as_written_and_their_faults_are_named(monkeypatch, tmp_path):
+    def query(sql):
+        return read_table(Source(sql=sql, url_env="DB"), tmp_path, READING)
+
+    monkeypatch.delenv("DB", raising=False)
+    with pytest.raises(SettingError, match="`DB`"):
+        query("select 1")
+    monkeypatch.setenv("DB", "sqlite://")
+    assert query("select 'a :b 5%' as y")["y"].tolist() == ["a :b 5%"]
+    with pytest.raises(DataError, match="no such table: absent"):
+        query("select * from absent")
+    with pytest.raises(DataError, match="no rows"):
+        query("select 1 as y where 0")
+
+
+ROWS = st.fixed_dictionaries(
+    {
+        "key": st.sampled_from(["007", "7", "1.1", "1.10", "12345678901234567890"]),
+        "count": st.none() | st.integers(-(10**12), 10**12),
+        # Fifteen digits are all that a workbook holds.
+        "size": st.none() | st.floats(-1e9, 1e9).map(lambda number: float(f"{number:.15g}")),
+        "note": st.none() | st.text('ab é,;"\n|', max_size=6),
+        "when": st.datetimes(datetime(1971, 1, 1), datetime(2100, 1, 1)).map(
+            lambda time: time.replace(microsecond=0)
+        ),
+    }
+)
+
+
+@settings(max_examples=10)
+@given(st.lists(ROWS, min_size=1, max_size=6))
+def test_every_format_gives_the_same_frame(tmp_path_factory, rows):
+    folder, frame = tmp_path_factory.mktemp("formats"), pd.DataFrame(rows)
+    reading = Reading(needed=("key",), keys=("key",), time="when")
+    frame.to_csv(folder / "t.csv")
+    frame.to_csv(folder / "t.tsv.gz", sep="\t", index=False)
+    frame.set_axis([5] * len(frame)).to_parquet(folder / "t.parquet")
+    frame.to_excel(folder / "t.xlsx", index=False)
+    (folder / "t.jsonl").write_text("\n".join(json.dumps(row, default=str) for row in rows))
+    sources = [Source(path=path.name) for path in folder.iterdir()]
+    with closing(sqlite3.connect(folder / "t.db")) as database:
+        frame.to_sql("t", database, index=False)
+    expected = tidy(frame, reading)
+    assert expected["when"].tolist() == [row["when"] for row in rows]
+    assert expected["key"].nunique() == frame["key"].nunique()
+    with pytest.MonkeyPatch.context() as environment:
+        environment.setenv("DB", f"sqlite:///{folder / 't.db'}")
+        for source in [*sources, Source(sql="select * from t", url_env="DB")]:
+            assert_frame_equal(read_table(source, folder, reading), expected, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    {
+        "adult": 32_561,
+        "bank_marketing": 4521,
+        "bike_sharing": 17_379,
+        "german_credit": 1000,
+        "glass": 214,
+        "indo_rct": 602,
+        "mammographic": 961,
+        "parkinsons_voice": 195,
+        "solubility_test": 316,
+        "two_class_example": 500,
+        "wine_red": 1599,
+    }.items(),
+)
+def test_real_files_read_as_pandas_reads_them_when_told_how(name, rows):
+    path = real_data(f"{name}.csv")
+    expected = pd.read_csv(
+        path,
+        sep=";" if name in ("bank_marketing", "wine_red") else ",",
+        na_values="?",
+        skipinitialspace=True,
+        parse_dates=["dteday"] if name == "bike_sharing" else None,
+    )
+    table = read_table(Source(path=path.name), path.parent, Reading())
+    assert len(table) == rows
+    assert_frame_equal(table, expected, check_dtype=False, rtol=1e-14, atol=0)
+
+
+def test_reading_needs_no_heavy_framework():
+    code = "import sys, heldonce.adapters.tables; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sklearn", "prefect", "mlflow", "sqlalchemy"} & set(loaded)
