@@ -1,7 +1,7 @@
 """The default interval for a score or a paired gain, whatever the metric and the units."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from math import hypot, inf, isnan
 
 import numpy as np
@@ -132,9 +132,22 @@ class Resampled:
             return Interval(estimate, reason=self._why_no_interval(metric, usable))
         low = min(estimate, *(each[0] for each in found))
         high = max(estimate, *(each[1] for each in found))
+        if metric.bias:
+            signs = [1] if len(models) == 1 else [metric.direction, -metric.direction]
+            for sign, predicted in zip(signs, inputs, strict=True):
+                bias = sign * self._bias(metric.bias, metric, predicted)
+                low, high = low - max(bias, 0), high - min(bias, 0)
         # Rounding can put the estimate a hair outside the metric's range.
         estimate, low, high = (float(end) for end in np.clip([estimate, low, high], *limits))
         return Interval(estimate, low, high)
+
+    def _bias(self, formula: Callable[..., Floats], metric: Metric, predicted: Floats) -> float:
+        bound = replace(metric, formula=formula)
+        means = [
+            np.nanmean(each.split(bound.replicates(self.sample, predicted, each.weights)).bootstrap)
+            for each in self._resamplings
+        ]
+        return float(max(means, key=abs))
 
     @property
     def _independent_rows(self) -> bool:

@@ -214,6 +214,21 @@ def test_identical_models_are_inconclusive_even_for_non_inferiority():
     assert "identical" in found.reason
 
 
+@pytest.mark.parametrize("name", ["ece", "calibration_loss"])
+def test_calibration_intervals_tell_calibrated_models_from_others(name):
+    held = {"right": 0, "bold": 0}
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        odds = rng.normal(size=1000)
+        sample = Sample(BINARY, 1 * (rng.random(1000) < expit(odds)), groups=np.arange(1000) % 50)
+        for model, scale in (("right", 1), ("bold", 4)):
+            models = {model: Prediction(probabilities=two_columns(expit(scale * odds)))}
+            found = Resampled(sample, models, resamples=200).score(CATALOG[name], model)
+            held[model] += found.low <= 0 <= found.high
+    assert held["right"] >= 19
+    assert held["bold"] == 0
+
+
 def test_clipped_probabilities_are_counted():
     y, p = np.arange(100) % 2, two_columns(np.r_[1.0, 0.0, np.full(98, 0.4)])
     resampled = Resampled(Sample(BINARY, y), {"m": Prediction(probabilities=p)})

@@ -35,6 +35,8 @@ class Metric:
     outcomes: Callable[..., Floats | None] | None = None
     # For a metric of probabilities that makes its own decisions from them.
     decide: Callable[..., Floats] | None = None
+    # For a biased estimate: a formula whose mean over the resamples bounds the bias, with its sign.
+    bias: Callable[..., Floats] | None = None
     uses_costs: bool = False
     binary_only: bool = False
     own: bool = False

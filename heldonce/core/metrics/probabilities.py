@@ -1,5 +1,6 @@
 """Proper scoring rules and calibration."""
 
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf
 
@@ -8,9 +9,11 @@ from scipy.special import xlogy
 
 from heldonce.core.arrays import Floats
 from heldonce.core.metrics.metric import LOWER, metric
-from heldonce.core.metrics.recalibration import cross_recalibrated
+from heldonce.core.metrics.recalibration import cross_recalibrated, recalibrated
 from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights
+
+Recalibrate = Callable[[Sample, Floats, Floats], Floats]
 
 of_probabilities = partial(metric, "classification", "probabilities", LOWER)
 
@@ -60,23 +63,46 @@ def normalized_brier(s: Sample, p: Floats, w: Weights) -> Floats:
     return np.asarray(w.mean(_squared_errors(s, p)) / (1 - (_shares(s, w) ** 2).sum(axis=0)))
 
 
-@of_probabilities(undefined="a class has too few rows or groups to recalibrate on")
+def _recalibrated_losses(s: Sample, p: Floats, w: Weights, recalibrate: Recalibrate) -> Floats:
+    return _log_losses(s, recalibrate(s, np.log(np.clip(p, EPSILON, 1)), w.of_replicate(0)))
+
+
+def _cost_of_fitting(s: Sample, p: Floats, w: Weights) -> Floats:
+    """A cross-fitted recalibrator does worse than the ideal one, and one fitted in place better."""
+    in_place, crossed = (
+        _recalibrated_losses(s, p, w, each) for each in (recalibrated, cross_recalibrated)
+    )
+    return w.mean(in_place - crossed)
+
+
+@of_probabilities(
+    undefined="a class has too few rows or groups to recalibrate on", bias=_cost_of_fitting
+)
 def calibration_loss(s: Sample, p: Floats, w: Weights) -> Floats:
     """The log loss that recalibration would remove. The recalibrator is fitted once."""
-    recalibrated = cross_recalibrated(s, np.log(np.clip(p, EPSILON, 1)), w.of_replicate(0))
-    return w.mean(_log_losses(s, p) - _log_losses(s, recalibrated))
+    return w.mean(_log_losses(s, p) - _recalibrated_losses(s, p, w, cross_recalibrated))
 
 
-@of_probabilities(range=(0, 1), params={"bins": 10})
-def ece(s: Sample, p: Floats, w: Weights, bins: int) -> Floats:
-    """The mean gap between probability and frequency, over bins of equal weight."""
+def _gaps(s: Sample, p: Floats, w: Weights, bins: int) -> Iterator[Floats]:
+    """For each class, the signed part of each bin in the calibration error, by replicate."""
     weights = w.of_replicate(0)
     if not weights.sum() > 0:
-        return np.full(w.replicates, np.nan)
-    gaps = []
-    for label in [1] if s.problem.binary else range(p.shape[1]):
-        levels = np.arange(1, bins) / bins
+        yield np.full((1, w.replicates), np.nan)
+        return
+    labels = [1] if s.problem.binary else range(p.shape[1])
+    levels, whole = np.arange(1, bins) / bins, w.total() * len(labels)
+    for label in labels:
         edges = np.quantile(p[:, label], levels, weights=weights, method="inverted_cdf")
-        excess = w.tally(np.searchsorted(edges, p[:, label]), bins, p[:, label] - (s.y == label))
-        gaps.append(np.abs(excess).sum(axis=0))
-    return np.asarray(np.mean(gaps, axis=0) / w.total())
+        excess = p[:, label] - (s.y == label)
+        yield w.tally(np.searchsorted(edges, p[:, label]), bins, excess) / whole
+
+
+def _noise_in_gaps(s: Sample, p: Floats, w: Weights, bins: int) -> Floats:
+    """Absolute gaps add up noise as well, so even a calibrated model scores above 0."""
+    return np.asarray(sum(np.abs(gaps - gaps[:, :1]).sum(axis=0) for gaps in _gaps(s, p, w, bins)))
+
+
+@of_probabilities(range=(0, 1), params={"bins": 10}, bias=_noise_in_gaps)
+def ece(s: Sample, p: Floats, w: Weights, bins: int) -> Floats:
+    """The mean gap between probability and frequency, over bins of equal weight."""
+    return np.asarray(sum(np.abs(gaps).sum(axis=0) for gaps in _gaps(s, p, w, bins)))

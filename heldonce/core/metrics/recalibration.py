@@ -28,16 +28,21 @@ def fit_recalibrator(log_p: Floats, y: Integers, weights: Floats) -> tuple[float
     return float(theta[0]), theta[1:]
 
 
+def recalibrated(sample: Sample, log_p: Floats, weights: Floats) -> Floats:
+    scale, bias = fit_recalibrator(log_p, sample.y, weights)
+    return np.asarray(softmax(scale * log_p + bias, axis=1))
+
+
 def cross_recalibrated(sample: Sample, log_p: Floats, weights: Floats) -> Floats:
     """Each row's probabilities from a recalibrator that did not see its unit."""
     units = units_of(sample)[0]
     # Dealing units by label and probability balances the folds, whatever the order of the rows.
     keys = [np.bincount(units.index, each, units.count) for each in (log_p[:, -1], sample.y)]
     fold = (np.argsort(np.lexsort(keys)) % FOLDS)[units.index]
-    recalibrated = np.full(log_p.shape, np.nan)
+    found = np.full(log_p.shape, np.nan)
     for held in np.unique(fold):
         train = (fold != held) & (weights > 0)
         if len(np.unique(sample.y[train])) > 1:
             scale, bias = fit_recalibrator(log_p[train], sample.y[train], weights[train])
-            recalibrated[fold == held] = softmax(scale * log_p[fold == held] + bias, axis=1)
-    return recalibrated
+            found[fold == held] = softmax(scale * log_p[fold == held] + bias, axis=1)
+    return found
