@@ -1,6 +1,6 @@
 """Sizes past which input is refused at once. docs/protocol.md lists them."""
 
-PROTOCOL_BYTES = 1_000_000
+PROTOCOL_BYTES = 250_000
 PROTOCOL_VALUES = 100_000
 PROTOCOL_DEPTH = 30
 CANDIDATES = 100

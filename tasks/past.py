@@ -70,15 +70,9 @@ def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
         look.data != study.digests["data"]
     )
     what = f"What differs now: {listed(changed, 8)}." if changed else "That was from another store."
-    ids = (
-        ""
-        if study.protocol.columns.id
-        else (
-            "\nRows were recognised by their content. If they are other cases that only look alike, "
-            "declare `columns.id`."
-        )
-        * (look.data != study.digests["data"])
-    )
+    ids = ""
+    if "the data" in changed and not study.protocol.columns.id:
+        ids = "\nRows were recognised by content. If they only look alike, declare `columns.id`."
     return HoldoutUsedError(
         f"{fact} at {look.created_at} by `{look.name}` (protocol {look.protocol[:8]}). {what}\n"
         "Keep exploring with `heldonce develop`, evaluate on rows that are new, or look again with "

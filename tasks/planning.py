@@ -73,9 +73,6 @@ def check_contract(
         splits, looks = book.all(ledger.FrozenSplit), book.all(ledger.Look)
     history = past.related(splits)
     changed = _changed(study, history)
-    if changed and not resplit:
-        related = [look for look in looks if look.split in {each.id for each in history}]
-        raise _needs_resplit(study, changed, related[-1] if related and to_look else None)
     if not changed:
         reasons = {split.id: split.resplit for split in splits}
         resplit = reasons[history[-1].id] if history else None
@@ -105,7 +102,12 @@ def check_contract(
     )
     if to_look and sound:
         plan = plan.with_floors(before_look=True)
-    return plan if plan.failed else _with_folds(plan)
+    if plan.failed:
+        return plan
+    if changed and not resplit:
+        related = [look for look in looks if look.split in builds_on]
+        raise _needs_resplit(study, changed, related[-1] if related and to_look else None)
+    return _with_folds(plan)
 
 
 def _sides(study: Study, history: list[Earlier]) -> Integers:
@@ -133,9 +135,9 @@ def _needs_resplit(study: Study, changed: list[str], look: ledger.Look | None) -
         )
     return SettingError(
         "split",
-        f"these rows have a frozen split, and this protocol changes it ({listed(changed)}). Restore "
-        "the setting, or pass `--resplit WHY`. A look at rows that were developed on is then marked "
-        "as reused.",
+        f"these rows have a frozen split, and this protocol changes it ({listed(changed)}). "
+        "Restore the setting, or pass `--resplit WHY`. A look at rows that were developed on is "
+        "then marked as reused.",
     )
 
 

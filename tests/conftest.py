@@ -1,4 +1,56 @@
+import os
+import shutil
+
+import pytest
 from hypothesis import settings
+
+from projects import Project
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+# The tests must not reach the servers of whoever runs them.
+for name in list(os.environ):
+    if name.startswith(("MLFLOW_", "PREFECT_", "HELDONCE_")):
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def shared_store(tmp_path_factory):
+    """One Prefect server for all flow tests, and an empty MLflow database to copy."""
+    from heldonce.adapters.mlflow_store import mlflow_client
+    from heldonce.adapters.servers import prefect_server
+    from heldonce.adapters.store import Store
+
+    store = Store(tmp_path_factory.mktemp("shared") / "store")
+    with prefect_server(store) as server:
+        with mlflow_client(store):
+            server.wait_until_ready()
+        yield store, f"{server.url}/api"
+
+
+@pytest.fixture
+def new_project(shared_store, tmp_path_factory, monkeypatch):
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    store, url = shared_store
+
+    def make():
+        folder = tmp_path_factory.mktemp("project")
+        shutil.copytree(store.root / "mlflow", folder / ".heldonce" / "mlflow")
+        return Project(folder)
+
+    monkeypatch.setenv("PREFECT_API_URL", url)
+    with temporary_settings({PREFECT_API_URL: url}):
+        yield make
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()
+
+
+@pytest.fixture
+def bare(tmp_path):
+    """No store and no server yet."""
+    return Project(tmp_path)

@@ -9,9 +9,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import httpx
-import prefect
 from filelock import FileLock, Timeout
-from prefect import settings
+from prefect import get_client, settings, tags
 from prefect.context import FlowRunContext
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
@@ -65,7 +64,7 @@ def _pointed_at(url: str, store: Store) -> Iterator[None]:
 
 
 def _require_server() -> None:
-    with prefect.get_client(sync_client=True) as client:
+    with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise HeldonceError(
                 f"Prefect at {without_secrets(str(client.api_url))} does not answer "
@@ -79,7 +78,7 @@ def _console_silenced() -> Iterator[None]:
     """Logs still reach the Prefect server."""
     handlers = [h for h in logging.root.handlers if isinstance(h, PrefectConsoleHandler)]
     handlers += logging.getLogger("prefect._internal").handlers  # type: ignore[arg-type]
-    # A filter, because Prefect resets its handlers' levels when a flow starts.
+    # A filter, because Prefect resets its handlers' levels as more of it is imported.
     nothing = logging.Filter("no such logger")
     for handler in handlers:
         handler.addFilter(nothing)
@@ -91,7 +90,7 @@ def _console_silenced() -> Iterator[None]:
 
 
 def _ask(path: str, body: dict[str, Any]) -> Any:
-    with prefect.get_client(sync_client=True) as client:
+    with get_client(sync_client=True) as client:
         return client.request("POST", path, json=body).json()  # type: ignore[arg-type]
 
 
@@ -121,7 +120,7 @@ def _owned(store: Store) -> Iterator[None]:
                     path.unlink()
             stack.callback(mine.unlink, missing_ok=True)
             stack.enter_context(FileLock(mine))
-        with prefect.tags(mine.name):
+        with tags(mine.name):
             yield
 
 

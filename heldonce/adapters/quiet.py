@@ -29,7 +29,8 @@ def configure_frameworks() -> None:
 @contextmanager
 def hushed(*libraries: str) -> Iterator[None]:
     """Faults reach the user as errors; the libraries' running commentary does not."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
+    within = [name for name in list(logging.root.manager.loggerDict) if name.startswith(libraries)]
+    levels = {logger: logger.level for logger in map(logging.getLogger, [*libraries, *within])}
     for logger in levels:
         logger.setLevel(logging.CRITICAL + 1)
     try:

@@ -33,7 +33,7 @@ class _Version(argparse.Action):
 def parser() -> argparse.ArgumentParser:
     root = _Parser(
         prog="heldonce",
-        description="Evaluate models honestly: a data contract, nested CV, one look at the holdout.",
+        description="Evaluate models: a data contract, nested CV and one look at the holdout.",
         epilog="Start with `heldonce demo`.",
         allow_abbrev=False,
     )

@@ -26,7 +26,7 @@ def _mix(bits: Integers) -> Integers:
 
 
 def cell_hashes(column: pd.Series, *, rounded: bool = False) -> Integers:
-    """1, 1.0 and True are one value. `rounded` also lets a fraction survive a trip through float32."""
+    """1, 1.0 and True are one value. `rounded` ignores what float32 would lose."""
     if pd.api.types.is_string_dtype(column):
         index, distinct = pd.factorize(column)
         hashes = pd.util.hash_array(np.asarray(distinct, object), categorize=False)

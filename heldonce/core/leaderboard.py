@@ -59,7 +59,8 @@ class OutOfFold:
             return Interval(reason=metric.undefined)
         reason = None
         if len(defined) < len(values):
-            reason = f"undefined in {len(values) - len(defined)} of {len(values)} folds: {metric.undefined}"
+            missing = len(values) - len(defined)
+            reason = f"undefined in {missing} of {len(values)} folds: {metric.undefined}"
         if len(defined) < 2:
             return Interval(float(estimate), reason=reason)
         ratio = np.mean([len(fold.validation) / len(fold.train) for fold in self.folds])

@@ -1,4 +1,4 @@
-"""A fitted model with its preprocessing and its decision rule. Stored models refer to this class."""
+"""A fitted model with its preprocessing and decision rule. Stored models refer to this class."""
 
 from dataclasses import dataclass
 from typing import Any

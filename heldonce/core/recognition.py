@@ -190,12 +190,12 @@ def _unedited(new: Fingerprint, old: Fingerprint, shared: list[str]) -> Iterator
 
 
 def _anchors(old: Fingerprint, shared: list[str], rows: int) -> list[list[str]]:
-    """Disjoint sets of columns that each tell the rows apart; failing that, all but one column."""
+    """Disjoint sets of columns that each tell most rows apart; failing that, all but one column."""
     chances = {name: twin_chance(old.cells[name]) for name in shared}
     anchors: list[list[str]] = [[]]
     for name in sorted(shared, key=chances.__getitem__):
         anchors[-1].append(name)
-        if prod(chances[each] for each in anchors[-1]) * max(rows, len(old)) < 0.01:
+        if prod(chances[each] for each in anchors[-1]) * max(rows, len(old)) < 2:
             anchors.append([])
     if len(anchors) > 3:
         return anchors[:-1][:8]

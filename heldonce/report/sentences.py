@@ -51,8 +51,9 @@ def detectable(parts: Part) -> str:
     if power["units_needed"] is None:
         return f"{sentence}, which is not above the margin: a pass is unlikely."
     if power["units_needed"] > power["units"]:
-        return f"{sentence}, which needs about {power['units_needed']:,} {units}: the look may well be inconclusive."
-    return f"{sentence}, which that is enough for."
+        needed = f"about {power['units_needed']:,} {units}"
+        return f"{sentence}, which needs {needed}: the look may well be inconclusive."
+    return f"{sentence}, so the holdout is large enough."
 
 
 def before_the_look(parts: Part, rows: int) -> str:

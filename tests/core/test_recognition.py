@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from heldonce.core.cells import Reading, tidy
+from heldonce.core.hashing import frame_hashes
+from heldonce.core.recognition import fingerprint, recognise
+from simulated import patients
+from support import real_data
+
+
+def match(new, old, **roles):
+    prints = (fingerprint(tidy(each, Reading()), target="y", **roles) for each in (new, old))
+    return recognise(*prints)
+
+
+def coarse(rows, seed, levels=(2, 3, 4, 5)):
+    rng = np.random.default_rng(seed)
+    columns = {f"c{n}": rng.integers(level, size=rows) for n, level in enumerate(levels)}
+    return pd.DataFrame(columns | {"y": rng.integers(2, size=rows)})
+
+
+EDITS = {
+    "none": lambda f: f,
+    "column added": lambda f: f.assign(more=f.x1 * f.x2),
+    "column dropped": lambda f: f.drop(columns="x2"),
+    "all renamed": lambda f: f.rename(columns=lambda name: name if name == "y" else f"new{name}"),
+    "one rescaled": lambda f: f.assign(x1=f.x1 * 100),
+    "two rescaled": lambda f: f.assign(x1=f.x1 * 100, x3=f.x3.round(1)),
+    "float32": lambda f: f.astype(dict.fromkeys(["x1", "x2", "x3"], "float32")),
+    "renumbered": lambda f: f.assign(visit=np.arange(len(f))),
+    "labels corrected": lambda f: f.assign(y=f.y.where(f.x3 < 1, 1 - f.y)),
+    "blanks": lambda f: f.assign(x2=f.x2.where(f.x3 < 1)),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("roles", [{}, {"id": "visit"}], ids=["content", "id"])
+def test_shuffled_rows_are_recognised_after_an_edit(edit, roles):
+    old = patients()
+    new = old.sample(frac=1, random_state=0)
+    assert list(match(EDITS[edit](new), old, **roles)) == list(new.index)
+
+
+@pytest.mark.parametrize("kept", [1, 40, 400])
+def test_old_rows_among_new_ones_are_found_exactly(kept):
+    old = patients()
+    new = pd.concat([patients(300, seed=1, first=400), old[:kept]])
+    assert list(match(new, old)) == [-1] * 300 + list(range(kept))
+
+
+def test_ids_outlast_the_rescaling_of_every_feature():
+    old = patients()[["visit", "x1", "x2", "x3", "y"]]
+    new = old.assign(x1=old.x1 * 2, x2=old.x2 * 2, x3=old.x3 * 2)
+    assert (match(new, old, id="visit") == old.index).all()
+
+
+@given(st.integers(1, 10**6), st.sampled_from([{}, {"id": "visit"}, {"time": "day"}]))
+def test_an_unrelated_table_with_the_same_numbering_and_dates_is_not(seed, roles):
+    assert (match(patients(seed=seed), patients(), **roles) < 0).all()
+
+
+@given(st.integers(1, 10**6), st.sampled_from([(2, 2), (2, 3, 4, 5), (50, 50, 50)]))
+def test_new_rows_of_a_coarse_table_are_new(seed, levels):
+    assert (match(coarse(300, seed, levels), coarse(500, 0, levels)) < 0).all()
+
+
+@pytest.mark.parametrize("levels", [(2, 2), (2, 3, 4, 5), (50, 50, 50)])
+def test_a_coarse_table_is_recognised_when_shuffled_or_grown(levels):
+    old = coarse(500, 0, levels)
+    assert sorted(match(old.sample(frac=1, random_state=0), old)) == list(range(500))
+    grown = pd.concat([old, coarse(300, 1, levels)])
+    assert list(match(grown, old)) == list(range(500)) + [-1] * 300
+
+
+def test_chance_twins_in_real_data_are_not_taken_for_known_rows():
+    table = pd.read_csv(real_data("mammographic.csv")).rename(columns={"severity": "y"})
+    table = table.sample(frac=1, random_state=0)
+    assert (match(table[600:], table[:600]) < 0).all()
+    assert (match(table.sample(frac=1, random_state=1), table[:600]) >= 0).sum() == 600
+
+
+def test_hashes_ignore_the_type_but_not_the_last_digit():
+    def hashes(values):
+        return list(frame_hashes(pd.DataFrame({"a": values})))
+
+    assert hashes([1, 0]) == hashes([1.0, -0.0]) == hashes([True, False])
+    assert hashes([0.1]) != hashes([np.nextafter(0.1, 1)])
+    assert hashes([2**60]) != hashes([2**60 + 1])

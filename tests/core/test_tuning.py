@@ -1,0 +1,227 @@
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.feature_selection import SelectKBest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from heldonce import ProtocolError
+from heldonce.core.arrays import generator
+from heldonce.core.folds import Folding, folding_of, outer_folds
+from heldonce.core.leaderboard import OutOfFold
+from heldonce.core.metrics import metric_for
+from heldonce.core.naive import fit_naive
+from heldonce.core.recipes import recipe_for
+from heldonce.core.tuning import Workbench, fit
+from simulated import LINEAR, dataset, patients, protocol
+
+NUMBERS = ["x1", "x2", "x3"]
+
+
+def bench_for(frame, candidate, **changes):
+    spec = protocol(candidates={"m": candidate}, **changes)
+    data, metric = dataset(spec, frame), metric_for(spec.metric, spec.task)
+    recipe = recipe_for("m", spec.candidates["m"], data.features, data.sample.problem, metric, 0)
+    folding = folding_of(spec, data.label_delay)
+    bench = Workbench(data.frame, data.sample, metric, folding, spec.cv.inner, {"m": recipe})
+    return bench, outer_folds(spec, data.sample, folding)
+
+
+def nested(frame, candidate, **changes):
+    bench, folds = bench_for(frame, candidate, **changes)
+    predictions = [fit(bench, ["m"], fold)["m"].prediction for fold in folds]
+    return OutOfFold(bench.sample, folds, {"m": predictions}), bench.metric
+
+
+def final(frame, candidate, **changes):
+    return fit(bench_for(frame, candidate, **changes)[0], ["m"], None)["m"]
+
+
+def test_a_tuned_fold_equals_scikit_learns_on_the_same_folds():
+    frame = patients().assign(x2=lambda f: f.x2.where(f.x3 < 1))
+    grid = [0.001, 0.1, 10]
+    bench, folds = bench_for(frame, LINEAR | {"search": {"C": grid}, "features": NUMBERS})
+    fold = folds[0]
+    seed = int(generator(0, "fit", (0, 0)).integers(2**31))
+    inner = Folding(seed=seed).folds(bench.sample.take(fold.train), 2, "inner")
+    steps = SimpleImputer(strategy="median", add_indicator=True), StandardScaler()
+    peer = GridSearchCV(
+        make_pipeline(*steps, LogisticRegression()),
+        {"logisticregression__C": grid},
+        cv=[(each.train, each.validation) for each in inner],
+        scoring="neg_log_loss",
+    ).fit(bench.frame[NUMBERS].iloc[fold.train], bench.sample.y[fold.train])
+    ours = fit(bench, ["m"], fold)["m"]
+    assert ours.inner_scores == pytest.approx(-peer.cv_results_["mean_test_score"])
+    expected = peer.predict_proba(bench.frame[NUMBERS].iloc[fold.validation])
+    assert ours.prediction.probabilities == pytest.approx(expected)
+
+
+def test_the_interval_is_nadeau_and_bengios():
+    found, metric = nested(patients(300), LINEAR, cv={"outer": 5, "repeats": 3})
+    pairs = zip(found.folds, found.predictions["m"], strict=True)
+    scores = [log_loss(found.sample.y[fold.validation], p.probabilities) for fold, p in pairs]
+    error = np.std(scores, ddof=1) * np.sqrt(1 / 15 + 1 / 4)
+    ours = found.score(metric, "m", 0.95)
+    assert (ours.low, ours.high) == pytest.approx(
+        stats.t.interval(0.95, 14, np.mean(scores), error)
+    )
+
+
+def test_selection_and_tuning_on_coin_flips_report_chance():
+    def noise(seed):
+        rng = np.random.default_rng(seed)
+        columns = {f"n{each}": rng.normal(size=60) for each in range(400)}
+        return pd.DataFrame(columns | {"y": np.arange(60) % 2})
+
+    def candidate(*steps):
+        pipeline = make_pipeline(*steps, KNeighborsClassifier())
+        search = {"kneighborsclassifier__n_neighbors": [1, 5]}
+        return {"estimator": pipeline, "search": search, "preprocess": False}
+
+    honest, leaky = [], []
+    for frame in map(noise, range(3)):
+        found, metric = nested(frame, candidate(SelectKBest(k=30)), metric="accuracy")
+        honest.append(found.score(metric, "m", 0.95).estimate)
+        chosen = SelectKBest(k=30).fit(frame.drop(columns="y"), frame.y).get_feature_names_out()
+        found, metric = nested(frame[[*chosen, "y"]], candidate(), metric="accuracy")
+        leaky.append(found.score(metric, "m", 0.95).estimate)
+    assert np.mean(honest) == pytest.approx(0.5, abs=0.1)
+    assert np.mean(leaky) > 0.75
+
+
+class Witness(ClassifierMixin, BaseEstimator):
+    pairs: ClassVar = []
+
+    def __init__(self, knob=0):
+        self.knob = knob
+
+    def fit(self, inputs, y):
+        self.trained_, self.classes_ = inputs, np.unique(y)
+        return self
+
+    def predict_proba(self, inputs):
+        self.pairs.append((self.trained_, inputs))
+        return np.full((len(inputs), 2), 0.5)
+
+
+@pytest.mark.parametrize("by", ["group", "time", "group_time"])
+def test_groups_and_time_hold_in_inner_and_outer_folds(by):
+    Witness.pairs.clear()
+    candidate = {"estimator": Witness, "search": {"knob": [0, 1]}, "preprocess": False}
+    columns = {"group": "patient", "time": "day"}
+    nested(
+        patients(1000),
+        candidate | {"features": ["patient", "day"]},
+        columns=columns,
+        split={"by": by},
+    )
+    assert len(Witness.pairs) == 3 * (2 * 2 + 1)
+    for train, validation in Witness.pairs:
+        assert "group" not in by or not set(train.patient) & set(validation.patient)
+        assert "time" not in by or train.day.max() < validation.day.min()
+
+
+@pytest.mark.parametrize(
+    ("changes", "candidate", "threshold"),
+    [
+        ({}, LINEAR, 0.5),
+        ({"costs": {"false_positive": 1, "false_negative": 5}}, LINEAR, 1 / 6),
+        ({"costs": {"false_positive": 1, "false_negative": 5}}, LINEAR | {"threshold": 0.7}, 0.7),
+    ],
+)
+def test_decisions_follow_the_costs_for_a_positive_class_that_sorts_first(
+    changes, candidate, threshold
+):
+    frame = patients().assign(y=lambda f: f.y.map({1: "bad", 0: "good"}))
+    model = final(frame, candidate | {"features": NUMBERS}, positive="bad", **changes).model
+    bad = model.predict_proba(frame)[:, list(model.classes_).index("bad")]
+    assert np.corrcoef(bad, frame.y == "bad")[0, 1] > 0.3
+    assert list(model.predict(frame)) == list(np.where(bad > threshold, "bad", "good"))
+
+
+def test_weights_decide_the_tuning():
+    frame = patients(200).assign(y=np.arange(200) % 4 == 0).assign(w=lambda f: 1 + 26 * f.y)
+    candidate = {"estimator": DummyClassifier(strategy="constant"), "search": {"constant": [0, 1]}}
+    found = final(frame.astype({"y": int}), candidate, metric="accuracy", columns={"weight": "w"})
+    assert (found.best, found.inner_scores) == (1, pytest.approx([0.1, 0.9]))
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+def test_calibration_repairs_balanced_class_weights(method):
+    def rare(seed):
+        return patients(3000, seed).assign(y=lambda f: f.y * (f.x3 > 1))
+
+    balanced = LINEAR | {"params": {"class_weight": "balanced"}, "features": ["x1", "x2"]}
+    fresh = rare(1)
+    means = [
+        final(rare(0), each).model.predict_proba(fresh)[:, 1].mean()
+        for each in (balanced, balanced | {"calibrate": method})
+    ]
+    assert means[0] > 0.3
+    assert means[1] == pytest.approx(fresh.y.mean(), abs=0.02)
+
+
+def test_priors_correct_the_probabilities_of_a_fitted_model():
+    model = final(patients(), {"estimator": DummyClassifier}, priors={0: 0.98, 1: 0.02}).model
+    assert model.predict_proba(patients(1))[0] == pytest.approx([0.98, 0.02])
+
+
+def test_a_rare_class_and_a_rare_category_leave_every_fold_scored():
+    frame = patients(90)
+    frame.loc[0, ["y", "ward"]] = 2, "west"
+    found, metric = nested(frame, LINEAR | {"search": {"C": [1, 2]}})
+    assert [p.probabilities.shape for p in found.predictions["m"]] == [(30, 3)] * 3
+    assert found.score(metric, "m", 0.95).estimate > 0
+
+
+def test_a_fold_without_positives_has_no_auc_and_the_run_goes_on():
+    frame = patients(100).assign(y=(np.arange(100) < 3).astype(int))
+    cv = {"outer": 5, "repeats": 1}
+    found, metric = nested(frame, LINEAR | {"search": {"C": [1, 2]}}, metric="roc_auc", cv=cv)
+    assert "undefined in 2 of 5 folds" in found.score(metric, "m", 0.95).reason
+
+
+@pytest.mark.parametrize(
+    ("metric", "best"),
+    [("rmse", 22), ("mae", 3), ({"name": "pinball", "quantile": 0.9}, 100), ("mape", 2)],
+)
+def test_the_naive_regressor_is_the_best_constant(metric, best):
+    frame = patients(5).assign(y=[1, 2, 3, 4, 100])
+    spec = protocol(task="regression", metric=metric)
+    model = fit_naive(dataset(spec, frame).sample, metric_for(spec.metric, "regression"))
+    assert model.predict(frame)[0] == best
+
+
+@pytest.mark.parametrize(
+    ("candidate", "expected"),
+    [
+        ({"estimator": "sklearn.svm.SVC"}, "gives no probabilities.*calibrate"),
+        ({"estimator": "sklearn.svm.SVX"}, "cannot import"),
+        ({"estimator": "sklearn.linear_model.Ridge"}, "is a regressor"),
+        ({"estimator": "sklearn.preprocessing.StandardScaler"}, "is no estimator"),
+        (LINEAR | {"search": {"c": [1]}}, "search.c.*Did you mean `C`"),
+        (LINEAR | {"search": {"C": {"uniform": [0, 1]}}}, "Add `trials"),
+        (LINEAR | {"search": {"C": list(range(200)), "tol": list(range(200))}}, "40,000 settings"),
+    ],
+)
+def test_a_faulty_candidate_is_refused_before_any_fitting(candidate, expected):
+    with pytest.raises(ProtocolError, match=expected):
+        bench_for(patients(50), candidate, metric="brier")
+
+
+def test_a_random_search_draws_its_trials_within_the_range():
+    candidate = LINEAR | {"search": {"C": {"log_uniform": [0.001, 10]}}, "trials": 40}
+    drawn = [each["C"] for each in bench_for(patients(50), candidate)[0].recipes["m"].settings]
+    assert len(set(drawn)) == 40
+    assert 0.001 <= min(drawn) < 0.01 < 1 < max(drawn) <= 10
