@@ -89,9 +89,13 @@ def peers() -> None:
     for metric in METRICS:
         for warm_up in (ours, with_scipy, with_rapidstats):
             warm_up(metric, simulated(1000), 200)
-        seconds, mine = timed(partial(ours, metric, data, RESAMPLES), 9)
+        # Ours is too brief to average out the machine's moods, so it runs around each peer.
+        work = partial(ours, metric, data, RESAMPLES)
+        before, mine = timed(work, 5)
         scipy, theirs = timed(partial(with_scipy, metric, data, RESAMPLES))
+        between, _ = timed(work, 5)
         rapid, _ = timed(partial(with_rapidstats, metric, data, RESAMPLES))
+        seconds = median([before, between, timed(work, 5)[0]])
         times = [f"{each:.1f} s ({each / seconds:,.0f} times)" for each in (scipy, rapid)]
         ends = [f"{low:.4f} to {high:.4f}" for low, high in (mine, theirs)]
         print(f"| `{metric}` | {seconds:.3f} s | {' | '.join(times + ends)} |", flush=True)

@@ -91,6 +91,8 @@ class _Rows:
             raise DataError(f"`{name}` is no array. Give one with a value a row.") from None
         if table.empty:
             raise DataError(f"`{name}` has no rows. Check how it was selected.")
+        if not all(map(pd.api.types.is_scalar, table.iloc[0])):
+            raise DataError(f"`{name}` holds several values in a cell. Give a column for each.")
         first, rows = self._length = self._length or (name, len(table))
         if len(table) != rows:
             raise DataError(

@@ -92,7 +92,8 @@ def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampl
     units = units.pooled(seed)
     count = units.count
     rng = generator(seed, "bootstrap", units.kind)
-    matrix = np.ones((count, 1 + resamples + count))
+    # A unit is drawn once on average; 256 times has a chance below 1e-500.
+    matrix = np.ones((count, 1 + resamples + count), np.uint8)
     for done in range(0, resamples, BATCH):
         batch = min(BATCH, resamples - done)
         draws = rng.integers(count, size=(count, batch)) * batch + np.arange(batch)

@@ -21,6 +21,8 @@ class Weights:
     unit: Integers
     matrix: Floats
     rows: Floats | None = None
+    # The same matrix in bytes, where it holds counts: an eighth of the size, so it stays in cache.
+    counts: Integers | None = None
 
     @property
     def replicates(self) -> int:
@@ -56,8 +58,9 @@ class Weights:
 def weigh(sample: Sample, unit: Integers | None = None, matrix: Floats | None = None) -> Weights:
     """The sample's own weights times `matrix`; without one, the single plain weighting."""
     if unit is None or matrix is None:
-        unit, matrix = np.zeros(len(sample), np.int16), np.ones((1, 1))
-    weights = Weights(unit, matrix, sample.row_weights())
+        unit, matrix = np.zeros(len(sample), np.int16), np.ones((1, 1), np.uint8)
+    counts = matrix if matrix.dtype == np.uint8 else None
+    weights = Weights(unit, np.asarray(matrix, float), sample.row_weights(), counts)
     priors = sample.problem.priors
     if priors is None:
         return weights

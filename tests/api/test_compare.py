@@ -203,6 +203,7 @@ def test_error_kinds_are_weighed_and_counted_and_the_worst_is_allowed_for():
         ({"y": OLD}, "400 distinct numbers"),
         ({"y": pd.Series(Y), "models": {"m": pd.Series(NEW)[::-1]}}, "different orders"),
         ({"groups": [None, " "] + ["a"] * 398}, "blank in 2 rows"),
+        ({"models": {"m": pd.Series(list(np.c_[1 - NEW, NEW]))}}, "several values in a cell"),
         ({"groups": "patient"}, "no array"),
         ({"time": [np.nan, *range(399)]}, "blank in 1 row"),
         ({"weights": Y - 0.5}, "negative"),

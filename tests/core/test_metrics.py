@@ -65,10 +65,10 @@ def test_each_replicate_is_scikit_learns_value_under_its_weights(classes, tied, 
     priors = rng.dirichlet(np.ones(classes)) if weighting == "priors" else None
     rows = None if weighting == "none" else rng.exponential(size=150)
     sample = Sample(Problem(tuple(range(classes)), priors=priors), y, rows)
-    prediction, matrix = Prediction(p.argmax(axis=1), p), rng.poisson(1, (12, 600)).astype(float)
+    prediction, matrix = Prediction(p.argmax(axis=1), p), rng.poisson(1, (12, 600)).astype("u1")
     weights = weigh(sample, unit, matrix)
     for replicate in (0, 599):
-        w = matrix[unit, replicate] * (1 if rows is None else rows)
+        w = matrix[unit, replicate] * (1.0 if rows is None else rows)
         if priors is not None:
             w *= (priors / np.bincount(y, w))[y]
         for name, expected in oracles(y, prediction.decisions, p, w).items():

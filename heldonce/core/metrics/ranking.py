@@ -43,7 +43,7 @@ def _area(positive: Mask, score: Floats, w: Weights, precision: bool) -> Floats:
             ends_tie,
             w.unit[order].astype(np.int32),
             np.empty(0) if w.rows is None else w.rows[order].astype(float),
-            np.ascontiguousarray(w.matrix, float),
+            np.ascontiguousarray(w.matrix if w.counts is None else w.counts),
             precision,
         )
     )

@@ -29,7 +29,7 @@ def sweep(
     areas = np.empty(replicates)
     for start in range(0, replicates, BLOCK):
         width = min(BLOCK, replicates - start)
-        block = np.empty((units, width))
+        block = np.empty((units, width), matrix.dtype)
         for g in range(units):
             for r in range(width):
                 block[g, r] = matrix[g, start + r]
@@ -54,7 +54,7 @@ def sweep(
                         if precision:
                             area[r] += tied_hits[r] * hits[r] / (hits[r] + misses[r] + 1e-300)
                         else:
-                            area[r] += tied_misses[r] * (hits[r] - tied_hits[r] / 2)
+                            area[r] += tied_hits[r] * (misses[r] - tied_misses[r] / 2)
                         tied_hits[r] = tied_misses[r] = 0.0
             elif positive[i] and precision:
                 for r in range(width):
@@ -63,16 +63,14 @@ def sweep(
                     area[r] += hit * hits[r] / (hits[r] + misses[r] + 1e-300)
             elif positive[i]:
                 for r in range(width):
-                    hits[r] += weight * block[g, r]
-            elif precision:
-                for r in range(width):
-                    misses[r] += weight * block[g, r]
+                    hit = weight * block[g, r]
+                    hits[r] += hit
+                    area[r] += hit * misses[r]
             else:
                 for r in range(width):
-                    miss = weight * block[g, r]
-                    misses[r] += miss
-                    area[r] += miss * hits[r]
+                    misses[r] += weight * block[g, r]
         for r in range(width):
-            whole = hits[r] if precision else hits[r] * misses[r]
-            areas[start + r] = area[r] / whole if misses[r] > 0 else np.nan
+            # For ROC, the pairs out of order were counted: that leaves negatives the least work.
+            value = area[r] / hits[r] if precision else 1 - area[r] / (hits[r] * misses[r])
+            areas[start + r] = value if misses[r] > 0 else np.nan
     return areas
