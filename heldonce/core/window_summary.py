@@ -1,0 +1,135 @@
+"""What the scan keeps of a window, so that its rows are never scored again."""
+
+from dataclasses import asdict, dataclass
+from math import hypot, isfinite, isnan
+from typing import Any
+
+import numpy as np
+
+from heldonce.core.arrays import Floats, Integers
+from heldonce.core.hashing import row_hashes
+from heldonce.core.metrics import Metric
+from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
+from heldonce.core.units import MOST_UNITS, Units, units_of
+from heldonce.core.weights import weigh
+
+
+@dataclass(frozen=True)
+class Groups:
+    """One entry a group, or a pool of groups. A group has the same pool in every window, which
+    bounds the record's size and keeps the covariance between windows."""
+
+    pools: tuple[int, ...]
+    influence: tuple[float, ...]
+    shares: tuple[float, ...]
+    # The smallest hashes are the same random sample of groups in every window.
+    keys: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Summary:
+    value: float
+    standard_error: float
+    rows: int
+    # The effective number of units behind the standard error, where they are not rows.
+    units: float | None = None
+    # The standard error if rows were independent, and the part that comes from blocks of time.
+    row_error: float = 0.0
+    time_error: float = 0.0
+    groups: Groups | None = None
+    # How far the value is from the metric's best and worst, where it has them.
+    to_best: float | None = None
+    to_worst: float | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        record = asdict(self)
+        if self.groups:
+            record["groups"] = {name: list(each) for name, each in record["groups"].items()}
+        return record
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Summary":
+        held = record.get("groups")
+        groups = Groups(**{name: tuple(each) for name, each in held.items()}) if held else None
+        return cls(**{**record, "groups": groups})
+
+
+def summarise(
+    sample: Sample, prediction: Prediction, metric: Metric, group_keys: Integers | None
+) -> Summary | None:
+    """None if the metric is undefined on these rows, or would be without one of their units."""
+    rows = len(sample)
+    if rows < 2 or not prediction.offers(metric.needs):
+        return None
+    value = metric.value(sample, prediction)
+    if isnan(value):
+        return None
+    predicted = metric.input(prediction)
+    declared = {units.kind: units for units in units_of(sample)}
+    cuts = {"row": Units("row", np.arange(rows), rows), **declared}
+    if group_keys is not None:
+        cuts["group"], pools, keys = _keyed(group_keys)
+    influence = {kind: _influence(sample, predicted, metric, each) for kind, each in cuts.items()}
+    errors = {kind: float(np.linalg.norm(each)) for kind, each in influence.items()}
+    if any(map(isnan, errors.values())):
+        return None
+
+    # Rounding alone is no variation.
+    errors = {kind: e if e > 1e-11 * max(abs(value), 1e-3) else 0.0 for kind, e in errors.items()}
+    least = 0.0 if errors["row"] else _one_row(sample, predicted, metric, value)
+    row_error, time_error = errors["row"] or least, errors.get("time", 0.0)
+    weights = sample.row_weights()
+    sizes = [each.effective(weights) for kind, each in cuts.items() if kind != "row"]
+    groups = None
+    if group_keys is not None:
+        shares = np.bincount(cuts["group"].index, weights)
+        parts = pools, influence["group"], shares / shares.sum(), keys
+        groups = Groups(*(tuple(each.tolist()) for each in parts))
+    worst, best = metric.limits(sample.problem)[:: metric.direction or 1]
+    return Summary(
+        value,
+        hypot(errors.get("group", 0.0), time_error) or row_error,
+        rows,
+        min((size for size in sizes if size > 1), default=None),
+        row_error,
+        time_error,
+        groups,
+        max(abs(best - value), least) if isfinite(best) else None,
+        abs(worst - value) if isfinite(worst) else None,
+    )
+
+
+def _keyed(group_keys: Integers) -> tuple[Units, Integers, Integers]:
+    """The units, the pool of each, and the sample of keys."""
+    # 53 bits pass through any reader of JSON unchanged.
+    hashes = row_hashes([("group", group_keys.astype(np.uint64))], len(group_keys)) >> np.uint64(11)
+    keys, index = np.unique(hashes.astype(np.int64), return_inverse=True)
+    pools = keys % MOST_UNITS
+    if len(keys) > MOST_UNITS:
+        pools, index = np.unique(pools[index], return_inverse=True)
+    return Units("group", index, len(pools)), pools, keys[:MOST_UNITS]
+
+
+def _influence(sample: Sample, predicted: Floats, metric: Metric, units: Units) -> Floats:
+    """Each unit's pull on the value. The squares add up to the jackknife variance."""
+    if units.count < 2:
+        return np.zeros(1)
+    units = units.pooled(0)
+    without = metric.replicates(
+        sample, predicted, weigh(sample, units.index, 1 - np.eye(units.count))
+    )
+    return np.asarray((without.mean() - without) * np.sqrt(1 - 1 / units.count))
+
+
+def _one_row(sample: Sample, predicted: Floats, metric: Metric, value: float) -> float:
+    """Where nothing varies, the error is about what one contrary row would have changed."""
+    least, most = metric.limits(sample.problem)
+    span = most - least if isfinite(most - least) else 0.0
+    trials = len(sample)
+    if (table := metric.outcome_values(sample.problem)) is not None:
+        trials = int(np.sum(~np.isnan(table[sample.y, predicted])))
+    elif sample.problem.classes:
+        counts = sample.class_counts()
+        trials = int(counts[counts > 0].min())
+    return (span or abs(value) or 1.0) / trials
