@@ -12,13 +12,14 @@ from heldonce.flows.stages import (
     frozen_plan,
     nested_cv,
     require_reasons,
+    scheduled_time,
 )
 from heldonce.protocols.protocol import Protocol
 from heldonce.report.sentences import before_the_look
 from heldonce.results import Result, as_json
 from heldonce.tasks.claiming import claim_holdout, find_look, predict_holdout, refuse_used_holdout
-from heldonce.tasks.development import Development
 from heldonce.tasks.fitting import Fitting, fit_finalist
+from heldonce.tasks.growing import read_grown_study, too_few_new_rows
 from heldonce.tasks.publishing import stop_at_contract, track_development
 from heldonce.tasks.request import request_for
 from heldonce.tasks.scoring import score_holdout, track_look
@@ -31,6 +32,7 @@ def evaluate(
     *,
     yes: bool = False,
     gate: bool = False,
+    fresh: bool = False,
     reuse: str | None = None,
     resplit: str | None = None,
     workers: int | None = None,
@@ -38,30 +40,34 @@ def evaluate(
     """Score the holdout once. An unfavourable verdict is a completed run."""
     require_reasons(reuse=reuse, resplit=resplit)
     with request_for(protocol_path).active() as request:
-        _require_holdout_and_baseline(request.protocol, gate)
-        study = read_study(request)
+        _require_holdout_and_baseline(request.protocol, gate and not fresh)
+        study = read_grown_study(request, scheduled_time()) if fresh else read_study(request)
         look = find_look(study) or _claim(study, yes, reuse, resplit, workers)
-        if isinstance(look, Development):
-            return track_development(look)
+        if isinstance(look, Result):
+            return look
         with progress("Scoring the holdout and logging to MLflow"):
             return track_look(study, *score_holdout(study, look))
 
 
 def _claim(
     study: Study, yes: bool, reuse: str | None, resplit: str | None, workers: int | None
-) -> Look | Development:
-    """The claimed look; or just the development, if the user keeps the holdout for later."""
+) -> Look | Result:
+    """The claimed look; or the result so far, if the holdout is kept for later."""
     plan = checked_plan("evaluate", study, resplit)
+    if plan.awaits_rows:
+        return too_few_new_rows(plan)
     refuse_used_holdout(plan, reuse)
     fitting = Fitting(frozen_plan("evaluate", plan))
     with Workers(fitting.bench, workers, len(plan.partition.folds)) as pool:
         development = nested_cv(fitting, pool)
         floors = development.plan.with_floors(development.autocorrelation, before_look=True)
+        if floors.awaits_rows:
+            return too_few_new_rows(floors)
         if floors.failed:
             stop_at_contract("evaluate", floors)
         question = before_the_look(as_json(development.parts), len(plan.partition.holdout))
         if not yes and declined(question):
-            return development
+            return track_development(development)
         with progress("Fitting the finalists"):
             finalists = {development.challenger, study.protocol.compare.baseline}
             futures = {

@@ -1,8 +1,9 @@
-"""The stages that `develop` and `evaluate` share."""
+"""The stages that the flows share."""
 
 from typing import Any
 
 from loky import cpu_count
+from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
 from heldonce.adapters.console import progress
@@ -27,10 +28,15 @@ def require_reasons(**reasons: str | None) -> None:
             raise ProtocolError(f"`--{flag}` needs a reason, which stays in the result. Give one.")
 
 
+def scheduled_time() -> str:
+    """When this run was due, which a late start does not change."""
+    return str(flow_run.scheduled_start_time.isoformat())
+
+
 def checked_plan(kind: str, study: Study, resplit: str | None) -> Plan:
     with progress("Checking the contract"):
         plan = check_contract(study, resplit, to_look=kind == "evaluate")
-        if plan.failed:
+        if plan.failed and not plan.awaits_rows:
             stop_at_contract(kind, plan)
     return plan
 

@@ -10,8 +10,8 @@ from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsed
 
 if TYPE_CHECKING:
     from heldonce.api.comparing import compare
-    from heldonce.api.records import status
-    from heldonce.api.running import check, develop, evaluate, load
+    from heldonce.api.records import status, verify
+    from heldonce.api.running import check, develop, evaluate, load, monitor
     from heldonce.protocols.protocol import Protocol
 
 # Imported on first use, so that `import heldonce` and `--help` load no heavy library.
@@ -22,7 +22,9 @@ _HOMES = {
     "develop": "api.running",
     "evaluate": "api.running",
     "load": "api.running",
+    "monitor": "api.running",
     "status": "api.records",
+    "verify": "api.records",
 }
 
 __all__ = [
@@ -37,7 +39,9 @@ __all__ = [
     "develop",
     "evaluate",
     "load",
+    "monitor",
     "status",
+    "verify",
 ]
 
 

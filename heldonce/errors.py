@@ -29,6 +29,10 @@ class DataError(HeldonceError):
     exit_code = 2
 
 
+class NoRowsError(DataError):
+    """The table is empty, which fresh data may be."""
+
+
 class ContractError(HeldonceError):
     """A check of the data contract failed. `result.checks` holds every finding."""
 
@@ -45,6 +49,12 @@ class GateError(HeldonceError):
     """The run finished, and its result does not pass the gate."""
 
     exit_code = 5
+
+
+class MismatchError(HeldonceError):
+    """`verify` found something changed or missing."""
+
+    exit_code = 6
 
 
 class SettingError(ProtocolError):

@@ -49,6 +49,14 @@ class Result:
     def comparisons(self) -> pd.DataFrame:
         return self._table("comparisons")
 
+    @property
+    def windows(self) -> pd.DataFrame:
+        return self._table("windows")
+
+    @property
+    def alarm(self) -> dict[str, Any] | None:
+        return deepcopy(self._parts.get("alarm"))
+
     @cached_property
     def model(self) -> Any:
         """The challenger, fitted on the development rows; None where nothing was fitted."""

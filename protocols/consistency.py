@@ -17,6 +17,7 @@ def contradictions(spec: Spec) -> Faults:
     for name, candidate in spec.candidates.items():
         yield from _candidate(spec, ("candidates", name), candidate)
     yield from _finalists(spec)
+    yield from _monitor(spec)
 
 
 def source_faults(source: Source, key: Key) -> Faults:
@@ -127,3 +128,19 @@ def _finalists(spec: Spec) -> Faults:
             "is required: fitted models may have seen the development rows, so their scores "
             "there cannot choose among them.",
         )
+
+
+def _monitor(spec: Spec) -> Faults:
+    if not (monitor := spec.monitor):
+        return
+    yield from source_faults(monitor.data, ("monitor", "data"))
+    if monitor.labels:
+        yield from source_faults(monitor.labels, ("monitor", "labels"))
+        if not spec.columns.id:
+            yield SettingError("monitor.labels", "are joined on `columns.id`. Declare it.")
+    if isinstance(monitor.window, str) and not spec.columns.time:
+        yield SettingError(
+            "monitor.window", f"a {monitor.window} needs `columns.time`. Or give a number of rows."
+        )
+    if monitor.notify and not monitor.notify.url_env.isidentifier():
+        yield SettingError("monitor.notify.url_env", "give the name of a variable, not the URL.")

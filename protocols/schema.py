@@ -142,6 +142,20 @@ class Rule(Section):
     resamples: Annotated[int, Field(ge=limits.FEWEST_RESAMPLES, le=limits.RESAMPLES)] = 2000
 
 
+class Notify(Section):
+    url_env: str
+
+
+class Monitor(Section):
+    data: SourceOrPath
+    labels: SourceOrPath | None = None
+    window: Literal["day", "week", "month", "quarter"] | Annotated[int, Field(ge=1)] = "month"
+    tolerance: Annotated[Number, Field(ge=0)]
+    horizon: Annotated[int, Field(ge=1, le=limits.HORIZON)] = 52
+    min_labelled: Annotated[float, Field(gt=0, le=1)] = 0.95
+    notify: Notify | None = None
+
+
 class Spec(Section):
     version: Literal[1] = 1
     name: Annotated[Text, Field(max_length=200)] | None = None
@@ -164,6 +178,7 @@ class Spec(Section):
         Field(min_length=1, max_length=limits.CANDIDATES),
     ]
     compare: Rule = Rule()
+    monitor: Monitor | None = None
 
     @property
     def split_by(self) -> SplitBy:

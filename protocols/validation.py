@@ -11,6 +11,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _FIRST_DECISIONS = {
     "metric": "There is no default: choose one such as `log_loss`, `expected_cost` or `rmse`.",
+    "tolerance": "Say how much worse, in the metric's units, the model may get without an alarm.",
     "task": "Choose `classification` or `regression`.",
 }
 

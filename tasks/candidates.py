@@ -16,7 +16,7 @@ from heldonce.core.recipes import Recipe, blamed, recipe_for, require_threshold,
 from heldonce.core.splits import DEVELOPMENT
 from heldonce.errors import SettingError
 from heldonce.protocols.protocol import origin_of
-from heldonce.protocols.schema import NAIVE
+from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.tasks.study import Study
 
 
@@ -93,13 +93,16 @@ def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:
                     pins = book.all(ledger.Pin, **wanted) or [book.add(pin)]
         if pins:
             found.pins[name], path = pins[0], store.verified(pins[0].model)
-            found.notes.append(
-                f"`{name}` is pinned to {pins[0].version} as this protocol first found it."
-            )
-        with blamed(name, "loading the model"):
-            model = load_model(path)
-        inputs = getattr(model, "feature_names_in_", declared_inputs(path))
+            if not Path(uri).is_relative_to(store.root):
+                found.notes.append(f"`{name}` is pinned to {pins[0].version}, as first found.")
         found.trained_on[name] = _training_rows(study, training_fingerprint(path))
+        return fitted_candidate(study, name, candidate, path)
+
+
+def fitted_candidate(study: Study, name: str, candidate: Candidate, path: Path) -> Fixed:
+    with blamed(name, "loading the model"):
+        model = load_model(path)
+    inputs = getattr(model, "feature_names_in_", declared_inputs(path))
     if inputs is None:
         # A model without column names expects them in the order of the file.
         inputs = [column for column in study.table if column in study.data.features]

@@ -10,6 +10,7 @@ from heldonce.adapters import ledger
 from heldonce.adapters.formats import prediction_columns, put_json, put_table
 from heldonce.adapters.models import save_model
 from heldonce.adapters.shared_looks import foreign_looks
+from heldonce.core.fresh import FRESH
 from heldonce.core.naive import fit_naive
 from heldonce.core.recipes import blamed
 from heldonce.core.tuning import Fitted
@@ -28,7 +29,13 @@ Foreign = list[tuple[ledger.FrozenSplit, ledger.Look]]
 
 
 def _same_look(study: Study, book: ledger.Ledger) -> ledger.Look | None:
-    return next(iter(book.all(ledger.Look, **study.digests)), None)
+    looks = book.all(ledger.Look, **study.digests)
+    if study.fresh:
+        # On data that has not grown, the first evaluation is no answer to `--fresh`.
+        looks = [
+            look for look in looks if book.all(ledger.FrozenSplit, id=look.split)[0].rule == FRESH
+        ]
+    return next(iter(looks), None)
 
 
 @step
@@ -102,11 +109,8 @@ def predict_holdout(development: Development, fitted: dict[str, Fitted]) -> dict
     artifacts["data"] = put_table(store, "data", study.table)
     chosen = {name: bench.recipes[name].settings[each.best] for name, each in fitted.items()}
     parts["settings"] = as_json(chosen)
-    return {
-        "parts": parts,
-        "order": put_table(store, "order", pd.DataFrame({"row": data.rows})),
-        "autocorrelation": development.autocorrelation,
-    }
+    artifacts["order"] = put_table(store, "order", pd.DataFrame({"row": data.rows}))
+    return {"parts": parts, "autocorrelation": development.autocorrelation}
 
 
 def _own_code(study: Study, name: str) -> list[Path]:

@@ -75,6 +75,6 @@ def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
         ids = "\nRows were recognised by content. If they only look alike, declare `columns.id`."
     return HoldoutUsedError(
         f"{fact} at {look.created_at} by `{look.name}` (protocol {look.protocol[:8]}). {what}\n"
-        "Keep exploring with `heldonce develop`, evaluate on rows that are new, or look again with "
-        f"`--reuse WHY`, which marks the result as reused for good.{ids}"
+        "Explore with `heldonce develop`, evaluate on new rows with `--fresh`, or look again "
+        f"with `--reuse WHY`, which marks the result as reused for good.{ids}"
     )

@@ -15,6 +15,7 @@ from heldonce.core.checks.finding import Evidence, Finding, skipped, with_waiver
 from heldonce.core.checks.labels import labels
 from heldonce.core.checks.provenance import provenance
 from heldonce.core.folds import folding_of, outer_folds
+from heldonce.core.fresh import FRESH, fresh_sides
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.history import Earlier, differences, known_sides, rule_of
 from heldonce.core.partition import Partition, split_digest
@@ -48,6 +49,13 @@ class Plan:
         return any(finding.status == "failed" for finding in self.findings)
 
     @property
+    def awaits_rows(self) -> bool:
+        """With `--fresh`, too few new rows are no fault of the data."""
+        failed = {finding.id for finding in self.findings if finding.status == "failed"}
+        too_few = "enough_units" in failed or not len(self.partition.holdout)
+        return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
+
+    @property
     def evidence(self) -> Evidence:
         study = self.study
         return Evidence(study.protocol, study.data, self.partition.sides, study.metric)
@@ -65,20 +73,28 @@ def check_contract(
 ) -> Plan:
     """Reports every finding; the caller decides what a failure stops."""
     protocol, data, past = study.protocol, study.data, Past(study)
-    columns, expectations, validation = validate(protocol, study.table, data, read_suite(protocol))
+    columns, expectations, validation = validate(
+        protocol, study.table, data.features, read_suite(protocol)
+    )
     findings = [columns, labels(protocol, data.sample), expectations]
     sound = all(finding.status != "failed" for finding in findings[:2])
     candidates = prepare_candidates(study, record=record) if sound else Candidates()
     with ledger.reading(study.store) as book:
         splits, looks = book.all(ledger.FrozenSplit), book.all(ledger.Look)
     history = past.related(splits)
-    changed = _changed(study, history)
+    builds_on = [earlier.id for earlier in history]
+    spent = {look.split for look in looks}
+    ordinary = [] if study.fresh else [each for each in history if each.rule != FRESH]
+    changed = _changed(study, ordinary)
     if not changed:
         reasons = {split.id: split.resplit for split in splits}
-        resplit = reasons[history[-1].id] if history else None
+        resplit = reasons[ordinary[-1].id] if ordinary else None
     try:
-        sides = _sides(study, [] if changed else history)
-        require_both_sides(protocol, sides)
+        if study.fresh:
+            sides = fresh_sides(protocol, data, history, spent)
+        else:
+            sides = _sides(study, [] if changed else ordinary)
+            require_both_sides(protocol, sides)
         evidence = Evidence(protocol, data, sides, study.metric)
         findings += [check(evidence) for check in SPLIT_CHECKS]
         findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
@@ -88,7 +104,6 @@ def check_contract(
         sides = np.zeros(len(data), np.int8)
         findings += [skipped(check.__name__, "No split could be made.") for check in SPLIT_CHECKS]
     findings = with_waivers(findings, protocol.contract.waive)
-    builds_on = [earlier.id for earlier in history]
     plan = Plan(
         study,
         past,
@@ -157,7 +172,8 @@ def _with_folds(plan: Plan) -> Plan:
 def freeze_split(plan: Plan) -> Plan | None:
     """None if another process froze another split of these rows since the plan was made."""
     study, sides = plan.study, plan.partition.sides
-    rule, order = rule_of(study.protocol), np.lexsort((sides, study.data.hashes))
+    rule = FRESH if study.fresh else rule_of(study.protocol)
+    order = np.lexsort((sides, study.data.hashes))
     content = digest_of_arrays(study.data.hashes[order], sides[order])
     split_id = digest_of([content, rule, sorted(study.fingerprint.cells), study.fingerprint.roles])[
         :16

@@ -31,6 +31,7 @@ def plan_parts(kind: str, plan: Plan, **more: Any) -> dict[str, Any]:
         positive=problem.classes[1] if problem.binary else None,
         checks=plan.findings,
         split=split,
+        fresh=study.fresh,
         **{"notes": plan.candidates.notes} | more,
     )
     # Equal work has one id, and so one MLflow run, however often it is repeated.
@@ -61,6 +62,15 @@ def contract_error(parts: dict[str, Any]) -> ContractError:
     return ContractError("\n".join(["The data contract failed.", *lines]), Result(parts))
 
 
+def logged_places(parts: dict[str, Any]) -> dict[str, str]:
+    """Where each stored artifact goes in the MLflow run. The table itself stays in the store."""
+    return {
+        name if name.endswith("model") else Path(reference).name: reference
+        for name, reference in parts["artifacts"].items()
+        if name != "data"
+    }
+
+
 def logged(
     study: Study,
     parts: dict[str, Any],
@@ -70,11 +80,7 @@ def logged(
     failed: bool = False,
 ) -> dict[str, str]:
     store, protocol = study.store, study.protocol
-    places = {
-        name if name.endswith("model") else store.path(reference).name: store.verified(reference)
-        for name, reference in parts["artifacts"].items()
-        if name != "data"  # the table itself stays in the store
-    }
+    places = {place: store.verified(reference) for place, reference in logged_places(parts).items()}
     params = {
         "task": protocol.task,
         "target": protocol.target,

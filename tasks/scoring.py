@@ -6,32 +6,26 @@ from typing import Any
 import numpy as np
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json, get_table, predictions_from, put_json, put_table
+from heldonce.adapters.formats import get_json, get_table, put_json, put_table
 from heldonce.adapters.shared_looks import ARTIFACTS, column_tag
 from heldonce.adapters.store import FORMAT
-from heldonce.core.arrays import Integers
 from heldonce.core.comparison import bootstrap_facts, comparisons, scores
 from heldonce.core.intervals import Resampled
 from heldonce.report.sentences import conclusion
 from heldonce.results import Result, as_json
+from heldonce.tasks.finalists import positions, stored_predictions
 from heldonce.tasks.publishing import logged, result_of
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study
 
 
-def _positions(study: Study, claim: dict[str, Any]) -> Integers:
-    """For each row number of the claim's file, its place in the dataset. Equal digests mean an
-    equal dataset, however the file was shuffled since."""
-    return np.argsort(get_table(study.store, claim["order"])[0]["row"].to_numpy())
-
-
 def judge(study: Study, claim: dict[str, Any]) -> dict[str, Any]:
     """The result's parts that depend on the holdout's labels."""
-    parts, rule, problem = claim["parts"], study.protocol.compare, study.data.sample.problem
-    table, facts = get_table(study.store, parts["artifacts"]["predictions"])
+    parts, rule = claim["parts"], study.protocol.compare
+    rows, predictions = stored_predictions(study, parts)
     resampled = Resampled(
-        study.data.sample.take(_positions(study, claim)[table["row"]]),
-        predictions_from(table, facts["models"], len(problem.classes), problem.decisions),
+        study.data.sample.take(rows),
+        predictions,
         resamples=rule.resamples,
         confidence=rule.confidence,
         seed=study.protocol.seed,
@@ -41,7 +35,7 @@ def judge(study: Study, claim: dict[str, Any]) -> dict[str, Any]:
             resampled,
             study.metric,
             [parts["challenger"]],
-            rule.baseline,
+            parts["baseline"],
             rule.margin,
             claim["autocorrelation"],
         )
@@ -88,17 +82,19 @@ def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
     parts["tracking"] = logged(study, parts, files=files, tags=column_tag(study.fingerprint.cells))
     if replayed and parts["look"]["status"] == "first":
         parts["look"]["status"] = "replayed"
-    _renumber(study, get_json(store, look.claim), parts["artifacts"])
+    _renumber(study, parts)
     return result_of(store, parts)
 
 
-def _renumber(study: Study, claim: dict[str, Any], artifacts: dict[str, str]) -> None:
+def _renumber(study: Study, parts: dict[str, Any]) -> None:
     """After a shuffle, `row` must refer to the table as it is read now."""
-    rows = study.data.rows[_positions(study, claim)]
+    rows, artifacts = study.data.rows[positions(study, parts)], parts["artifacts"]
     if np.array_equal(rows, np.arange(len(rows))):
         return
-    for name in ("split", "predictions", "cv_predictions"):
+    for name in ("split", "predictions", "cv_predictions", "order"):
         table, facts = get_table(study.store, artifacts[name])
-        table = table.assign(row=rows[table["row"]]).sort_values("row", kind="stable")
+        table = table.assign(row=rows[table["row"]])
+        if name == "split":
+            table = table.sort_values("row")
         artifacts[name] = put_table(study.store, name, table, **facts)
     artifacts["data"] = put_table(study.store, "data", study.table)

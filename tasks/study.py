@@ -22,7 +22,8 @@ from heldonce.tasks.step import step
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """A protocol with its data. `table` is as read; `spec` is what the protocol's digest covers."""
+    """A protocol with its data. `table` is as read; `spec` is what the protocol's digest covers;
+    `fresh` holds the result's part of that name, for `evaluate --fresh`."""
 
     protocol: Protocol
     store: Store
@@ -32,6 +33,7 @@ class Study:
     fingerprint: Fingerprint
     metrics: list[Metric]
     digests: dict[str, str]
+    fresh: dict[str, Any] | None = None
 
     @property
     def name(self) -> str:
@@ -44,23 +46,30 @@ class Study:
 
 @step
 def read_study(request: Request) -> Study:
+    return study_of(request, read_data(request))
+
+
+def study_of(request: Request, table: pd.DataFrame) -> Study:
     protocol = request.protocol
     require_known_waivers(protocol)
     metrics = metrics_for(protocol.metric, protocol.also, protocol.task)
     spec = hashed_spec(protocol)
-    table = _table(request)
     data = build_dataset(protocol, table)
     if len(data.sample.problem.classes) > 1:
         require_fit(metrics, data.sample.problem)
-    roles = protocol.columns
-    rows = fingerprint(
-        table, id=roles.id, group=roles.group, time=roles.time, target=protocol.target
-    )
+    rows = fingerprint_of(protocol, table)
     digests = {"protocol": digest_of(spec), "data": data.digest}
     return Study(protocol, request.store, spec, table, data, rows, metrics, digests)
 
 
-def _table(request: Request) -> pd.DataFrame:
+def fingerprint_of(protocol: Protocol, table: pd.DataFrame) -> Fingerprint:
+    roles = protocol.columns
+    return fingerprint(
+        table, id=roles.id, group=roles.group, time=roles.time, target=protocol.target
+    )
+
+
+def read_data(request: Request) -> pd.DataFrame:
     protocol, source = request.protocol, request.protocol.data
     if request.frame is not None:
         if not isinstance(request.frame, pd.DataFrame):

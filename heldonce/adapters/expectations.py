@@ -17,7 +17,6 @@ from great_expectations.expectations.registry import (
 
 from heldonce.adapters.quiet import hushed
 from heldonce.core.checks.finding import EXAMPLES, Finding, Status, skipped
-from heldonce.core.dataset import Dataset
 from heldonce.errors import Key, SettingError, counted, listed, nearest
 from heldonce.protocols.schema import Spec
 from heldonce.results import as_json
@@ -35,12 +34,29 @@ class _Outcome:
 
 
 def validate(
-    spec: Spec, table: pd.DataFrame, data: Dataset, suite: Sequence[dict[str, Any]]
+    spec: Spec,
+    table: pd.DataFrame,
+    features: Sequence[str],
+    suite: Sequence[dict[str, Any]],
+    *,
+    window: bool = False,
 ) -> tuple[Finding, Finding, dict[str, Any]]:
-    """The `columns` and `expectations` findings, and the validation result behind them."""
+    """The `columns` and `expectations` findings, and the validation result behind them.
+    A `window` of fresh rows may lack labels, and is not held to the whole table's shape."""
     declared = [(("contract", "expect", n), each) for n, each in enumerate(spec.contract.expect)]
     declared += [(("contract", "suite", n), each) for n, each in enumerate(suite)]
-    contract = list(_column_contract(spec, table, data))
+    unlabelled = window and table[spec.target].isna().any()
+    if window:
+        declared = [
+            (key, each)
+            for key, each in declared
+            if not str(each.get("type")).startswith("expect_table_")
+            and all(
+                name in table and not (unlabelled and name == spec.target)
+                for name in _columns_of(each)
+            )
+        ]
+    contract = list(_column_contract(spec, table, features, window))
     with hushed("great_expectations"):
         own = [_expectation(settings, table, key) for key, settings in declared]
         # A context each time: one that is shared gives wrong verdicts under threads.
@@ -55,7 +71,7 @@ def validate(
         _finding(
             "columns",
             ours,
-            f"{counted(len(table), 'row')} and {counted(len(data.features), 'feature')}.",
+            f"{counted(len(table), 'row')} and {counted(len(features), 'feature')}.",
             "",
         ),
         _finding(
@@ -70,16 +86,12 @@ def validate(
     )
 
 
-def _column_contract(spec: Spec, table: pd.DataFrame, data: Dataset) -> Iterator[tuple[Any, str]]:
+def _column_contract(
+    spec: Spec, table: pd.DataFrame, features: Sequence[str], window: bool
+) -> Iterator[tuple[Any, str]]:
     expect, columns = gx.expectations, spec.columns
-    required = (
-        spec.target,
-        columns.id,
-        columns.group,
-        columns.time,
-        columns.weight,
-        spec.split.column,
-    )
+    required = [columns.id, columns.group, columns.time, columns.weight]
+    required += [] if window else [spec.target, spec.split.column]
     for name in dict.fromkeys(filter(None, required)):
         yield (
             expect.ExpectColumnValuesToNotBeNull(column=name),
@@ -100,7 +112,7 @@ def _column_contract(spec: Spec, table: pd.DataFrame, data: Dataset) -> Iterator
             "is never above 0. Correct it.",
         )
     # Each expectation costs milliseconds, which a wide table cannot spend on every column.
-    for name in data.frame:
+    for name in dict.fromkeys(filter(None, [*features, spec.target, columns.weight, columns.time])):
         if table[name].dtype.kind == "f" and np.isinf(table[name]).any():
             largest = sys.float_info.max
             yield (

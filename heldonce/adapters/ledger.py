@@ -90,16 +90,58 @@ class Pin:
     model: str
 
 
-Record = TypeVar("Record", FrozenSplit, Attempt, Look, Pin)
+@dataclass(frozen=True)
+class WindowRecord:
+    """One state of a monitored window. The latest counts, and the earlier ones are kept."""
+
+    table: ClassVar = _table(
+        "windows",
+        look=sa.Text,
+        watch=sa.Text,
+        step=sa.Integer,
+        created_at=sa.Text,
+        content=sa.Text,
+        state=sa.Text,
+        window=sa.JSON,
+        summary=sa.JSON,
+        scored_rows=sa.Text,
+    )
+    look: str
+    watch: str
+    step: int
+    created_at: str
+    content: str
+    state: str
+    window: dict[str, Any]
+    summary: dict[str, Any] | None
+    scored_rows: str | None
+
+
+@dataclass(frozen=True)
+class Event:
+    """In monitoring: a horizon `renewed` from a step, an alarm `emitted` or `posted` at one, or a
+    `page` written."""
+
+    table: ClassVar = _table(
+        "events", watch=sa.Text, kind=sa.Text, step=sa.Integer, created_at=sa.Text, detail=sa.JSON
+    )
+    watch: str
+    kind: str
+    step: int
+    created_at: str
+    detail: dict[str, Any] | None = None
+
+
+Record = TypeVar("Record", FrozenSplit, Attempt, Look, Pin, WindowRecord, Event)
 
 
 class Ledger:
     def __init__(self, connection: sa.Connection | None) -> None:
         self._connection = connection
 
-    def all(self, kind: type[Record], **wanted: str) -> list[Record]:
+    def all(self, kind: type[Record], /, **wanted: str) -> list[Record]:
         """Oldest first."""
-        if self._connection is None:
+        if self._connection is None or not sa.inspect(self._connection).has_table(kind.table.name):
             return []
         columns = (kind.table.c[field.name] for field in fields(kind))
         query = sa.select(*columns).filter_by(**wanted).order_by(kind.table.c.number)
@@ -125,7 +167,7 @@ def reading(store: Store) -> Iterator[Ledger]:
         yield Ledger(None)
         return
     with _connected(store, "BEGIN") as connection:
-        yield Ledger(connection if sa.inspect(connection).has_table(Look.table.name) else None)
+        yield Ledger(connection)
 
 
 @contextmanager

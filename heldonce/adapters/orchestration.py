@@ -28,7 +28,11 @@ started_tasks: set[str] = set()
 
 @contextmanager
 def orchestrated(
-    store: Store, meanwhile: Callable[[], object], *, embedded: bool = False
+    store: Store,
+    meanwhile: Callable[[], object] = lambda: None,
+    *,
+    embedded: bool = False,
+    scheduler: bool = False,
 ) -> Iterator[None]:
     """`meanwhile` runs while the server starts. Inside the user's own flow, nothing is changed."""
     if FlowRunContext.get():
@@ -41,7 +45,7 @@ def orchestrated(
             meanwhile()
             _require_server()
         else:
-            server = stack.enter_context(prefect_server(store))
+            server = stack.enter_context(prefect_server(store, pages=scheduler))
             meanwhile()
             server.wait_until_ready()
             stack.enter_context(_pointed_at(f"{server.url}/api", store))

@@ -70,6 +70,7 @@ def _child(
 
 @contextmanager
 def prefect_server(store: Store, *, pages: bool = False) -> Iterator[Server]:
+    """With `pages`, the whole server runs, its scheduler included."""
     home = store.create().folder("prefect")
     # The child inherits the open socket, so no other process can take the port meanwhile.
     with _listener(4200 if pages else 0) as listener:

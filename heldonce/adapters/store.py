@@ -123,7 +123,7 @@ class Store:
         self.write(self.folder("cache") / key, hashlib.sha256(content).digest() + content)
 
 
-def _files(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     # Loading a model compiles the user's modules inside its folder.
     files = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in files if "__pycache__" not in path.relative_to(folder).parts)
@@ -131,7 +131,7 @@ def _files(folder: Path) -> list[Path]:
 
 def _digest(folder: Path) -> str:
     digest = hashlib.sha256()
-    for path in _files(folder):
+    for path in files_in(folder):
         with path.open("rb") as file:
             digest.update(path.relative_to(folder).as_posix().encode() + b"\0")
             digest.update(hashlib.file_digest(file, "sha256").digest())
@@ -139,6 +139,6 @@ def _digest(folder: Path) -> str:
 
 
 def _flush(folder: Path) -> None:
-    for path in _files(folder):
+    for path in files_in(folder):
         with path.open("rb") as file:
             os.fsync(file.fileno())

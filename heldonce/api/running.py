@@ -1,13 +1,14 @@
 """The commands that take a protocol. Each imports the frameworks only when it is called."""
 
 from contextlib import ExitStack
+from datetime import date
 from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.store import Store
-from heldonce.api.gate import enforce
+from heldonce.api.gate import enforce, enforce_health
 from heldonce.core.checks.catalog import require_known_waivers
 from heldonce.core.metrics.lookup import metrics_for
 from heldonce.errors import ProtocolError
@@ -72,6 +73,7 @@ def evaluate(
     data: "pd.DataFrame | None" = None,
     yes: bool = False,
     gate: bool = False,
+    fresh: bool = False,
     reuse: str | None = None,
     resplit: str | None = None,
     workers: int | None = None,
@@ -81,9 +83,34 @@ def evaluate(
     On a terminal it asks before the look, unless `yes`. With `gate`, any result but a pass on a
     first look raises a `HeldonceError` whose `result` holds it.
     """
-    flags: Any = {"yes": yes, "gate": gate, "reuse": reuse, "resplit": resplit, "workers": workers}
+    flags: Any = {
+        "yes": yes,
+        "gate": gate,
+        "fresh": fresh,
+        "reuse": reuse,
+        "resplit": resplit,
+        "workers": workers,
+    }
     result = run_flow("evaluate", request_of(protocol, data), **flags)
     return enforce(result) if gate else result
+
+
+def monitor(
+    protocol: ProtocolOrPath,
+    *,
+    data: "pd.DataFrame | None" = None,
+    as_of: str | date | None = None,
+    gate: bool = False,
+    renew: bool = False,
+) -> Result:
+    """Score the last look's models on every window of fresh data that is due. Spends no look.
+
+    `data` replaces `monitor.data`. With `gate`, an alarm or an overdue or failed window raises a
+    `HeldonceError` whose `result` holds the result.
+    """
+    when = None if as_of is None else str(as_of)
+    result = run_flow("monitor", request_of(protocol, data), as_of=when, gate=gate, renew=renew)
+    return enforce_health(result) if gate else result
 
 
 def run_flow(name: str, request: Request, *, embedded: bool = False, **flags: Any) -> Result:

@@ -12,7 +12,10 @@ from heldonce.errors import ProtocolError
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "yes": {"action": "store_true", "help": "do not ask before the look"},
-    "gate": {"action": "store_true", "help": "exit 5 unless a first look passes"},
+    "gate": {"action": "store_true", "help": "exit 5 unless the result is fit to ship or keep"},
+    "fresh": {"action": "store_true", "help": "retrain on all known rows; hold out the new ones"},
+    "as_of": {"metavar": "T", "help": "the time up to which windows are due (default: now)"},
+    "renew": {"action": "store_true", "help": "clear the alarm and start a new horizon"},
     "reuse": {"metavar": "WHY", "help": "look at a used holdout; the result is marked for good"},
     "resplit": {"metavar": "WHY", "help": "allow a split other than the frozen one"},
     "workers": {"metavar": "N", "type": int, "help": "processes that fit (default: all cores)"},
@@ -63,7 +66,9 @@ def parser() -> argparse.ArgumentParser:
             added.add_argument(f"--{flag.replace('_', '-')}", **_FLAGS[flag])
 
     demo = command("demo", "write an example to a folder, and evaluate it", _later("demo"))
-    demo.add_argument("name", nargs="?", default="cancer", help="cancer (the default) or diabetes")
+    demo.add_argument(
+        "name", nargs="?", default="cancer", help="cancer (the default), diabetes or drift"
+    )
     demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
     protocol_command("check", "check the protocol, contract and split; records nothing", "resplit")
     protocol_command(
@@ -74,6 +79,7 @@ def parser() -> argparse.ArgumentParser:
         "develop, then score the holdout once",
         "yes",
         "gate",
+        "fresh",
         "reuse",
         "resplit",
         "workers",
@@ -81,7 +87,23 @@ def parser() -> argparse.ArgumentParser:
     compare.add_arguments(
         command("compare", "intervals and a verdict for ready-made predictions", compare.run)
     )
-    protocol_command("status", "list the splits and looks", optional=True)
+    protocol_command(
+        "monitor", "score each window of fresh data that is due", "as_of", "gate", "renew"
+    )
+    schedule = command(
+        "schedule", "serve a flow on a cron schedule", _later("schedule"), json=False
+    )
+    schedule.add_argument("protocol", help="the protocol's YAML file")
+    schedule.add_argument("--cron", required=True, metavar="EXPR", help="such as '0 6 * * mon'")
+    schedule.add_argument(
+        "--flow",
+        choices=["monitor", "evaluate"],
+        default="monitor",
+        help="evaluate runs as --fresh",
+    )
+    schedule.add_argument("--timezone", default="UTC", metavar="Z", help="of the cron expression")
+    protocol_command("status", "list the splits, looks and windows", optional=True)
+    protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)
     return root
 

@@ -1,4 +1,4 @@
-"""`heldonce demo`: a packaged protocol on real data that scikit-learn ships."""
+"""`heldonce demo`: a packaged protocol on real data that scikit-learn ships, or simulated."""
 
 import argparse
 import os
@@ -11,21 +11,22 @@ from sklearn import datasets
 
 from heldonce.adapters.store import FOLDER, Store
 from heldonce.api.running import request_of, run_flow
+from heldonce.cli.clinic import clinic
 from heldonce.errors import ProtocolError, nearest
 from heldonce.results import Result
 
 
-def cancer() -> pd.DataFrame:
+def cancer() -> dict[str, pd.DataFrame]:
     bunch = datasets.load_breast_cancer(as_frame=True)
-    return bunch.data.assign(diagnosis=bunch.target_names[bunch.target])
+    return {"cancer.csv": bunch.data.assign(diagnosis=bunch.target_names[bunch.target])}
 
 
-def diabetes() -> pd.DataFrame:
+def diabetes() -> dict[str, pd.DataFrame]:
     bunch = datasets.load_diabetes(as_frame=True, scaled=False)
-    return bunch.data.assign(progression=bunch.target)
+    return {"diabetes.csv": bunch.data.assign(progression=bunch.target)}
 
 
-DEMOS = {"cancer": cancer, "diabetes": diabetes}
+DEMOS = {"cancer": cancer, "diabetes": diabetes, "drift": clinic}
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> Result:
     protocol = folder / f"{args.name}.yaml"
     contents = {
         protocol: (files("heldonce.protocols") / protocol.name).read_text(encoding="utf-8"),
-        protocol.with_suffix(".csv"): DEMOS[args.name]().to_csv(index=False),
+        **{folder / name: table.to_csv(index=False) for name, table in DEMOS[args.name]().items()},
     }
     for path, text in contents.items():
         if path.exists() and path.read_bytes() != text.encode():
@@ -51,4 +52,8 @@ def run(args: argparse.Namespace) -> Result:
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "HELDONCE_HOME"):
         os.environ.pop(name, None)
     request = request_of(protocol, store=Store(folder.resolve() / FOLDER).checked())
-    return run_flow("evaluate", request, embedded=True, yes=True)
+    result = run_flow("evaluate", request, embedded=True, yes=True)
+    if request.protocol.monitor is None:
+        return result
+    print(f"{result.to_dict()['conclusion']}\nMonitoring the year that follows", file=sys.stderr)
+    return run_flow("monitor", request, embedded=True, as_of="2026-02-01")

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from heldonce.cli.arguments import parser
-from heldonce.errors import ContractError, HeldonceError
+from heldonce.errors import ContractError, HeldonceError, MismatchError
 
 INTERRUPTED = 130
 
@@ -26,8 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             result = args.run(args)
     except HeldonceError as error:
         result, problem, code = error.result, str(error), error.exit_code
-        if isinstance(error, ContractError):
-            problem = "The data contract failed. No look was spent."
+        if isinstance(error, ContractError | MismatchError):
+            problem = str(error).splitlines()[0]  # the findings are printed with the result
     except KeyboardInterrupt:
         problem, code = (
             "Interrupted. Finished work is kept: run the same command to go on.",

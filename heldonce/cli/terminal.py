@@ -1,73 +1,25 @@
-"""A result on the terminal. Users' text is printed as text, never as markup or control codes."""
+"""A result on the terminal."""
 
 import os
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Column, Table
-from rich.text import Text
-
+from heldonce.cli.screen import COLOURS, Screen
+from heldonce.cli.status import show_status
 from heldonce.errors import counted, listed
-from heldonce.report.sentences import detectable, interval
+from heldonce.report.monitoring import drifted, score_of
+from heldonce.report.sentences import Part, detectable, interval
 
-Part = Mapping[str, Any]
-
-_COLOURS = {
-    "pass": "green",
-    "passed": "green",
-    "fail": "red",
-    "failed": "red",
-    "inconclusive": "yellow",
-    "insufficient_data": "yellow",
-    "warned": "yellow",
-    "waived": "yellow",
-    "reused": "yellow",
-    "skipped": "dim",
-}
-
-
-def text(value: object, style: str = "") -> Text:
-    printable = "".join(each if each.isprintable() else " " for each in str(value))
-    return Text(printable, style=style or _COLOURS.get(printable, ""))
-
-
-class Screen:
-    def __init__(self) -> None:
-        self.console = Console(highlight=False)
-        if not self.console.is_terminal:
-            self.console.width = 100
-
-    def line(self, words: str, style: str = "") -> None:
-        self.console.print(text(words, style), soft_wrap=not self.console.is_terminal)
-
-    def heading(self, words: str, style: str = "") -> None:
-        self.console.print()
-        self.line(words, f"bold {style}")
-
-    def table(self, rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-        table = Table(
-            *(Column(text(name)) for name in header),
-            box=None,
-            show_header=bool(header),
-            header_style="dim",
-            pad_edge=False,
-        )
-        for row in rows:
-            table.add_row(*map(text, row))
-        for column in table.columns:
-            column.overflow = "fold"
-        self.console.print(Padding(table, (0, 0, 0, 2), expand=False))
+MOST_WINDOWS = 24
 
 
 def show(parts: Part) -> None:
     screen = Screen()
     if parts["kind"] == "status":
-        return _status(screen, parts)
-    for section in (_contract, _leaderboard, _scores, _tallies, _notes, _verdict, _next):
+        return show_status(screen, parts)
+    if parts["kind"] == "verify":
+        return screen.table((c["status"], c["id"], c["message"]) for c in parts["checks"])
+    for section in (_contract, _leaderboard, _scores, _tallies, _windows, _notes, _verdict, _next):
         section(screen, parts)
 
 
@@ -165,12 +117,37 @@ def _tallies(screen: Screen, parts: Part) -> None:
         screen.table(([row[key] for key in header] for row in tallies), header)
 
 
+def _windows(screen: Screen, parts: Part) -> None:
+    if parts["kind"] != "monitor":
+        return
+    reference = parts["reference"]
+    new = counted(parts["new_windows"], "new window")
+    screen.heading(f"{parts['name']}: {new}, {parts['updated_windows']} updated")
+    rows = [["holdout", f"{reference['rows']:,}", "", " ".join(interval(reference)), ""]]
+    for window in parts["windows"][-MOST_WINDOWS:]:
+        score = score_of(parts, window)
+        moved = listed((each["column"] for each in drifted(window)), 3)
+        said = " ".join(interval(score)) if score else window["reason"]
+        rows.append([window["start"], f"{window['rows']:,}", window["status"], said, moved])
+    screen.table(
+        rows,
+        ["window", "rows", "status", f"{reference['metric']} of {reference['model']}", "drifted"],
+    )
+
+
 def _notes(screen: Screen, parts: Part) -> None:
     notes = list(parts.get("notes", ()))
     if parts.get("attempts", 1) > 1:
         notes.append(f"{parts['attempts']} protocols have been developed on these rows.")
     if resplit := parts.get("split", {}).get("resplit"):
         notes.append(f"The split was changed: {resplit}")
+    if fresh := parts.get("fresh"):
+        notes.append(
+            f"The champion is {fresh['champion']['model']} of look {fresh['champion']['look']}, "
+            f"with {counted(fresh['earlier_looks'], 'look')} so far. Monitoring has scored "
+            f"{fresh['monitored_rows']:,} of the holdout's rows, and "
+            f"{fresh['unlabelled_rows']:,} rows wait for a final label."
+        )
     if parts["kind"] == "develop" and "power" in parts:
         notes.append(detectable(parts))
     if notes:
@@ -179,6 +156,9 @@ def _notes(screen: Screen, parts: Part) -> None:
 
 
 def _verdict(screen: Screen, parts: Part) -> None:
+    if parts["kind"] == "monitor":
+        screen.console.print()
+        screen.line(parts["conclusion"], "bold red" if parts["alarm"] else "bold")
     if not parts.get("verdict"):
         return
     look = parts.get("look", {})
@@ -188,7 +168,7 @@ def _verdict(screen: Screen, parts: Part) -> None:
         "reused": f" (REUSED holdout: {look.get('reason')})",
     }.get(look.get("status"), "")
     screen.heading(
-        f"Verdict: {parts['verdict'].replace('_', ' ')}{standing}", _COLOURS[parts["verdict"]]
+        f"Verdict: {parts['verdict'].replace('_', ' ')}{standing}", COLOURS[parts["verdict"]]
     )
     screen.line(parts["conclusion"])
 
@@ -210,38 +190,11 @@ def _next(screen: Screen, parts: Part) -> None:
         screen.console.print()
     for line in lines:
         screen.line(line)
+    if report := parts.get("artifacts", {}).get("report"):
+        screen.path("Report: ", report)
 
 
 def _ui_command(store: Path) -> str:
     if os.environ.get("HELDONCE_HOME") or Path.cwd().is_relative_to(store.parent):
         return "heldonce ui"
     return f"cd {shlex.quote(os.path.relpath(store.parent))} && heldonce ui"
-
-
-def _status(screen: Screen, parts: Part) -> None:
-    if not parts["splits"]:
-        screen.line(
-            f"No split is frozen in {parts['store']}. `heldonce develop PROTOCOL` freezes one."
-        )
-        return
-    screen.line(f"Store: {parts['store']}")
-    for split in parts["splits"]:
-        screen.heading(
-            f"{split['name']}: {split['development_rows']:,} development rows, "
-            f"{split['holdout_rows']:,} held out"
-        )
-        screen.line(
-            f"  Frozen {split['created_at']}; {counted(split['attempts'], 'protocol')} developed."
-        )
-        if split["resplit"]:
-            screen.line(f"  The split was changed: {split['resplit']}")
-        looks = [look for look in parts["looks"] if look["split"] == split["id"]]
-        for look in looks:
-            head = f"  Look at {look['created_at']} by {look['name']} ({look['status']}): "
-            if look["verdict"] is None:
-                screen.line(f"{head}run the same `heldonce evaluate` again to finish it.")
-            else:
-                screen.line(f"{head}{look['verdict']}. {look['conclusion']}")
-                screen.console.print(text(f"    {look['result']}", "dim"), soft_wrap=True)
-        if not looks:
-            screen.line("  No look at this split.")

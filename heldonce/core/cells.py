@@ -21,7 +21,7 @@ from heldonce.core.columns import (
 from heldonce.core.header import column_names, folded
 from heldonce.core.kinds import Rules, as_series, typed
 from heldonce.core.numerals import Marks, marks_seen
-from heldonce.errors import DataError
+from heldonce.errors import DataError, NoRowsError
 
 _SAMPLE = 2000
 _TOTALS = r"(?i:(grand |sub)?totals?|sum|summe|gesamt|average|mean):?"
@@ -93,7 +93,7 @@ def as_table(
 ) -> pd.DataFrame:
     """Type the columns. Empties `columns` on the way, so that text is freed as numbers are made."""
     if not any(map(len, columns.values())):
-        raise DataError("The table has no rows. Check that the export or query selected any.")
+        raise NoRowsError("The table has no rows. Check that the export or query selected any.")
     missing = tuple(word.strip() for word in missing)
     samples = (
         trimmed(cells[:_SAMPLE], missing)

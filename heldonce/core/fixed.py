@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from heldonce.core.model import DecisionRule, Model, raw_prediction
@@ -25,7 +24,7 @@ class Fixed:
 
     def prediction(self, frame: pd.DataFrame) -> Prediction:
         """`frame`'s index holds the row numbers that messages quote."""
-        candidate, problem = self.candidate, self.problem
+        candidate, problem, model = self.candidate, self.problem, self.model
         if candidate.predictions:
             bounds = frame[list(candidate.interval)] if candidate.interval else None
             columns = frame[list(candidate.predictions)]
@@ -40,14 +39,12 @@ class Fixed:
             )
         inputs = frame[list(self.features)]
         with blamed(self.name, "predicting"):
-            if not hasattr(self.model, "get_params") and not hasattr(self.model, "fit"):
-                output = pd.DataFrame(self.model.predict(inputs)).set_axis(frame.index)
+            if not isinstance(model, Model) and not hasattr(model, "fit"):
+                output = pd.DataFrame(model.predict(inputs)).set_axis(frame.index)
                 return prediction_from(self.name, output, problem, threshold=candidate.threshold)
-            raw = raw_prediction(self.model, inputs, problem)
-            prediction = DecisionRule(problem, candidate.threshold).apply(raw)
-            if isinstance(self.model, Model) and problem.classes and candidate.threshold is None:
+            rule = DecisionRule(problem, candidate.threshold)
+            if isinstance(model, Model) and model.rule.problem.decisions == problem.decisions:
                 # One of ours carries the decision rule that it was deployed with.
-                own = problem.codes(self.model.predict(inputs))
-                if np.all(own >= 0):
-                    return Prediction(own, prediction.probabilities, prediction.scores)
-            return prediction
+                own = model.prediction(inputs)
+                return own if candidate.threshold is None else rule.apply(own)
+            return rule.apply(raw_prediction(model, inputs, problem))

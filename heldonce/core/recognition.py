@@ -141,9 +141,11 @@ def _by_content(
     twins = repeats(ours) + repeats(theirs)
     if twins <= 0.01 * (len(ours) + len(theirs)):
         usual = old.probes()
-        if_independent = prod(twin_chance(usual.cells[name]) for name in columns)
+        chances = {name: twin_chance(usual.cells[name]) for name in columns}
         observed = 2 * twins / (len(ours) ** 2 + len(theirs) ** 2)
-        expected = max(if_independent, observed) * len(ours) * len(theirs)
+        expected = max(prod(chances.values()), observed) * len(ours) * len(theirs)
+        if found < min(len(ours), len(theirs)):
+            expected = max(expected, _along_a_counter(new, old, chances, found))
         related = pdtrc(found - 1, expected) < FALSE_MATCH
     else:
         overlaps = _overlaps_by_chance(ours, theirs)
@@ -154,6 +156,22 @@ def _by_content(
     in_order = common >= 20 and twins > 0 and np.array_equal(ours[:common], theirs[:common])
     same = found == len(ours) == len(theirs) and len(columns) == len(old.cells) == len(new.cells)
     return (match, found - expected) if related or in_order or same else nothing
+
+
+def _along_a_counter(
+    new: Fingerprint, old: Fingerprint, chances: dict[str, float], found: int
+) -> float:
+    """The chance matches if the finest column is a counter that unrelated tables share."""
+    counter = min(chances, key=chances.__getitem__)
+    partners = _paired(new.cells[counter], old.cells[counter])
+    rows = np.flatnonzero(partners >= 0)
+    if found >= 0.9 * len(rows):
+        return 0.0
+    some = rows[:: len(rows) // PROBES + 1]
+    free = (
+        c for c in chances if np.mean(new.cells[c][some] == old.cells[c][partners[some]]) < 0.98
+    )
+    return len(rows) * prod(chances[name] for name in free)
 
 
 def _overlaps_by_chance(ours: Integers, theirs: Integers) -> Integers:
@@ -176,9 +194,11 @@ def _unedited(new: Fingerprint, old: Fingerprint, shared: list[str]) -> Iterator
         agree: Mask = np.column_stack(
             [new.cells[c][rows] == old.cells[c][partners] for c in shared]
         )
-        agree = agree[2 * agree.sum(axis=1) > len(shared)]
-        if not len(agree):
+        alike = 2 * agree.sum(axis=1) > len(shared)
+        # Where most pairs are unalike, the anchor is a counter or a calendar.
+        if 2 * alike.sum() <= len(alike):
             continue
+        agree = agree[alike]
         kept = tuple(name for name, same in zip(shared, agree.T, strict=True) if same.mean() > 0.98)
         edited = set(shared) - set(kept)
         # Another time is another event, and so is another outcome under other conditions.

@@ -57,7 +57,7 @@ def _is_one_of(data: Dataset, column: str, values: tuple[str, ...]) -> Mask:
     return np.asarray(chosen[index])
 
 
-def _inherited(clusters: Clusters, known: Integers, known_groups: Integers) -> Integers:
+def inherited(clusters: Clusters, known: Integers, known_groups: Integers) -> Integers:
     """For each row, the side of its cluster's known rows; development wins a conflict."""
     sides = np.full(len(clusters), UNKNOWN)
     for side in (HOLDOUT, DEVELOPMENT):
@@ -67,7 +67,7 @@ def _inherited(clusters: Clusters, known: Integers, known_groups: Integers) -> I
 
 def _at_random(spec: Spec, data: Dataset, known: Integers, known_groups: Integers) -> Integers:
     by_group = spec.split_by == "group"
-    sides = _inherited(clusters_of(data.sample, by_group=by_group), known, known_groups)
+    sides = inherited(clusters_of(data.sample, by_group=by_group), known, known_groups)
     new = np.flatnonzero(sides == UNKNOWN)
     if len(new):
         clusters = clusters_of(data.sample.take(new), by_group=by_group)
@@ -85,7 +85,7 @@ def _by_time(spec: Spec, data: Dataset, known: Integers, known_groups: Integers)
     earlier = (times < cut) & (times + data.label_delay <= cut)
     if spec.split_by == "group_time":
         clusters = clusters_of(data.sample, by_group=True)
-        taken = _inherited(clusters, known, known_groups)
+        taken = inherited(clusters, known, known_groups)
         new = taken == UNKNOWN
         trained, scored = unseen_later(
             clusters, earlier & new, later & new, generator(spec.seed, "holdout")

@@ -59,7 +59,9 @@ def test_ids_outlast_the_rescaling_of_every_feature():
 
 @given(st.integers(1, 10**6), st.sampled_from([{}, {"id": "visit"}, {"time": "day"}]))
 def test_an_unrelated_table_with_the_same_numbering_and_dates_is_not(seed, roles):
-    assert (match(patients(seed=seed), patients(), **roles) < 0).all()
+    other = patients(seed=seed)
+    assert (match(other, patients(), **roles) < 0).all()
+    assert (match(other[["visit", "day", "ward", "y"]], patients()) < 0).all()
 
 
 @given(st.integers(1, 10**6), st.sampled_from([(2, 2), (2, 3, 4, 5), (50, 50, 50)]))

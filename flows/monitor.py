@@ -1,0 +1,58 @@
+"""Re-evaluation of the stored models on fresh data."""
+
+from prefect import flow
+
+from heldonce.adapters.console import progress
+from heldonce.flows.stages import FLOW_SETTINGS, scheduled_time
+from heldonce.results import Result
+from heldonce.tasks.alarming import (
+    announce_alarm,
+    judge_windows,
+    renew_horizon,
+    track_windows,
+    webhook_url,
+)
+from heldonce.tasks.reference import Reference, load_reference
+from heldonce.tasks.request import request_for
+from heldonce.tasks.watching import assess_window, is_current, recorded_windows
+from heldonce.tasks.windowing import Batch, read_windows
+
+
+@flow(name="monitor", **FLOW_SETTINGS)
+def monitor(
+    protocol_path: str, *, as_of: str | None = None, gate: bool = False, renew: bool = False
+) -> Result:
+    """Assess every window that is due or has changed. An alarm is a completed run."""
+    with request_for(protocol_path).active() as request:
+        webhook_url(request.protocol)
+        reference = load_reference(request)
+        # A second run waits here, and then finds the windows done.
+        with request.store.lock(f"monitor-{reference.watch}"):
+            arrivals = read_windows(request, reference, as_of, scheduled_time())
+            if renew:
+                renew_horizon(reference)
+            parts = judge_windows(reference, arrivals, *_catch_up(reference, arrivals.batches))
+            try:
+                return track_windows(reference, parts)
+            finally:
+                # An alarm goes out even when MLflow is down.
+                if parts["alarm"]:
+                    announce_alarm(reference, parts)
+
+
+def _catch_up(reference: Reference, batches: list[Batch]) -> tuple[int, int]:
+    """How many windows were new, and how many were updated."""
+    records, new, updated = recorded_windows(reference), 0, 0
+    carried: list[Batch] = []
+    with progress("Assessing windows", len(batches)) as advance:
+        for batch in batches:
+            record = records.get(batch.window.step)
+            if not is_current(reference, batch, carried, record, oldest=batch is batches[0]):
+                new, updated = new + (record is None), updated + (record is not None)
+                record = assess_window(reference, batch, carried, record)
+            if record and record.summary:
+                carried = []
+            elif record and record.window["status"] == "too_small" and len(batch.frame):
+                carried = [*carried, batch]
+            advance()
+    return new, updated

@@ -1,0 +1,57 @@
+"""Whether an MLflow run still says what the store says."""
+
+import json
+from collections.abc import Iterator, Mapping
+from math import isclose
+from pathlib import Path
+from typing import Any
+
+from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.store import Store, files_in
+from heldonce.adapters.tracking import metrics_of, run_of, tags_of
+
+
+def mirror_faults(store: Store, parts: Mapping[str, Any], places: Mapping[str, Path]) -> list[str]:
+    with mlflow_client(store) as client, store.scratch() as scratch:
+        run = run_of(client, parts["id"])
+        if run is None or run.info.status != "FINISHED":
+            return [f"the run is {run.info.status.lower() if run else 'missing'}"]
+        faults = [
+            f"tag {key} differs"
+            for key, value in tags_of(parts).items()
+            if run.data.tags.get(key) != value
+        ]
+        for key, value in metrics_of(parts).items():
+            if not isclose(run.data.metrics.get(key, float("nan")), value, rel_tol=1e-12):
+                faults.append(f"metric {key} differs")
+        logged = scratch
+        if client.list_artifacts(run.info.run_id):
+            logged = Path(client.download_artifacts(run.info.run_id, "", str(scratch)))
+        return [
+            *faults,
+            *_file_faults(logged, places),
+            *_result_faults(logged / "result.json", parts),
+        ]
+
+
+def _file_faults(logged: Path, places: Mapping[str, Path]) -> Iterator[str]:
+    for place, ours in places.items():
+        for file in files_in(ours) if ours.is_dir() else [ours]:
+            name = place / file.relative_to(ours)
+            if not (logged / name).is_file():
+                yield f"{name} is missing"
+            elif (logged / name).read_bytes() != file.read_bytes():
+                yield f"{name} differs"
+
+
+def _result_faults(path: Path, parts: Mapping[str, Any]) -> list[str]:
+    try:
+        logged = dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return ["result.json is missing or unreadable"]
+    # The artifacts' paths change when the store moves.
+    return [
+        f"`{key}` in result.json differs"
+        for key in parts
+        if key != "artifacts" and logged.get(key) != parts[key]
+    ]

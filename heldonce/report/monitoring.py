@@ -1,0 +1,66 @@
+"""A monitoring result in words."""
+
+from heldonce.errors import counted, listed
+from heldonce.report.sentences import Part, number
+
+
+def score_of(parts: Part, window: Part, role: str = "challenger") -> Part | None:
+    wanted = parts[role], parts["reference"]["metric"]
+    return next((s for s in window["scores"] if (s["model"], s["metric"]) == wanted), None)
+
+
+def drifted(window: Part) -> list[Part]:
+    """The flagged columns, the largest effect first."""
+    return sorted(
+        (each for each in window["drift"] if each["flagged"]), key=lambda each: -each["effect"]
+    )
+
+
+def monitoring_conclusion(parts: Part) -> str:
+    reference, alarm = parts["reference"], parts["alarm"]
+    subject = f"the {reference['metric']} of {parts['challenger']}"
+    against = (
+        f"its holdout value of {number(reference['estimate'])} by more than {parts['tolerance']:g}"
+    )
+    if not alarm:
+        if not parts["horizon"]["used"]:
+            return "No window of this horizon could be scored yet."
+        scored = counted(parts["horizon"]["used"], "scored window")
+        return f"No alarm in {scored}: {subject} is not shown to be worse than {against}."
+    window = next(each for each in parts["windows"] if each["start"] == alarm["window"])
+    score, moved = score_of(parts, window), listed(each["column"] for each in drifted(window))
+    return (
+        f"Alarm in window {alarm['window']}: {subject} is worse than {against}, probably since "
+        f"{alarm['onset']}. In that window it is {number(score['estimate'] if score else None)}. "
+        + (f"Drifted there: {moved}." if moved else "No column is flagged as drifted there.")
+    )
+
+
+def monitoring_notes(parts: Part) -> list[str]:
+    horizon, change, notes = parts["horizon"], parts["power"]["detectable_change"], []
+    if change is not None:
+        notes.append(
+            f"A lasting worsening of {number(change)} would be found within four windows, four "
+            "times in five."
+        )
+    length = counted(horizon["windows"], "window")
+    if horizon["used"] >= horizon["windows"]:
+        notes.append(
+            f"The horizon of {length} is used up. Testing goes on, but false alarms are no longer "
+            "held under 5%. Start a new horizon with `--renew`."
+        )
+    else:
+        notes.append(
+            f"The chance of any false alarm stays under 5% for {length}; {horizon['used']} used. "
+            "After that, testing goes on without that bound until `--renew`."
+        )
+    why = {
+        "known": "already in the evaluation",
+        "earlier": "dated before its data ends",
+        "undated": "without a time",
+    }
+    if left := [
+        f"{counted(rows, 'row')} {why[kind]}" for kind, rows in parts["left_out"].items() if rows
+    ]:
+        notes.append(f"Left out: {', '.join(left)}.")
+    return notes

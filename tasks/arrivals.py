@@ -1,0 +1,114 @@
+"""Reading fresh rows, with their labels wherever those arrive."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pandas as pd
+
+from heldonce.adapters.tables import read_table
+from heldonce.core.cells import Reading, tidy
+from heldonce.core.dataset import reading_of
+from heldonce.errors import DataError, NoRowsError, SettingError, nearest
+from heldonce.protocols.protocol import Protocol, origin_of
+from heldonce.protocols.schema import Monitor, Source
+
+
+def monitor_of(protocol: Protocol) -> Monitor:
+    if protocol.monitor is None:
+        raise SettingError(
+            "monitor", "is required. Add `monitor: {data: FILE, tolerance: NUMBER}`."
+        )
+    return protocol.monitor
+
+
+def read_arrivals(
+    protocol: Protocol,
+    like: pd.DataFrame,
+    *,
+    frame: pd.DataFrame | None = None,
+    lenient: bool = False,
+) -> pd.DataFrame:
+    """A table with the columns of `like` that the protocol uses; a missing label is blank.
+    `lenient` leaves a column with a bad cell as text, so that it spoils only its own window."""
+    monitor, roles, target = monitor_of(protocol), protocol.columns, protocol.target
+    strict = reading_of(protocol)
+    reading = replace(strict, needed=tuple(like.columns))
+    if lenient:
+        reading = replace(reading, only=tuple(filter(None, (roles.id, roles.time))))
+    table = _read(protocol, "data", monitor.data, reading, frame)
+    if table is None:
+        return like[:0]
+    optional = {*strict.ignored, protocol.split.column, *([target] if monitor.labels else [])}
+    for name in like:
+        if name not in table and name not in optional:
+            raise SettingError(
+                "monitor.data", f"has no column `{name}`. {nearest(name, table.columns)}"
+            )
+    if roles.id:
+        # A row that is sent again is a correction.
+        table = table[~(table[roles.id].duplicated(keep="last") & table[roles.id].notna())]
+        if monitor.labels:
+            table = table.assign(
+                **{target: _labels(protocol, monitor.labels, table, roles.id, lenient)}
+            )
+    return table[[name for name in like if name in table]].reset_index(drop=True)
+
+
+def _labels(
+    protocol: Protocol, source: Source, table: pd.DataFrame, key: str, lenient: bool
+) -> pd.Series:
+    target = protocol.target
+    strict = reading_of(protocol)
+    reading = Reading(
+        (key, target), (key,), strict.labels, only=(key,) if lenient else (key, target)
+    )
+    labels = _read(protocol, "labels", source, reading)
+    own = table[target] if target in table else pd.Series(float("nan"), table.index)
+    if labels is None:
+        return own
+    for name in (key, target):
+        if name not in labels:
+            raise SettingError(
+                "monitor.labels", f"has no column `{name}`. {nearest(name, labels.columns)}"
+            )
+    labels = labels.dropna(subset=[key, target])
+    latest = labels[target].set_axis(as_text(labels[key]))
+    latest = latest[~latest.index.duplicated(keep="last")]
+    joined = latest.reindex(as_text(table[key])).set_axis(table.index).astype(object)
+    merged = pd.DataFrame({key: 0, target: joined.where(joined.notna(), own.astype(object))})
+    return tidy(merged, replace(reading, keys=()))[target].set_axis(table.index)
+
+
+def as_text(ids: pd.Series) -> pd.Series:
+    """One file may hold 7 where another, with a blank or a letter among its keys, has 7.0."""
+    text = ids.astype("str")
+    return text.str.removesuffix(".0") if ids.dtype.kind == "f" else text
+
+
+def _read(
+    protocol: Protocol,
+    key: str,
+    source: Source,
+    reading: Reading,
+    frame: pd.DataFrame | None = None,
+) -> pd.DataFrame | None:
+    """None while there are no rows."""
+    try:
+        with _as_monitors(key):
+            if frame is not None:
+                return tidy(frame, reading, missing=source.missing, decimal=source.decimal)
+            return read_table(source, origin_of(protocol).folder, reading)
+    except NoRowsError:
+        return None
+
+
+@contextmanager
+def _as_monitors(key: str) -> Iterator[None]:
+    """The reader speaks of `data`, and this source's keys are under `monitor`."""
+    try:
+        yield
+    except SettingError as fault:
+        raise SettingError(("monitor", key, *fault.key[1:]), fault.problem) from None
+    except DataError as error:
+        raise type(error)(f"monitor.{key}: {error}".replace("`data.", f"`monitor.{key}.")) from None

@@ -1,0 +1,93 @@
+"""What monitoring compares with: the last look's models, and their holdout."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json, get_table
+from heldonce.core.arrays import Integers
+from heldonce.core.fixed import Fixed
+from heldonce.core.hashing import cell_hashes
+from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
+from heldonce.core.scan import Summary, summarise
+from heldonce.errors import SettingError
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import name_of
+from heldonce.tasks.arrivals import as_text, monitor_of
+from heldonce.tasks.finalists import stored_finalists, stored_predictions
+from heldonce.tasks.request import Request
+from heldonce.tasks.step import step
+from heldonce.tasks.study import Study, study_of
+
+# Fewer distinct times cannot show how neighbouring times depend on each other.
+FEWEST_TIMES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """`watch` names the series: one look, cut into windows of one length."""
+
+    study: Study
+    look: dict[str, Any]
+    watch: str
+    models: dict[str, Fixed]
+    holdout: pd.DataFrame
+    predicted: Prediction
+    summary: Summary
+
+    @property
+    def challenger(self) -> str:
+        return str(self.look["challenger"])
+
+
+def for_monitoring(sample: Sample) -> Sample:
+    few = sample.times is not None and len(np.unique(sample.times)) < FEWEST_TIMES
+    return replace(sample, times=None) if few else sample
+
+
+def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:
+    column = study.protocol.columns.group
+    return cell_hashes(as_text(frame[column])) if column else None
+
+
+def last_look(request: Request) -> ledger.Look:
+    protocol = request.protocol
+    with ledger.reading(request.store) as book:
+        looks = [look for look in book.all(ledger.Look) if look.result]
+    named = [look for look in looks if look.name == name_of(protocol)]
+    digest = digest_of(hashed_spec(protocol))
+    # Protocols that differ only in name and data share a digest; a renamed one has no name here.
+    found = [look for look in named or looks if look.protocol == digest]
+    if found and len({look.name for look in found}) == 1:
+        return found[-1]
+    if named:
+        raise SettingError(
+            (),
+            "this protocol was edited since its look, other than under `monitor`. Restore it, or "
+            "evaluate it on new rows with `--fresh`.",
+        )
+    raise SettingError((), "this protocol has no finished look. Run `heldonce evaluate` first.")
+
+
+@step
+def load_reference(request: Request) -> Reference:
+    monitor, store, look = monitor_of(request.protocol), request.store, last_look(request)
+    parts = get_json(store, str(look.result))
+    study = study_of(request, get_table(store, parts["artifacts"]["data"])[0])
+    data = study.data
+    rows, stored = stored_predictions(study, parts)
+    holdout, models = data.frame.iloc[rows], stored_finalists(study, parts)
+    predicted = stored[parts["challenger"]]
+    summary = summarise(
+        for_monitoring(data.sample.take(rows)), predicted, study.metric, group_keys(study, holdout)
+    )
+    if summary is None:
+        raise SettingError(
+            "metric", "has no value or no error on the holdout, so it cannot be monitored."
+        )
+    watch = digest_of([look.id, monitor.window])[:12]
+    return Reference(study, parts, watch, models, holdout, predicted, summary)

@@ -1,0 +1,167 @@
+"""Auditing looks: is all that was stored still there, and does it still give the same result?"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import isclose
+from typing import Any
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json, get_table
+from heldonce.adapters.mirrored import mirror_faults
+from heldonce.core.checks.finding import Finding, skipped
+from heldonce.core.dataset import build_dataset
+from heldonce.core.history import differences
+from heldonce.core.partition import split_digest
+from heldonce.errors import DataError, HeldonceError, ProtocolError, listed
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol, name_of
+from heldonce.tasks.finalists import stored_finalists
+from heldonce.tasks.publishing import logged_places
+from heldonce.tasks.request import Request
+from heldonce.tasks.scoring import judge
+from heldonce.tasks.study import Study, read_data, study_of
+
+
+def audit(request: Request) -> Iterator[Finding]:
+    spec = hashed_spec(request.protocol)
+    with ledger.reading(request.store) as book:
+        looks, splits = (
+            book.all(ledger.Look),
+            {each.id: each for each in book.all(ledger.FrozenSplit)},
+        )
+    named = [look for look in looks if look.name == name_of(request.protocol)]
+    looks = named or [look for look in looks if look.protocol == digest_of(spec)]
+    if not looks:
+        raise ProtocolError(
+            f"The store {request.store.root} has no look of this protocol to verify."
+        )
+    own = [look for look in looks if look.protocol == digest_of(spec)]
+    edits = (
+        []
+        if own
+        else [
+            f"{listed(differences(looks[-1].spec, spec), 8) or 'its digest'} changed since the look"
+        ]
+    )
+    yield _finding("protocol", "The protocol", edits, "is as it was at the look")
+    for look in looks:
+        references = {
+            "claim": look.claim,
+            "result": look.result,
+            "fingerprint": splits[look.split].fingerprint,
+        }
+        yield from _audit_look(request, look, references, current=look in own[-1:])
+
+
+def _finding(check: str, subject: str, faults: Sequence[str], fine: str) -> Finding:
+    if faults:
+        return Finding(check, "failed", len(faults), f"{subject}: {'; '.join(faults[:20])}.")
+    return Finding(check, "passed", 0, f"{subject} {fine}.")
+
+
+def _audit_look(
+    request: Request, look: ledger.Look, references: dict[str, Any], *, current: bool
+) -> Iterator[Finding]:
+    store, of = request.store, f"of look {look.id}"
+    if look.result is None:
+        yield _finding(
+            "files", f"The result {of}", ["it is unfinished, which `evaluate` mends"], ""
+        )
+        return
+    parts = None if store.fault(look.result) else get_json(store, look.result)
+    references |= parts["artifacts"] if parts else {}
+    faults = [
+        f"{name} is {fault} ({store.path(each)})"
+        for name, each in references.items()
+        if (fault := store.fault(each))
+    ]
+    yield _finding("files", f"The stored files {of}", faults, "match their digests")
+    if faults or parts is None:
+        yield from (
+            skipped(check, f"Needs the files {of}.")
+            for check in ("digests", "scores", "models", "mlflow")
+        )
+        return
+    places = {place: store.path(each) for place, each in logged_places(parts).items()}
+    yield _finding(
+        "mlflow", f"MLflow's run {of}", mirror_faults(store, parts, places), "agrees with the store"
+    )
+    try:
+        protocol = request.protocol if current else _protocol_of(look)
+        study = study_of(
+            replace(request, protocol=protocol), get_table(store, parts["artifacts"]["data"])[0]
+        )
+    except ProtocolError:
+        yield skipped("scores", f"The metric {of} is code that is no longer at hand.")
+        return
+    yield _finding("digests", f"The digests {of}", _digest_faults(study, look, parts), "recompute")
+    again = judge(study, get_json(store, look.claim))
+    faults = [
+        f"`{key}` differs when recomputed"
+        for key in ("scores", "comparisons", "verdict")
+        if not _close(again[key], parts[key])
+    ]
+    yield _finding("scores", f"The scores and verdict {of}", faults, "recompute")
+    if current:
+        yield _finding(
+            "models", f"The models {of}", _model_faults(study, parts), "predict as they did"
+        )
+        if "fresh" not in parts:
+            yield _source(request, study)
+
+
+def _protocol_of(look: ledger.Look) -> Protocol:
+    keys = {key: value for key, value in look.spec.items() if key != "code"}
+    contract = {key: value for key, value in keys.get("contract", {}).items() if key != "suite"}
+    return Protocol(**keys | {"contract": contract})
+
+
+def _digest_faults(study: Study, look: ledger.Look, parts: dict[str, Any]) -> list[str]:
+    split = get_table(study.store, parts["artifacts"]["split"])[0]
+    found = {
+        "protocol": digest_of(look.spec),
+        "data": study.data.digest,
+        "split": split_digest(split, study.data.as_read(study.data.hashes)),
+    }
+    in_ledger = parts["digests"] | {"protocol": look.protocol, "data": look.data}
+    return [
+        f"the {name} digest differs"
+        for name, each in found.items()
+        if not each == parts["digests"][name] == in_ledger[name]
+    ]
+
+
+def _model_faults(study: Study, parts: dict[str, Any]) -> list[str]:
+    try:
+        stored_finalists(study, parts)
+    except HeldonceError as error:
+        return [str(error).rstrip(".")]
+    return []
+
+
+def _source(request: Request, stored: Study) -> Finding:
+    """Rows may have been added since; those that were evaluated must be as they were."""
+    try:
+        now = build_dataset(request.protocol, read_data(request))
+    except (DataError, ProtocolError) as error:
+        return skipped("data", f"The source was not compared: {error}")
+    gone = int(np.isin(stored.data.hashes, now.hashes, invert=True).sum())
+    faults = [f"{gone:,} of the {len(stored.data):,} evaluated rows are changed or missing"] * bool(
+        gone
+    )
+    return _finding("data", "The source data", faults, "still holds the evaluated rows")
+
+
+def _close(found: Any, stored: Any) -> bool:
+    """Another processor may round the last digits differently. Wording is not compared."""
+    if isinstance(stored, dict):
+        return all(
+            _close(found.get(key), value) for key, value in stored.items() if key != "reason"
+        )
+    if isinstance(stored, list):
+        return len(found) == len(stored) and all(map(_close, found, stored))
+    if isinstance(stored, float) and isinstance(found, float):
+        return isclose(found, stored, rel_tol=1e-6, abs_tol=1e-12)
+    return bool(found == stored)

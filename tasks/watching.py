@@ -1,0 +1,232 @@
+"""One window: its contract, its drift and, once its labels are mature, its scores."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from heldonce.adapters import ledger
+from heldonce.adapters.expectations import validate
+from heldonce.adapters.formats import put_table
+from heldonce.core.checks.finding import Finding, with_waivers
+from heldonce.core.comparison import comparisons, scores
+from heldonce.core.dataset import sample_of
+from heldonce.core.drift import Drift, drift
+from heldonce.core.floors import shortfall, sizes
+from heldonce.core.hashing import frame_hashes
+from heldonce.core.intervals import Resampled
+from heldonce.core.prediction import Prediction
+from heldonce.core.scan import summarise
+from heldonce.errors import DataError, ProtocolError, counted, listed
+from heldonce.protocols.digest import digest_of, read_suite
+from heldonce.results import as_json, now
+from heldonce.tasks.arrivals import monitor_of
+from heldonce.tasks.reference import Reference, for_monitoring, group_keys
+from heldonce.tasks.step import step
+from heldonce.tasks.study import Study
+from heldonce.tasks.windowing import Batch
+
+SCORED = "scored"
+PREDICTION = "(prediction)"
+
+
+def recorded_windows(reference: Reference) -> dict[int, ledger.WindowRecord]:
+    with ledger.reading(reference.study.store) as book:
+        return {each.step: each for each in book.all(ledger.WindowRecord, watch=reference.watch)}
+
+
+def _ripeness(reference: Reference, batch: Batch) -> str:
+    protocol = reference.study.protocol
+    if not batch.window.full:
+        return "too_small"
+    if not batch.due:
+        return "provisional"
+    labelled = batch.frame[protocol.target].notna().sum()
+    return (
+        "mature"
+        if labelled + 1e-9 >= monitor_of(protocol).min_labelled * len(batch.frame)
+        else "overdue"
+    )
+
+
+def _state(reference: Reference, batch: Batch, carried: Sequence[Batch]) -> str:
+    ripeness = _ripeness(reference, batch)
+    rows = [each.content for each in carried] if ripeness == "mature" else []
+    return digest_of([batch.content, rows, ripeness])
+
+
+def is_current(
+    reference: Reference,
+    batch: Batch,
+    carried: Sequence[Batch],
+    record: ledger.WindowRecord | None,
+    *,
+    oldest: bool,
+) -> bool:
+    if record is None:
+        return False
+    # A rolling export drops its oldest rows, which is no correction of them.
+    if len(batch.frame) < record.window["rows"] and (oldest or not len(batch.frame)):
+        return True
+    # An earlier `as_of` does not unlearn what a later one found.
+    if not batch.due and record.content == batch.content:
+        return True
+    return record.state == _state(reference, batch, carried)
+
+
+@step
+def assess_window(
+    reference: Reference, batch: Batch, carried: list[Batch], before: ledger.WindowRecord | None
+) -> ledger.WindowRecord:
+    """`carried` are the earlier windows that were too small to be scored alone."""
+    study, window, ripeness = reference.study, batch.window, _ripeness(reference, batch)
+    labelled = int(batch.frame[study.protocol.target].notna().sum())
+    entry: dict[str, Any] = {
+        "start": window.start,
+        "end": window.end,
+        "rows": len(batch.frame),
+        "labelled": labelled,
+        "revision": before.window["revision"] + (before.content != batch.content) if before else 1,
+        "status": ripeness,
+        "reason": {
+            "too_small": "the window is not full yet",
+            "provisional": "`label_delay` has not passed",
+            "overdue": f"only {labelled:,} of {len(batch.frame):,} rows are labelled",
+        }.get(ripeness),
+        "checks": [],
+        "scores": [],
+        "comparisons": [],
+        "drift": [],
+        "timestamp": batch.timestamp,
+    }
+    state = _state(reference, batch, carried)
+    record = ledger.WindowRecord(
+        reference.look["id"],
+        reference.watch,
+        window.step,
+        now(),
+        batch.content,
+        state,
+        entry,
+        None,
+        None,
+    )
+    try:
+        if batch.fault:
+            raise DataError(batch.fault)
+        if batch.frame.empty:
+            entry |= {"status": "too_small", "reason": "no rows"}
+        else:
+            entry["checks"] = as_json(_contract(reference, batch.frame))
+            failed = [check["message"] for check in entry["checks"] if check["status"] == "failed"]
+            if failed:
+                entry |= {"status": "failed", "reason": " ".join(failed)}
+            entry["drift"] = as_json(_drift(reference, batch.frame, entry["status"] == "mature"))
+            if entry["status"] == "mature":
+                record = _scored(
+                    reference, record, pd.concat([each.frame for each in (*carried, batch)])
+                )
+    except (DataError, ProtocolError) as error:
+        if entry["status"] != "failed":
+            entry |= {"status": "failed", "reason": str(error)}
+    with ledger.writing(study.store) as book:
+        return book.add(record)
+
+
+def _contract(reference: Reference, frame: pd.DataFrame) -> list[Finding]:
+    study, protocol = reference.study, reference.study.protocol
+    *findings, _ = validate(protocol, frame, study.data.features, read_suite(protocol), window=True)
+    problem, labels = study.data.sample.problem, frame[protocol.target].dropna()
+    if problem.classes:
+        codes = problem.codes(labels)
+        if len(new := labels[(codes < 0) | (codes >= len(problem.classes))]):
+            rows = counted(len(new), "row")
+            message = f"{rows} with an unknown label ({listed(new.unique())}). Correct them."
+            findings.append(
+                Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))
+            )
+    return with_waivers(findings, protocol.contract.waive)
+
+
+def _predict(reference: Reference, name: str, frame: pd.DataFrame) -> Prediction:
+    return reference.models[name].prediction(frame.drop(columns=reference.study.protocol.target))
+
+
+def _drift(reference: Reference, frame: pd.DataFrame, with_labels: bool) -> list[Drift]:
+    study, protocol = reference.study, reference.study.protocol
+    predicted = _predict(reference, reference.challenger, frame)
+    return drift(
+        _watched(study, reference.holdout, reference.predicted, with_labels),
+        _watched(study, frame, predicted, with_labels),
+        reference_groups=group_keys(study, reference.holdout),
+        window_groups=group_keys(study, frame),
+        ordered=protocol.columns.time is not None,
+        seed=protocol.seed,
+    )
+
+
+def _watched(
+    study: Study, rows: pd.DataFrame, predicted: Prediction, with_labels: bool
+) -> pd.DataFrame:
+    """The features, what the model says, and the label."""
+    problem, target = study.data.sample.problem, study.protocol.target
+    names = pd.array([*map(str, problem.decisions), None], "str")
+    if predicted.values is not None:
+        said = predicted.values
+    elif problem.binary and predicted.offers("scores"):
+        said = predicted.get("scores")[:, 1]
+    elif predicted.decisions is not None:
+        said = names[predicted.decisions]
+    else:
+        said = names[predicted.get("scores").argmax(axis=1)]
+    columns = {PREDICTION: said}
+    if with_labels:
+        columns[target] = (
+            names[problem.codes(rows[target])] if problem.classes else rows[target].to_numpy(float)
+        )
+    return rows[list(study.data.features)].assign(**columns)
+
+
+def _scored(
+    reference: Reference, record: ledger.WindowRecord, frame: pd.DataFrame
+) -> ledger.WindowRecord:
+    study, protocol, entry = reference.study, reference.study.protocol, record.window
+    # A missing label is left out; it is never a negative.
+    frame = frame[frame[protocol.target].notna()]
+    sample = for_monitoring(sample_of(protocol, frame, study.data.sample.problem))
+    if lacking := shortfall(sizes(sample, study.metric)):
+        return replace(record, window=entry | {"status": "too_small", "reason": lacking})
+    predictions = {name: _predict(reference, name, frame) for name in reference.models}
+    summary = summarise(
+        sample, predictions[reference.challenger], study.metric, group_keys(study, frame)
+    )
+    if summary is None:
+        return replace(
+            record, window=entry | {"status": "too_small", "reason": study.metric.undefined}
+        )
+    rule = protocol.compare
+    resampled = Resampled(
+        sample,
+        predictions,
+        resamples=rule.resamples,
+        confidence=rule.confidence,
+        seed=protocol.seed,
+    )
+    gains = comparisons(
+        resampled, study.metric, [reference.challenger], reference.look["baseline"], rule.margin
+    )
+    found = {
+        "status": SCORED,
+        "scores": scores(resampled, study.metrics, "window"),
+        "comparisons": gains,
+    }
+    roles = protocol.columns
+    columns = [roles.id] if roles.id else [*study.data.features, *filter(None, [roles.time])]
+    keys = pd.DataFrame({"key": frame_hashes(frame[columns])})
+    return replace(
+        record,
+        window=entry | as_json(found),
+        summary=summary.to_json(),
+        scored_rows=put_table(study.store, "scored_rows", keys, columns=columns),
+    )

@@ -1,0 +1,106 @@
+"""Which windows are due, and which of them have changed since they were recorded."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.cells import tidy
+from heldonce.core.dataset import reading_of
+from heldonce.core.hashing import digest_of_arrays, frame_hashes
+from heldonce.core.recognition import recognise
+from heldonce.core.times import as_numbers, instant
+from heldonce.core.windows import Window, calendar_windows, counted_windows
+from heldonce.errors import DataError, SettingError
+from heldonce.tasks.arrivals import monitor_of, read_arrivals
+from heldonce.tasks.reference import Reference
+from heldonce.tasks.request import Request
+from heldonce.tasks.step import step
+from heldonce.tasks.study import Study, fingerprint_of
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """A window's rows. `fault` says why they cannot be read; `due` that their labels are."""
+
+    window: Window
+    frame: pd.DataFrame
+    content: str
+    fault: str | None
+    due: bool
+    timestamp: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Arrivals:
+    batches: list[Batch]
+    left_out: dict[str, int]
+    as_of: str
+
+
+@step
+def read_windows(request: Request, reference: Reference, as_of: str | None, now: str) -> Arrivals:
+    study, protocol = reference.study, request.protocol
+    monitor, column = monitor_of(protocol), protocol.columns.time
+    table = read_arrivals(protocol, study.table, frame=request.frame, lenient=True)
+    known = np.zeros(len(table), bool)
+    if len(table):
+        known = recognise(fingerprint_of(protocol, table), study.fingerprint) >= 0
+    left_out, times, limit = {"known": int(known.sum())}, None, np.inf
+    dated = column is not None and study.table[column].dtype.kind == "M"
+    if isinstance(monitor.window, str) and not dated:
+        raise SettingError(
+            "monitor.window", f"`{column}` holds numbers, not dates. Give a number of rows."
+        )
+    if column is None:
+        table = table[~known]
+        windows = counted_windows(np.arange(len(table)), int(monitor.window), None)
+    else:
+        if table[column].notna().any() and (table[column].dtype.kind == "M") != dated:
+            raise DataError(
+                f"Only one of `data` and `monitor.data` has dates in `{column}`. Spell them alike."
+            )
+        times, end = as_numbers(table[column]), float(as_numbers(study.table[column]).max())
+        if as_of or dated:
+            limit = instant(as_of or now, study.table[column], "as_of")
+        left_out |= {
+            "earlier": int((~known & (times <= end)).sum()),
+            "undated": int(np.isnan(times).sum()),
+        }
+        kept = ~known & (times > end) & (times < limit)
+        table, times = table[kept], times[kept]
+        if isinstance(monitor.window, str):
+            windows = calendar_windows(times, monitor.window, end, limit)
+        else:
+            windows = counted_windows(np.argsort(times, kind="stable"), monitor.window, times)
+    # Numeric time has no clock: without `as_of`, the present is the latest row.
+    present = limit if np.isfinite(limit) or times is None else times.max(initial=-np.inf)
+    batches = [_batch(study, table, window, present, dated) for window in windows]
+    return Arrivals(batches, left_out, as_of or now)
+
+
+def _batch(study: Study, table: pd.DataFrame, window: Window, present: float, dated: bool) -> Batch:
+    frame, fault = table.iloc[window.rows], None
+    used = [name for name in study.data.frame if name in frame]
+    # One bad cell anywhere leaves a column as text, so it is read again for each window.
+    spoilt = [n for n in used if frame[n].dtype.kind == "O" and study.table[n].dtype.kind != "O"]
+    if spoilt and len(frame):
+        try:
+            again = tidy(
+                frame[spoilt].assign(**{" row": 0}), replace(reading_of(study.protocol), time=None)
+            )
+            frame = frame.assign(**{name: again[name].to_numpy() for name in spoilt})
+            for name in spoilt:
+                if again[name].dtype.kind == "O" and name != study.protocol.columns.group:
+                    raise DataError(
+                        f"`{name}` holds text, and held none when the model was fitted."
+                    )
+        except DataError as error:
+            fault = str(error)
+    hashes = frame_hashes(frame[used])
+    order = np.argsort(hashes, kind="stable")
+    if time := study.protocol.columns.time:
+        order = np.lexsort((hashes, as_numbers(frame[time])))
+    due = window.ends is None or window.ends + study.data.label_delay <= present
+    timestamp = window.begins if dated else None
+    return Batch(window, frame.iloc[order], digest_of_arrays(hashes[order]), fault, due, timestamp)

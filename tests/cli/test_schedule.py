@@ -1,0 +1,48 @@
+import signal
+
+import heldonce
+from heldonce.cli import main
+from projects import eventually, finish
+from simulated import patients
+
+
+def test_a_schedule_fires_twice_with_data_arriving_between_and_leaves_no_process(project):
+    from mlflow import MlflowClient
+
+    live = patients(620, seed=1, first=1810)
+    live[:310].to_csv(project.folder / "live.csv", index=False)
+    roles = {"id": "visit", "time": "day", "exclude": ["patient"]}
+    path = project.write(
+        patients(1810), columns=roles, monitor={"data": "live.csv", "tolerance": 0.1}
+    )
+    client = MlflowClient(heldonce.evaluate(path).to_dict()["tracking"]["uri"])
+
+    def points():
+        assert served.poll() is None, finish(served)
+        experiment = client.get_experiment_by_name("study").experiment_id
+        runs = client.search_runs([experiment], "tags.`heldonce.kind` = 'monitor'")
+        return sum(len(client.get_metric_history(run.info.run_id, "window/rows")) for run in runs)
+
+    served = project.start("schedule", path, "--cron", "* * * * *", PREFECT_API_URL=None)
+    try:
+        eventually(lambda: points() == 1, 400)
+        live.to_csv(project.folder / "next.csv", index=False)
+        (project.folder / "next.csv").replace(project.folder / "live.csv")
+        eventually(lambda: points() == 2, 300)
+    finally:
+        served.send_signal(signal.SIGTERM)
+        done = finish(served)
+    assert (done.code, "Traceback" in done.err) == (0, False), done.err
+    assert project.processes() == []
+
+
+def test_a_bad_cron_expression_is_refused_at_once(bare, capfd):
+    assert main(["schedule", str(bare.write()), "--cron", "daily"]) == 2
+    assert "five cron fields" in capfd.readouterr().err
+
+
+def test_the_drift_demo_finds_the_month_of_the_new_assay(bare):
+    done = bare.run("demo", "drift", "--json")
+    assert done.json["alarm"]["onset"] == "2025-07-01"
+    assert [window["status"] for window in done.json["windows"]][:6] == ["ok"] * 6
+    assert len(done.json["windows"]) == 12

@@ -1,0 +1,275 @@
+import json
+import shutil
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+from prefect import get_client
+from sklearn.metrics import log_loss
+
+import heldonce
+from heldonce import HeldonceError, ProtocolError
+from projects import eventually
+from simulated import LINEAR, patients
+from support import real_data
+
+ROLES = {"id": "visit", "time": "day", "exclude": ["patient"]}
+# Evaluated up to 30 June; ten fresh rows a day from 1 July to 31 October.
+FROZEN, LIVE = patients(1810), patients(1230, seed=1, first=1810)
+LATER = "2026-01-01"
+
+
+def watched(project, live=LIVE, *, columns=ROLES, candidate="linear", contract=None, **monitor):
+    live.to_csv(project.folder / "live.csv", index=False)
+    monitor = {"data": "live.csv", "tolerance": 0.02} | monitor
+    path = project.write(
+        FROZEN, columns=columns, candidates={candidate: LINEAR}, monitor=monitor, contract=contract
+    )
+    return path, heldonce.evaluate(path)
+
+
+def decayed(start="2025-09-01"):
+    return LIVE.assign(x1=LIVE.x1.where(LIVE.day < start, 2 - LIVE.x1))
+
+
+def statuses(result):
+    return list(result.windows.status)
+
+
+def series(result, key="window/linear/log_loss"):
+    tracking = result.to_dict()["tracking"]
+    points = MlflowClient(tracking["uri"]).get_metric_history(tracking["run_id"], key)
+    return [
+        (pd.Timestamp(each.timestamp, unit="ms").month, each.value)
+        for each in sorted(points, key=lambda p: p.step)
+    ]
+
+
+def test_missed_runs_catch_up_and_reruns_change_nothing(project):
+    path, look = watched(project, pd.concat([FROZEN, LIVE]))
+    first = heldonce.monitor(path, as_of="2025-08-15").to_dict()
+    assert [(w["start"], w["end"], w["rows"]) for w in first["windows"]] == [
+        ("2025-07-01", "2025-08-01", 310)
+    ]
+    assert first["left_out"]["known"] == 1810
+    assert heldonce.monitor(path, as_of=LATER).to_dict()["new_windows"] == 3
+    result = heldonce.monitor(path, as_of=LATER, gate=True)
+    assert [result.to_dict()[key] for key in ("new_windows", "updated_windows", "alarm")] == [
+        0,
+        0,
+        None,
+    ]
+    months = LIVE.groupby(LIVE.day.dt.month)
+    expected = [
+        (month, pytest.approx(log_loss(rows.y, look.model.predict_proba(rows))))
+        for month, rows in months
+    ]
+    assert series(result) == expected
+    assert statuses(heldonce.status(path)) == ["ok"] * 4
+
+
+def test_two_runs_at_once_score_each_window_once(project):
+    path, _ = watched(project)
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(copy_context().run, heldonce.monitor, path, as_of=LATER) for _ in "ab"]
+    assert sorted(run.result().to_dict()["new_windows"] for run in runs) == [0, 4]
+    assert len(series(runs[0].result())) == 4
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    received, answers = [], [500]
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(answers.pop() if answers else 200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/hunter2")
+        yield received
+        server.shutdown()
+
+
+def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(project, webhook):
+    path, _ = watched(project, decayed(), candidate="<!channel>", notify={"url_env": "HOOK"})
+    with pytest.raises(HeldonceError, match=r"webhook failed \(500\)"):
+        heldonce.monitor(path, as_of=LATER)
+    result = heldonce.monitor(path, as_of=LATER)
+    assert result.alarm == {"window": "2025-09-01", "onset": "2025-09-01"}
+    assert statuses(result) == ["ok", "ok", "degraded", "degraded"]
+    assert "x1" in [each["column"] for each in result.windows.drift[2] if each["flagged"]]
+    with pytest.raises(HeldonceError, match="gate is closed"):
+        heldonce.monitor(path, as_of=LATER, gate=True)
+    assert len(webhook) == 2
+    assert "&lt;!channel&gt;" in webhook[1]["text"]
+    assert "<!channel>" not in Path(result.to_dict()["artifacts"]["report"]).read_text()
+    renewed = heldonce.monitor(path, as_of=LATER, renew=True, gate=True)
+    assert (renewed.alarm, statuses(renewed)) == (None, statuses(result))
+    wanted = {
+        "event": {"name": ["heldonce.alarm"]},
+        "resource": {"id": [f"heldonce.monitor.{result.to_dict()['id']}"]},
+    }
+    with get_client(sync_client=True) as client:
+        eventually(
+            lambda: (
+                client.request("POST", "/events/filter", json={"filter": wanted}).json()["total"]
+                == 1
+            )
+        )
+    files = (each for each in project.folder.rglob("*") if each.is_file())
+    assert not any(b"hunter2" in each.read_bytes() for each in files)
+
+
+def test_labels_that_arrive_apart_late_and_corrected(project):
+    def labels(rows):
+        rows[["visit", "y"]].to_csv(project.folder / "labels.csv", index=False)
+
+    path, _ = watched(
+        project, LIVE.drop(columns="y"), columns=ROLES | {"label_delay": "45d"}, labels="labels.csv"
+    )
+    labels(LIVE[:0])
+    assert statuses(heldonce.monitor(path, as_of="2025-08-01")) == ["provisional"]
+    labels(LIVE[LIVE.y == 1])
+    early = heldonce.monitor(path, as_of="2025-09-10")
+    assert (statuses(early), early.alarm, list(early.windows.scores)) == (
+        ["provisional"] * 2,
+        None,
+        [[], []],
+    )
+    assert all(early.windows.drift.map(len))
+    with pytest.raises(HeldonceError, match="2025-07-01 is overdue"):
+        heldonce.monitor(path, as_of="2025-09-20", gate=True)
+    labels(LIVE)
+    mature = heldonce.monitor(path, as_of="2025-10-20")
+    assert statuses(mature) == ["ok", "ok", "provisional"]
+    labels(pd.concat([LIVE, LIVE[:5].assign(y=1 - LIVE.y[:5])]))
+    corrected = heldonce.monitor(path, as_of="2025-10-20")
+    assert list(corrected.windows.revision - mature.windows.revision) == [1, 0, 0]
+    before, after = series(mature), series(corrected)
+    assert (len(after), after[0] != before[0], after[1]) == (2, True, before[1])
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "reason"),
+    [("x2", "broken", "x2"), ("y", 7, "unknown label"), ("x3", 99, "expect_column_values")],
+)
+def test_one_bad_window_is_reported_and_blocks_no_other(project, column, value, reason):
+    expect = [{"type": "expect_column_values_to_be_between", "column": "x3", "max_value": 10}]
+    path, _ = watched(project, LIVE[:310], contract={"expect": expect})
+    heldonce.monitor(path, as_of=LATER)
+    live = LIVE.astype({column: object})
+    live.loc[400, column] = value
+    live.to_csv(project.folder / "live.csv", index=False)
+    result = heldonce.monitor(path, as_of=LATER)
+    assert (statuses(result), list(result.windows.revision)) == (
+        ["ok", "failed", "ok", "ok"],
+        [1] * 4,
+    )
+    assert reason in result.windows.reason[1]
+
+
+def test_small_windows_carry_into_the_next_and_a_blank_column_is_reported(project):
+    live = LIVE.drop(index=range(20, 620)).assign(x3=lambda f: f.x3.where(f.day < "2025-10-01"))
+    result = heldonce.monitor(watched(project, live)[0], as_of=LATER)
+    assert statuses(result) == ["too_small", "too_small", "ok", "ok"]
+    assert result.windows.scores[2][0]["rows"] == 20 + 300
+    [blank] = [each for each in result.windows.drift[3] if each["column"] == "x3"]
+    assert "blank" in blank["detail"]
+
+
+def test_windows_of_rows_lose_no_row_and_need_no_time(project):
+    path, _ = watched(
+        project, LIVE[:901], columns={"exclude": ["visit", "day", "patient"]}, window=100
+    )
+    result = heldonce.monitor(path)
+    assert list(result.windows.rows) == [100] * 9 + [1]
+    assert statuses(result)[-1] == "too_small"
+
+
+def test_a_glob_and_a_query_give_the_same_windows_and_a_rolling_export_loses_none(
+    project, monkeypatch
+):
+    path, _ = watched(project)
+    expected = heldonce.monitor(path, as_of=LATER).windows
+    for month, rows in LIVE[150:].groupby(LIVE.day[150:].dt.month):
+        rows.to_parquet(project.folder / f"live-{month}.parquet")
+    LIVE.to_sql("visits", sqlite3.connect(project.folder / "live.db"), index=False)
+    monkeypatch.setenv("WAREHOUSE", f"sqlite:///{project.folder / 'live.db'}")
+    for source in ("live-*.parquet", {"sql": "select * from visits", "url_env": "WAREHOUSE"}):
+        path = project.write(columns=ROLES, monitor={"data": source, "tolerance": 0.02})
+        assert heldonce.monitor(path, as_of=LATER).windows.equals(expected)
+
+
+def test_monitoring_needs_a_look_of_this_very_protocol(project):
+    monitor = {"data": "live.csv", "tolerance": 0.02}
+    with pytest.raises(ProtocolError, match="Run `heldonce evaluate` first"):
+        heldonce.monitor(project.write(FROZEN, columns=ROLES, monitor=monitor))
+    watched(project)
+    with pytest.raises(ProtocolError, match="edited since its look"):
+        heldonce.monitor(project.write(columns=ROLES, monitor=monitor, metric="brier"))
+
+
+def test_bike_sharing_alarms_by_march(project):
+    bikes = pd.read_csv(real_data("bike_sharing.csv"))
+    shutil.copy(real_data("bike_sharing.csv"), project.folder / "all.csv")
+    path = project.write(
+        bikes[bikes.yr == 0],
+        task="regression",
+        target="cnt",
+        metric="mae",
+        columns={"id": "instant", "time": "dteday", "exclude": ["casual", "registered"]},
+        candidates={"boosted": {"estimator": "sklearn.ensemble.HistGradientBoostingRegressor"}},
+        monitor={"data": "all.csv", "tolerance": 10},
+    )
+    heldonce.evaluate(path)
+    result = heldonce.monitor(path, as_of="2013-01-01")
+    assert len(result.windows) == 12
+    assert result.alarm["window"] <= "2012-03-01"
+
+
+def test_fresh_retrains_on_known_rows_and_meets_the_champion_on_new_ones(project):
+    path, first = watched(project, LIVE[:30])
+    waiting = heldonce.evaluate(path, fresh=True)
+    assert (waiting.verdict, "look" in waiting.to_dict()) == ("insufficient_data", False)
+    assert "needs 50" in waiting.to_dict()["conclusion"]
+
+    live = LIVE.assign(y=LIVE.y.where(LIVE.index < 1200))
+    live.to_csv(project.folder / "live.csv", index=False)
+    heldonce.monitor(path, as_of="2025-09-01")
+    result = heldonce.evaluate(path, fresh=True)
+    parts, new = result.to_dict(), LIVE[:1200]
+    assert (parts["split"]["development_rows"], parts["split"]["holdout_rows"]) == (1810, 1200)
+    champion = {"model": "linear", "look": first.to_dict()["id"]}
+    assert parts["fresh"] == {
+        "champion": champion,
+        "earlier_looks": 1,
+        "monitored_rows": 620,
+        "unlabelled_rows": 30,
+    }
+    scores = result.scores.set_index("model").estimate
+    assert scores["champion"] == pytest.approx(log_loss(new.y, first.model.predict_proba(new)))
+    assert scores["linear"] == pytest.approx(log_loss(new.y, result.model.predict_proba(new)))
+    assert not np.isclose(scores["linear"], scores["champion"])
+    assert parts["look"]["status"] == "first"
+    assert heldonce.evaluate(path, fresh=True).to_dict()["look"]["status"] == "replayed"
+    assert heldonce.monitor(path, as_of=LATER).to_dict()["reference"]["look"] == parts["id"]
+    assert set(heldonce.verify(path).checks.status) == {"passed"}
+
+
+def test_fresh_holds_out_only_groups_that_are_new(project):
+    roles = {"group": "patient", "exclude": ["visit", "day"]}
+    heldonce.evaluate(project.write(FROZEN, columns=roles))
+    returning = LIVE[:500].assign(patient=FROZEN.patient[:500])
+    grown = pd.concat([FROZEN, returning, LIVE[500:]])
+    split = heldonce.evaluate(project.write(grown, columns=roles), fresh=True).to_dict()["split"]
+    assert (split["development_rows"], split["holdout_rows"]) == (1810 + 500, 730)
