@@ -1,6 +1,7 @@
 """How far each column of a window is from the reference, and whether chance explains it."""
 
 from dataclasses import dataclass, replace
+from math import sqrt
 
 import numpy as np
 import pandas as pd
@@ -76,12 +77,15 @@ def _null(
     column: Binned, signs: GroupSigns | None, ordered: bool, rng: np.random.Generator
 ) -> Floats | None:
     codes = column.codes() if signs or ordered else []
-    memory = memory_of(column, codes) if ordered else 1.0
-    if memory < INDEPENDENT:
-        return signs.gaps(column, codes) if signs else by_rows(column, rng)
-    gaps = by_blocks(column, codes, memory, rng)
+    memory = max(memory_of(column, codes), 1.0) if ordered else 1.0
+    weak = memory < INDEPENDENT
+    if signs and weak:
+        return signs.gaps(column, codes) * sqrt(memory)
+    gaps = by_blocks(column, codes, memory, rng) if ordered else None
+    if gaps is None:
+        return by_rows(column, rng) * sqrt(memory) if weak else None
     # Groups and time each add their own error.
-    return gaps + signs.gaps(column, codes) if signs and gaps is not None else gaps
+    return gaps + signs.gaps(column, codes) if signs else gaps
 
 
 def _detail(column: Binned) -> str:

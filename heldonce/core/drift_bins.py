@@ -144,4 +144,6 @@ def _of_categories(sides: list[pd.Series]) -> Binned:
     if len(new := np.flatnonzero(named[0] == 0)):
         first = new[np.argsort(-named[1, new], kind="stable")[:6]]
         reading += f"; new: {listed(names[first])} ({percent(shares[1, new].sum())})"
+    if len(names) > MOST_CATEGORIES:
+        reading += f"; the {len(names) - MOST_CATEGORIES:,} rarest categories count as one"
     return Binned(counts, lambda: [bin_of[each] for each in indices], False, reading)

@@ -1,7 +1,7 @@
 """The gaps that chance alone would give between two sides: for rows, groups and blocks of time."""
 
 from dataclasses import dataclass
-from math import ceil, comb
+from math import ceil, comb, sqrt
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from heldonce.core.drift_bins import Binned
 from heldonce.core.hashing import row_hashes
 from heldonce.core.units import MOST_UNITS
 
-DRAWS = 999
+DRAWS = 499
 FEWEST_GROUPS = 5
 # With fewer ways to deal the blocks, not even the most extreme has a chance below 5%.
 FEWEST_DEALS = 41
@@ -67,8 +67,9 @@ def by_blocks(
 ) -> Floats | None:
     """Permutes contiguous blocks of equal length on both sides. None if there are too few."""
     short, long = sorted(codes, key=len)
-    # At this length the blocks of an AR(1) series miss 5% of its variance.
-    few = min(len(short) // ceil(10 * (memory - 1 / memory)), MOST_BLOCKS)
+    # Blocks of an AR(1) series miss the share `lost / length` of its variance: here 5% at most.
+    lost = (memory - 1 / memory) / 2
+    few = min(len(short) // max(ceil(20 * lost), 1), MOST_BLOCKS)
     many = round(len(long) * few / len(short))
     if comb(few + many, few) < FEWEST_DEALS:
         return None
@@ -84,7 +85,8 @@ def by_blocks(
     else:
         hands = rng.random((DRAWS, len(tally))).argpartition(few, axis=1)[:, :few].T
     dealt = tally[hands].sum(axis=0)
-    return column.gaps(np.maximum(tally.sum(axis=0) - dealt, 0), dealt)
+    gaps = column.gaps(np.maximum(tally.sum(axis=0) - dealt, 0), dealt)
+    return gaps / sqrt(1 - lost * few / len(short))
 
 
 def memory_of(column: Binned, codes: list[Integers]) -> float:

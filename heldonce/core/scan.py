@@ -20,6 +20,9 @@ __all__ = ["Step", "Summary", "detectable_change", "scan", "summarise", "thresho
 
 FALSE_ALARMS = 0.05
 POWER = 0.8
+MOST_BORROWED = 4
+# Successive jumps share a window, so each is worth less than a degree of freedom.
+ONE_JUMP = 2 / 3
 # The work grows with the square of the horizon, so long horizons get fewer draws.
 MOST_DRAWS, FEWEST_DRAWS, MOST_WORK = 40_000, 4000, 1e9
 
@@ -33,14 +36,9 @@ class Step:
     onset: int
 
 
+@lru_cache(maxsize=64)
 def threshold_for(horizon: int, ratio: float) -> float:
     """`ratio` is the planned rows of a window over the rows of the reference."""
-    return _thresholds(horizon, ratio)[0]
-
-
-@lru_cache(maxsize=64)
-def _thresholds(horizon: int, ratio: float) -> tuple[float, float]:
-    """For the whole budget of false alarms, and for half of it."""
     draws = int(np.clip(MOST_WORK / horizon**2, FEWEST_DRAWS, MOST_DRAWS))
     rng = generator(0, "scan threshold")
     largest = []
@@ -54,8 +52,7 @@ def _thresholds(horizon: int, ratio: float) -> tuple[float, float]:
             for length in range(1, horizon + 1)
         ]
         largest.append(np.max(by_length, axis=0))
-    whole, half = np.quantile(largest, [1 - FALSE_ALARMS, 1 - FALSE_ALARMS / 2])
-    return float(whole), float(half)
+    return float(np.quantile(largest, 1 - FALSE_ALARMS))
 
 
 def scan(
@@ -75,13 +72,18 @@ def scan(
     worsening = np.array([direction * (reference.value - each.value) for each in windows])
     excess = _over_runs(rows * worsening) / _rows_in_runs(rows) - tolerance
     variance = _independent(reference, windows, "standard_error")
-    threshold = np.full(variance.shape, threshold_for(horizon, ratio))
+    degrees = np.repeat(_degrees(reference, windows)[:, None], len(rows), axis=1)
     if (first := _first_recurrence(reference, windows)) < len(windows):
         clustered, groups = _recurring(reference, windows)
         variance[first:] = clustered[first:]
-        # The threshold was simulated for independent windows with known errors. Neither holds.
-        level = ndtr(_thresholds(horizon, ratio)[1])
-        threshold[first:] = _student(np.maximum(groups[first:] - 1, 1), level)
+        # The same few groups estimate the error at every look, so its noise never averages out.
+        degrees[first:] = np.minimum(degrees, groups - 1)[first:]
+    if reference.time_error:
+        # Where a window is one date, only the windows together show how much dates differ.
+        undivided = np.cumsum([not each.time_error for each in windows])
+        looks = undivided > np.arange(1, len(rows) + 1) / 2
+        variance[looks] = np.maximum(variance, _between(worsening, rows, reference.rows))[looks]
+    threshold = _student(threshold_for(horizon, ratio), degrees)
     statistic = excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     onsets = np.where(np.tri(len(rows), dtype=bool), statistic / threshold, -inf).argmax(axis=1)
     return [
@@ -92,8 +94,16 @@ def scan(
 
 def _over_runs(values: Floats) -> Floats:
     """Summed from the newest window back, so that one huge window cannot swamp later runs."""
-    held = np.tri(values.shape[-1]) * values[..., None, :]
-    return np.cumsum(held[..., ::-1], axis=-1)[..., ::-1]
+    count = values.shape[-1]
+    if values.ndim > 1:
+        # For many short series, one product is much faster.
+        return np.asarray((values @ _over_runs_matrix(count)).reshape(-1, count, count))
+    return np.cumsum((np.tri(count) * values)[:, ::-1], axis=1)[:, ::-1]
+
+
+@lru_cache(maxsize=4)
+def _over_runs_matrix(count: int) -> Floats:
+    return np.array([_over_runs(each).ravel() for each in np.eye(count)])
 
 
 def _rows_in_runs(rows: Floats) -> Floats:
@@ -104,17 +114,29 @@ def _guarded(rows: Floats, errors: Floats, reference_rows: int, reference_error:
     """A lucky sample has a low error too, so each side's variance a row is at least the other's."""
     total = _rows_in_runs(rows)
     per_row = _over_runs((rows * errors) ** 2) / total
-    if not reference_rows:
-        return np.asarray(np.maximum(per_row, per_row[..., :1]) / total)
     frozen = reference_rows * reference_error**2
-    return np.asarray(
-        np.maximum(per_row, frozen) / total + np.maximum(frozen, per_row[..., :1]) / reference_rows
-    )
+    run = np.maximum(per_row, frozen)
+    # Without a cap, one wild value in an early window would blind every later look.
+    so_far = np.minimum(per_row[..., :1], MOST_BORROWED * run)
+    if not reference_rows:
+        return np.asarray(np.maximum(run, so_far) / total)
+    return np.asarray(run / total + np.maximum(frozen, so_far) / reference_rows)
 
 
 def _independent(reference: Summary, windows: Sequence[Summary], error: str) -> Floats:
     rows, errors = np.array([(each.rows, getattr(each, error)) for each in windows], float).T
     return _guarded(rows, errors, reference.rows, getattr(reference, error))
+
+
+def _between(worsening: Floats, rows: Floats, reference_rows: int) -> Floats:
+    """The variance from the jumps between successive windows. A run's first jump is the change
+    itself, and is left out once a second window bears it out."""
+    jumps = np.diff(worsening, prepend=0) ** 2 / 2
+    confirmed = np.tri(len(rows), k=-1)
+    counted = np.arange(1, len(rows) + 1)[:, None] - confirmed
+    one_window = np.maximum(np.cumsum(jumps)[:, None] - confirmed * jumps, 0) / counted
+    share = _over_runs(rows**2) / _rows_in_runs(rows) ** 2
+    return np.asarray(one_window * share * (1 + _over_runs(rows) / reference_rows))
 
 
 def _first_recurrence(reference: Summary, windows: Sequence[Summary]) -> int:
@@ -166,10 +188,30 @@ def _over_pairs(products: Floats, rows: Floats) -> Floats:
     return np.cumsum(np.cumsum(below[:, ::-1], axis=1)[:, ::-1], axis=0)
 
 
-def _student(degrees: Floats, level: float) -> Floats:
+def _degrees(reference: Summary, windows: Sequence[Summary]) -> Floats:
+    """The degrees of freedom of the errors seen up to each look."""
+    if reference.units is None:
+        return np.full(len(windows), inf)
+    gained = [
+        ONE_JUMP if reference.time_error and not each.time_error else (each.units or 1) - 1
+        for each in windows
+    ]
+    degrees = reference.units - 1 + np.cumsum(gained)
+    if reference.time_error and reference.groups:
+        # Only part of the variance rests on the few blocks of time (Satterthwaite).
+        shrunk = degrees * (reference.standard_error / reference.time_error) ** 4
+        groups = [1 / np.sum(np.square(w.groups.shares)) - 1 if w.groups else 0 for w in windows]
+        own = 1 / np.sum(np.square(reference.groups.shares)) - 1
+        degrees = np.maximum(degrees, np.minimum(shrunk, own + np.cumsum(groups)))
+    return np.asarray(degrees)
+
+
+def _student(threshold: float, degrees: Floats) -> Floats:
+    """The threshold with the same tail when the error is estimated from few units."""
     # The quantile is slow to compute, and a tenth of a degree makes no difference.
-    distinct, index = np.unique(np.round(degrees, 1), return_inverse=True)
-    return np.asarray(stdtrit(distinct, level)[index].reshape(degrees.shape))
+    distinct, index = np.unique(np.round(np.maximum(degrees, 1), 1), return_inverse=True)
+    raised = np.where(distinct < inf, stdtrit(distinct, ndtr(threshold)), threshold)
+    return np.asarray(raised[index].reshape(degrees.shape))
 
 
 def detectable_change(
@@ -185,12 +227,16 @@ def detectable_change(
     `windows` windows of new units. Infinite if no worsening is found that often."""
     windows = min(windows, horizon)
     rng = generator(0, "detectable change")
-    noise, reference_noise = rng.standard_normal((4000, windows)), rng.standard_normal((4000, 1, 1))
-    degrees = max((reference.units or inf) - 1, 1)
+    noise, reference_noise = rng.standard_normal((2000, windows)), rng.standard_normal((2000, 1, 1))
+    # A window has as many blocks of time as the reference, but only its share of the groups.
+    share = 1 if reference.time_error else window_rows / max(reference.rows, 1)
+    degrees = max((reference.units or inf) * share - 1, 1)
     # An error estimated from few units is often too large, and the guards keep the larger one.
     wobble = np.sqrt(rng.chisquare(degrees, noise.shape) / degrees) if degrees < inf else 1.0
     rows = np.full(windows, float(window_rows))
     error = reference.standard_error
+    seen = (reference.units or inf) - 1 + degrees * np.arange(1, windows + 1)
+    thresholds = _student(threshold_for(horizon, ratio), seen)
 
     def power(change: float) -> float:
         scale = error * np.sqrt(reference.rows / window_rows)
@@ -198,8 +244,7 @@ def detectable_change(
         errors = scale * _growth(reference, values) * wobble
         excess = _over_runs(rows * values) / _rows_in_runs(rows) - error * reference_noise
         statistic = (excess - tolerance) / np.sqrt(_guarded(rows, errors, reference.rows, error))
-        largest = np.tril(statistic).max(axis=(1, 2))
-        return float(np.mean(largest > threshold_for(horizon, ratio)))
+        return float(np.mean(np.tril(statistic > thresholds[:, None]).any(axis=(1, 2))))
 
     if not error:
         return tolerance
@@ -222,4 +267,5 @@ def _growth(reference: Summary, change: Floats | float) -> Floats:
     farther = np.maximum(1 + np.asarray(change) / reference.to_best, 0)
     if not reference.to_worst:
         return np.asarray(farther)
-    return np.sqrt(farther * np.maximum(1 - np.asarray(change) / reference.to_worst, 0))
+    nearer = np.maximum(1 - np.asarray(change) / reference.to_worst, 0)
+    return np.asarray(np.sqrt(farther * nearer))
