@@ -38,4 +38,6 @@ class Sample:
         return np.divide(weights, totals, out=np.zeros(len(self)), where=totals > 0)
 
     def class_counts(self) -> Integers:
+        if self.problem.binary:
+            return np.array([np.count_nonzero(self.y == code) for code in (0, 1)])
         return np.bincount(self.y[self.y >= 0], minlength=len(self.problem.classes))

@@ -23,6 +23,8 @@ class Units:
 
     def effective(self, weights: Floats | None) -> float:
         """The number of equal units that would be as informative (Kish)."""
+        if weights is None and self.count == len(self.index):
+            return float(self.count)
         sizes = np.bincount(self.index, weights, self.count).astype(float)
         return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 0.0
 

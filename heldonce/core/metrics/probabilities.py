@@ -23,11 +23,16 @@ _ONE_CLASS = "only one class is present"
 
 
 def of_true_class(s: Sample, p: Floats) -> Floats:
+    if s.problem.binary:
+        return np.where(s.y == 1, p[:, 1], p[:, 0])
     return np.take_along_axis(p, s.y[:, None], axis=1)[:, 0]
 
 
 def _log_losses(s: Sample, p: Floats) -> Floats:
-    return np.asarray(-np.log(np.clip(of_true_class(s, p), EPSILON, 1 - EPSILON)))
+    # In place: on millions of rows, fresh memory costs more than the logarithm.
+    losses = np.asarray(of_true_class(s, p), float)
+    np.log(np.clip(losses, EPSILON, 1 - EPSILON, out=losses), out=losses)
+    return np.asarray(np.negative(losses, out=losses))
 
 
 def _squared_errors(s: Sample, p: Floats) -> Floats:
