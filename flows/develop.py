@@ -25,9 +25,9 @@ def develop(
     """Check the contract, freeze the split and rank the candidates by nested CV."""
     require_reasons(resplit=resplit)
     with request_for(protocol_path).active() as request:
-        plan = frozen_plan("develop", checked_plan("develop", read_study(request), resplit))
-        fitting = Fitting(plan)
-        with Workers(fitting.bench, workers, len(plan.partition.folds)) as pool:
+        plan = checked_plan("develop", read_study(request), resplit)
+        fitting = Fitting(frozen_plan("develop", plan, resplit))
+        with Workers(fitting.bench, workers, len(fitting.plan.partition.folds)) as pool:
             development = nested_cv(fitting, pool)
         with progress("Logging to MLflow"):
             return track_development(development)

@@ -41,9 +41,9 @@ def checked_plan(kind: str, study: Study, resplit: str | None) -> Plan:
     return plan
 
 
-def frozen_plan(kind: str, plan: Plan) -> Plan:
+def frozen_plan(kind: str, plan: Plan, resplit: str | None) -> Plan:
     while (frozen := freeze_split(plan)) is None:
-        plan = checked_plan(kind, plan.study, plan.resplit)
+        plan = checked_plan(kind, plan.study, resplit)
     return frozen
 
 

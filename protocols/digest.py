@@ -4,20 +4,16 @@ import hashlib
 import inspect
 import json
 import math
-import sys
-import sysconfig
 from datetime import date
 from functools import partial
 from pathlib import Path
-from types import CodeType
 from typing import Any
 
 from heldonce.errors import SettingError
 from heldonce.protocols.own_code import named_code, own_files
+from heldonce.protocols.own_objects import described
 from heldonce.protocols.protocol import Protocol, name_of, origin_of
 from heldonce.protocols.schema import Section
-
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def digest_of(value: Any) -> str:
@@ -89,10 +85,10 @@ def plain(value: Any, *, defaults: bool = False) -> Any:
     if isinstance(value, date | Path):
         return str(value)
     if inspect.isclass(value) or inspect.isroutine(value):
-        return _code(value)
+        return described(value, plain)
     if hasattr(value, "tolist"):
         return inner(value.tolist())
-    return {"class": _code(type(value)), "params": inner(_state(value))}
+    return {"class": described(type(value), plain), "params": inner(_state(value))}
 
 
 def _is_default(value: Any, field: Any) -> bool:
@@ -107,31 +103,3 @@ def _state(value: Any) -> Any:
     import joblib
 
     return joblib.hash(value)
-
-
-def _code(code: Any) -> Any:
-    """An installed class or function by its name; the user's own by what it does, too."""
-    module = getattr(code, "__module__", None) or ""
-    public = ".".join(part for part in module.split(".") if not part.startswith("_"))
-    name = f"{public}.{code.__qualname__}".lstrip(".")
-    file = getattr(sys.modules.get(module), "__file__", None)
-    if module in sys.builtin_module_names or (file and file.startswith(_INSTALLED)):
-        return name
-    members = vars(code).values() if inspect.isclass(code) else [code]
-    bodies = [_body(member) for member in members if inspect.isfunction(member)]
-    return {"name": name, "code": digest_of(bodies)}
-
-
-def _body(function: Any) -> Any:
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    constants = [each for each in cells + named if isinstance(each, str | int | float)]
-    try:
-        return [inspect.getsource(function), constants]
-    except OSError:
-        return [_bytecode(function.__code__), function.__defaults__, constants]
-
-
-def _bytecode(code: CodeType) -> Any:
-    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return [code.co_code.hex(), code.co_names, constants]

@@ -1,4 +1,4 @@
-"""The user's own modules: those in the protocol's folder that it names, and what they import."""
+"""The user's own modules: named by a protocol, or imported by those, and not installed."""
 
 import ast
 import hashlib
@@ -6,6 +6,7 @@ import importlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,57 @@ def named_code(spec: Spec) -> list[Any]:
     return [code for code in (*metrics, *estimators) if code is not None]
 
 
+def is_installed(module: str, file: str | None) -> bool:
+    """Installed code is known by its version; the rest must be known by its content."""
+    if module.split(".")[0] in ("heldonce", *sys.stdlib_module_names):
+        return True
+    return bool(file and {"site-packages", "dist-packages"} & set(Path(file).parts))
+
+
 def own_files(code: Iterable[Any], folder: Path) -> dict[str, str]:
-    """The hash of each source file in `folder` that the dotted names in `code` depend on."""
-    found: dict[str, str] = {}
+    """The hash of each source file that the dotted names in `code` depend on."""
+    return {
+        name: hashlib.sha256(_source(file)).hexdigest()
+        for name, file in sorted(_sources(code, folder).items())
+    }
+
+
+def own_packages(code: Iterable[Any], folder: Path) -> list[Path]:
+    """The top-level modules and packages that must travel with a model."""
+    sources = _sources(code, folder).items()
+    return sorted({(file, *file.parents)[name.count("/")] for name, file in sources})
+
+
+def _source(file: Path) -> bytes:
+    # Git may change line endings between clones.
+    return file.read_bytes().replace(b"\r\n", b"\n")
+
+
+def _sources(code: Iterable[Any], folder: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
     pending = [name.replace(":", ".") for name in code if isinstance(name, str)]
     while pending:
-        for file in _files_on_the_way(pending.pop(), folder):
-            relative = file.relative_to(folder)
-            if relative.as_posix() not in found:
-                # Git may change line endings between clones.
-                source = file.read_bytes().replace(b"\r\n", b"\n")
-                found[relative.as_posix()] = hashlib.sha256(source).hexdigest()
-                pending += _imports(source, relative.parent.parts)
-    return dict(sorted(found.items()))
+        dotted = pending.pop()
+        for root in _roots(dotted, folder):
+            for file in _files_on_the_way(dotted, root):
+                relative = file.relative_to(root)
+                if relative.as_posix() not in found:
+                    found[relative.as_posix()] = file
+                    pending += _imports(_source(file), relative.parent.parts)
+    return found
+
+
+def _roots(dotted: str, folder: Path) -> list[Path]:
+    """The protocol's folder; else wherever Python finds the module, such as an editable install."""
+    top = dotted.split(".")[0]
+    if any(_files_on_the_way(dotted, folder)):
+        return [folder]
+    try:
+        spec = find_spec(top)
+    except (ImportError, ValueError):
+        return []
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [Path(place).parent for place in places if place and not is_installed(top, place)]
 
 
 def _files_on_the_way(dotted: str, folder: Path) -> Iterator[Path]:
@@ -88,6 +127,8 @@ def resolve(code: Any, key: Key) -> Any:
         raise SettingError(
             key, f"`{code}` needs its module, as in `sklearn.linear_model.LogisticRegression`."
         )
+    if module == "__main__":
+        raise SettingError(key, "names code in the running script. Pass the object itself.")
     # Cached bytecode is trusted by size and whole seconds, so it can outlive a quick edit.
     writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:

@@ -14,7 +14,7 @@ from heldonce.core.history import relate
 from heldonce.core.prediction import Prediction
 from heldonce.core.recipes import Recipe, blamed, recipe_for, require_threshold, weight_argument
 from heldonce.core.splits import DEVELOPMENT
-from heldonce.errors import SettingError
+from heldonce.errors import DataError, SettingError
 from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.tasks.study import Study
@@ -53,7 +53,7 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
                 if candidate.model
                 else Fixed(name, candidate, problem)
             )
-            found.ready[name] = fixed.prediction(data.inputs(slice(None), protocol.target))
+            found.ready[name] = _for_all_rows(study, fixed)
             forms = {m.needs for m in study.metrics if found.ready[name].offers(m.needs)}
             forms |= {"probabilities"} if found.ready[name].offers("probabilities") else set()
             if metric.needs not in forms:
@@ -72,6 +72,14 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
             if other.needs not in forms:
                 found.notes.append(f"`{name}` gives no {other.needs}, so it has no {other.name}.")
     return found
+
+
+def _for_all_rows(study: Study, fixed: Fixed) -> Prediction:
+    try:
+        return fixed.prediction(study.data.inputs(slice(None), study.protocol.target))
+    except DataError as error:
+        advice = " For predictions of the holdout alone, use `heldonce compare`."
+        raise DataError(f"{error}{advice if study.protocol.split.column else ''}") from None
 
 
 def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:

@@ -14,7 +14,7 @@ from heldonce.core.fresh import FRESH
 from heldonce.core.naive import fit_naive
 from heldonce.core.recipes import blamed
 from heldonce.core.tuning import Fitted
-from heldonce.protocols.own_code import own_files
+from heldonce.protocols.own_code import own_packages
 from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import NAIVE
 from heldonce.results import as_json, now
@@ -118,8 +118,7 @@ def _own_code(study: Study, name: str) -> list[Path]:
     if name == NAIVE:
         return []
     folder = origin_of(study.protocol).folder
-    files = own_files([study.protocol.candidates[name].estimator], folder)
-    return sorted({folder / Path(file).parts[0] for file in files})
+    return own_packages([study.protocol.candidates[name].estimator], folder)
 
 
 @step

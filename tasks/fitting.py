@@ -7,6 +7,7 @@ from heldonce.adapters.models import versions
 from heldonce.adapters.workers import Workers
 from heldonce.core.folds import Fold, folding_of
 from heldonce.core.hashing import digest_of_arrays
+from heldonce.core.recipes import blamed
 from heldonce.core.tuning import Fitted, Workbench
 from heldonce.protocols.digest import digest_of, plain
 from heldonce.protocols.own_code import own_files
@@ -104,4 +105,5 @@ def fit_fold(
 
 @step
 def fit_finalist(fitting: Fitting, name: str, workers: Workers) -> Fitted:
-    return _fit(fitting, fitting.keys([name], None), None, workers)[name]
+    with blamed(name, "saving the fitted model"):
+        return _fit(fitting, fitting.keys([name], None), None, workers)[name]

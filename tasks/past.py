@@ -66,9 +66,9 @@ class Exposure:
 
 
 def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
-    changed = differences(look.spec, study.spec) + ["the data"] * (
-        look.data != study.digests["data"]
-    )
+    changed = differences(look.spec, study.spec)
+    if look.data != study.digests["data"] and not any(key.startswith("columns") for key in changed):
+        changed.append("the data")
     what = f"What differs now: {listed(changed, 8)}." if changed else "That was from another store."
     ids = ""
     if "the data" in changed and not study.protocol.columns.id:

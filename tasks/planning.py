@@ -28,6 +28,8 @@ from heldonce.tasks.past import Past, refusal
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study
 
+_FROZEN = "Known rows keep their frozen side. `--resplit WHY` draws the split anew."
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -85,7 +87,7 @@ def check_contract(
     builds_on = [earlier.id for earlier in history]
     spent = {look.split for look in looks}
     ordinary = [] if study.fresh else [each for each in history if each.rule != FRESH]
-    changed = _changed(study, ordinary)
+    changed = _changed(study, ordinary, anew=resplit is not None)
     if not changed:
         reasons = {split.id: split.resplit for split in splits}
         resplit = reasons[ordinary[-1].id] if ordinary else None
@@ -94,7 +96,7 @@ def check_contract(
             sides = fresh_sides(protocol, data, history, spent)
         else:
             sides = _sides(study, [] if changed else ordinary)
-            require_both_sides(protocol, sides)
+            require_both_sides(protocol, sides, _FROZEN if ordinary and not changed else "")
         evidence = Evidence(protocol, data, sides, study.metric)
         findings += [check(evidence) for check in SPLIT_CHECKS]
         findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
@@ -104,6 +106,8 @@ def check_contract(
         sides = np.zeros(len(data), np.int8)
         findings += [skipped(check.__name__, "No split could be made.") for check in SPLIT_CHECKS]
     findings = with_waivers(findings, protocol.contract.waive)
+    if ordinary and not changed and any(each.status == "failed" for each in findings[3:]):
+        candidates.notes.append(_FROZEN)
     plan = Plan(
         study,
         past,
@@ -130,11 +134,12 @@ def _sides(study: Study, history: list[Earlier]) -> Integers:
     return assign_sides(study.protocol, study.data, *known)
 
 
-def _changed(study: Study, history: list[Earlier]) -> list[str]:
+def _changed(study: Study, history: list[Earlier], *, anew: bool) -> list[str]:
+    """How this split differs from the frozen one, when drawn `anew` or read from a column."""
     if not history:
         return []
     changed = differences(history[-1].rule, rule_of(study.protocol))
-    if not changed and study.protocol.split.column:
+    if not changed and (anew or study.protocol.split.column):
         known = known_sides(history, len(study.data), by_group=False)[0]
         if moved := int(((known != UNKNOWN) & (known != _sides(study, []))).sum()):
             changed = [f"the side of {moved:,} rows"]

@@ -63,7 +63,10 @@ def read_windows(request: Request, reference: Reference, as_of: str | None, now:
         times, end = as_numbers(table[column]), float(as_numbers(study.table[column]).max())
         if as_of or dated:
             limit = instant(as_of or now, study.table[column], "as_of")
+        if not protocol.columns.id:
+            known &= times <= end  # a later row that looks the same is a new event
         left_out |= {
+            "known": int(known.sum()),
             "earlier": int((~known & (times <= end)).sum()),
             "undated": int(np.isnan(times).sum()),
         }

@@ -29,10 +29,10 @@ class Project:
         yaml.dump(keys(**{"data": "data.csv"} | changes), self.folder / file)
         return self.folder / file
 
-    def start(self, *words, **environment):
+    def start(self, *words, program=(COMMAND,), **environment):
         settings = {key: value for key, value in (os.environ | environment).items() if value}
         return subprocess.Popen(
-            [COMMAND, *map(str, words)],
+            [*map(str, program), *map(str, words)],
             cwd=self.folder,
             env=settings,
             stdin=subprocess.DEVNULL,

@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -62,11 +63,31 @@ def save_model(
 
 def load_model(path: Path) -> Any:
     """The scikit-learn object where there is one, since only that gives probabilities."""
-    with hushed("mlflow"):
+    with hushed("mlflow"), _with_its_own_code(path):
         flavour = (
             mlflow.sklearn if "sklearn" in MlflowModel.load(str(path)).flavors else mlflow.pyfunc
         )
         return flavour.load_model(str(path))
+
+
+@contextmanager
+def _with_its_own_code(path: Path) -> Iterator[None]:
+    """A stored model and a candidate may use two versions of one module. Each must get its own."""
+    flavours = MlflowModel.load(str(path)).flavors.values()
+    folders = {path / flavour["code"] for flavour in flavours if flavour.get("code")}
+    tops = {each.stem for folder in folders for each in folder.iterdir()} - {"heldonce"}
+
+    def set_aside() -> dict[str, Any]:
+        names = [name for name in sys.modules if name.split(".")[0] in tops]
+        return {name: sys.modules.pop(name) for name in names}
+
+    search_path, current = list(sys.path), set_aside()
+    try:
+        yield
+    finally:
+        set_aside()
+        sys.modules.update(current)
+        sys.path[:] = search_path
 
 
 def declared_inputs(path: Path) -> list[str] | None:

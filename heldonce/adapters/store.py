@@ -18,6 +18,8 @@ from heldonce.errors import HeldonceError
 
 FOLDER = ".heldonce"
 FORMAT = 1
+# From each older format to the next. One that a crash interrupts is run again.
+MIGRATIONS: dict[int, Callable[["Store"], None]] = {}
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,22 @@ class Store:
         return (self.root / "format").is_file()
 
     def checked(self) -> "Store":
-        found = (self.root / "format").read_text().strip() if self.exists else str(FORMAT)
-        if found != str(FORMAT):
-            raise HeldonceError(
-                f"The store {self.root} has format {found[:20]}, and this heldonce reads format "
-                f"{FORMAT}. Upgrade heldonce; the store was not changed."
-            )
+        """Brings an older store up to date, a format at a time, and refuses a later one."""
+        while self.exists and (found := self._format()) < FORMAT:
+            with self.lock("format"):
+                if self._format() == found:
+                    MIGRATIONS[found](self)
+                    self.write(self.root / "format", f"{found + 1}\n".encode())
         return self
+
+    def _format(self) -> int:
+        found = (self.root / "format").read_text().strip()
+        if not found.isdigit() or not 1 <= int(found) <= FORMAT:
+            raise HeldonceError(
+                f"The store {self.root} has format {found[:20]}, and this heldonce reads up to "
+                f"format {FORMAT}. Upgrade heldonce; the store was not changed."
+            )
+        return int(found)
 
     def create(self) -> "Store":
         if not self.exists:

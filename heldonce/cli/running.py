@@ -3,7 +3,9 @@
 import gc
 import json
 import os
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -13,6 +15,8 @@ from heldonce.cli.arguments import parser
 from heldonce.errors import ContractError, HeldonceError, MismatchError
 
 INTERRUPTED = 130
+INTERRUPTION = "Interrupted. Finished work is kept: run the same command to go on."
+GRACE_SECONDS = 8
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,17 +26,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     result, problem, code = None, None, 0
     try:
         args = parser().parse_args(words)
-        with _stdout_to_stderr("--json" in words):
+        with _stdout_to_stderr("--json" in words), _interruptible():
             result = args.run(args)
     except HeldonceError as error:
         result, problem, code = error.result, str(error), error.exit_code
         if isinstance(error, ContractError | MismatchError):
             problem = str(error).splitlines()[0]  # the findings are printed with the result
     except KeyboardInterrupt:
-        problem, code = (
-            "Interrupted. Finished work is kept: run the same command to go on.",
-            INTERRUPTED,
-        )
+        problem, code = INTERRUPTION, INTERRUPTED
     except OSError as error:
         problem, code = f"{error}\nNothing is lost. Mend that, and run the same command again.", 1
     except Exception as error:
@@ -57,6 +58,31 @@ def _report(result: Any, problem: str | None, *, as_json: bool) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if problem:
         print(problem, file=sys.stderr)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """A fit in a thread cannot be interrupted. Ending at any moment is safe, so it gets only a
+    few seconds."""
+
+    def end() -> None:
+        print(INTERRUPTION, file=sys.stderr, flush=True)
+        os._exit(INTERRUPTED)
+
+    deadline = threading.Timer(GRACE_SECONDS, end)
+
+    def interrupt(*_: object) -> None:
+        if deadline.is_alive():
+            end()
+        deadline.start()
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        deadline.cancel()
+        signal.signal(signal.SIGINT, before)
 
 
 @contextmanager

@@ -1,11 +1,12 @@
 """Candidates with nothing to fit: columns of predictions, and models fitted elsewhere."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
-from heldonce.core.model import DecisionRule, Model, raw_prediction
+from heldonce.core.model import DecisionRule, Model, own_decisions, raw_prediction
 from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem
 from heldonce.core.ready_made import prediction_from
@@ -21,6 +22,15 @@ class Fixed:
     problem: Problem
     model: Any = None
     features: tuple[str, ...] = ()
+
+    @property
+    def decides_by_protocol(self) -> bool:
+        """A fitted model decides as it does in use, unless it has no threshold of its own and the
+        protocol has costs."""
+        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
+        has_own = any(hasattr(last, name) for name in ("threshold", "best_threshold_", "rule"))
+        by_costs = self.problem.costs is not None and not has_own
+        return self.candidate.threshold is not None or by_costs
 
     def prediction(self, frame: pd.DataFrame) -> Prediction:
         """`frame`'s index holds the row numbers that messages quote."""
@@ -47,4 +57,7 @@ class Fixed:
                 # One of ours carries the decision rule that it was deployed with.
                 own = model.prediction(inputs)
                 return own if candidate.threshold is None else rule.apply(own)
-            return rule.apply(raw_prediction(model, inputs, problem))
+            prediction = rule.apply(raw_prediction(model, inputs, problem))
+            if problem.classes and not self.decides_by_protocol:
+                return replace(prediction, decisions=own_decisions(model, inputs, problem))
+            return prediction

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
-from heldonce.core.arrays import Floats
+from heldonce.core.arrays import Floats, Integers
 from heldonce.core.calibration import Calibrator
 from heldonce.core.prediction import Form, Prediction, two_columns
 from heldonce.core.problem import Problem
@@ -28,26 +28,35 @@ def raw_prediction(
     """The estimator's own output, with a column for every class, seen in training or not."""
     forms = forms_of(estimator, problem)
     if "values" in forms:
-        return Prediction(values=_finite(estimator.predict(inputs)).reshape(len(inputs)))
+        return Prediction(
+            values=_finite(estimator.predict(inputs), len(inputs)).reshape(len(inputs))
+        )
     if "probabilities" in forms:
-        found = _finite(estimator.predict_proba(inputs))
-        if found.min() < 0 or np.abs(found.sum(axis=1) - 1).max() > 1e-3:
-            raise ValueError("predict_proba gave rows that are not probabilities summing to 1")
+        found = _finite(estimator.predict_proba(inputs), len(inputs))
+        if found.ndim != 2 or found.min() < 0 or np.abs(found.sum(axis=1) - 1).max() > 1e-3:
+            raise ValueError("predict_proba must give a column a class, and rows that sum to 1")
         return Prediction(probabilities=_aligned(found, estimator, problem, trained, 0))
-    decisions = problem.codes(np.ravel(estimator.predict(inputs)))
-    if (decisions < 0).any() or len(decisions) != len(inputs):
-        raise ValueError("predict did not give one of the target's classes for each row")
+    decisions = own_decisions(estimator, inputs, problem)
     if "scores" not in forms:
         return Prediction(decisions)
-    found = _finite(estimator.decision_function(inputs))
+    found = _finite(estimator.decision_function(inputs), len(inputs))
     found = two_columns(found, 0) if found.ndim == 1 else found
     return Prediction(
         decisions, scores=_aligned(found, estimator, problem, trained, found.min() - 1)
     )
 
 
-def _finite(output: Any) -> Floats:
+def own_decisions(estimator: Any, inputs: Any, problem: Problem) -> Integers:
+    decisions = problem.codes(np.ravel(estimator.predict(inputs)))
+    if (decisions < 0).any() or len(decisions) != len(inputs):
+        raise ValueError("predict did not give one of the target's classes for each row")
+    return decisions
+
+
+def _finite(output: Any, rows: int) -> Floats:
     values = np.asarray(output, float)
+    if values.shape[:1] != (rows,):
+        raise ValueError(f"it gave predictions of shape {values.shape} for {rows:,} rows")
     if not np.isfinite(values).all():
         raise ValueError(f"{(~np.isfinite(values)).sum():,} predictions are missing or infinite")
     return values

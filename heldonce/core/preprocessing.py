@@ -30,10 +30,16 @@ def seconds(frame: pd.DataFrame) -> Floats:
 
 
 def texts(frame: pd.DataFrame) -> Floats:
-    """A blank is a category of its own."""
-    return np.column_stack(
-        [frame[c].astype("str").str.strip().fillna("").to_numpy(object) for c in frame]
-    )
+    """A blank is a category of its own. Codes such as 01 match 1 and 1.0, because a later batch
+    without a letter among them arrives as numbers."""
+
+    def categories(column: pd.Series) -> Floats:
+        index, distinct = pd.factorize(column)
+        names = pd.Series(distinct).astype("str").str.strip()
+        names = names.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
+        return np.asarray(np.append(names.to_numpy(object), "")[index])
+
+    return np.column_stack([categories(frame[name]) for name in frame])
 
 
 def preprocessor_for(frame: pd.DataFrame) -> Any:

@@ -1,5 +1,6 @@
 """A candidate that is to be fitted, checked as far as it can be without fitting."""
 
+import errno
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,7 +29,9 @@ def blamed(name: str, doing: str) -> Iterator[None]:
         yield
     except (HeldonceError, MemoryError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
         said = " ".join(str(error).split())[:400].rstrip(".")
         raise SettingError(
             ("candidates", name),
@@ -58,6 +61,8 @@ class Recipe:
                 estimator = clone(self.maker, safe=False)
             else:
                 signature = inspect.signature(self.maker).parameters
+                if "random_state" in signature and signature["random_state"].default is None:
+                    params = {"random_state": seed} | params
                 takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.values())
                 taken = list(signature) + [
                     name for name in params if takes_any and "__" not in name

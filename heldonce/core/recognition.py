@@ -52,14 +52,35 @@ def recognise(new: Fingerprint, old: Fingerprint) -> Integers:
     if by_id is not None:
         return by_id
     match = _by_content(new, old, shared)[0]
-    # The rest may be old rows in which some columns were rescaled, corrected or renumbered.
-    new_rest = np.flatnonzero(match < 0)
-    old_rest = np.flatnonzero(np.bincount(match[match >= 0], minlength=len(old)) == 0)
-    if len(new_rest) and len(old_rest) and shared:
-        new, old = new.take(new_rest), old.take(old_rest)
-        tried = [_by_content(new, old, columns) for columns in set(_unedited(new, old, shared))]
-        found = max(tried, key=lambda each: each[1])[0] if tried else np.full(len(new), -1)
-        match[new_rest] = np.where(found < 0, -1, old_rest[found])
+    related = (match >= 0).any()
+    for attempt in (_with_columns_edited, _with_a_cell_edited)[: 1 + related]:
+        new_rest = np.flatnonzero(match < 0)
+        old_rest = np.flatnonzero(np.bincount(match[match >= 0], minlength=len(old)) == 0)
+        if len(new_rest) and len(old_rest) and shared:
+            usual = old.probes()
+            chances = {name: twin_chance(usual.cells[name]) for name in shared}
+            found = attempt(new.take(new_rest), old.take(old_rest), chances)
+            match[new_rest] = np.where(found < 0, -1, old_rest[found])
+    return match
+
+
+def _with_columns_edited(new: Fingerprint, old: Fingerprint, chances: dict[str, float]) -> Integers:
+    """Old rows in which some columns were rescaled, recoded or renumbered."""
+    guesses = sorted(set(_unedited(new, old, list(chances))))
+    tried = [_by_content(new, old, columns) for columns in guesses]
+    return max(tried, key=lambda each: each[1])[0] if tried else np.full(len(new), -1)
+
+
+def _with_a_cell_edited(new: Fingerprint, old: Fingerprint, chances: dict[str, float]) -> Integers:
+    """Old rows with one cell corrected, in a table that is known to be the same."""
+    match, taken = np.full(len(new), -1), np.zeros(len(old), bool)
+    ours, theirs = new.keys(list(chances)), old.keys(list(chances))
+    for name, chance in chances.items():
+        by_chance = prod(chances.values()) / chance * len(new) * len(old)
+        if by_chance < 0.01 and name != new.roles.get("time"):
+            found = _paired(ours - new.keys([name]), theirs - old.keys([name]))
+            fits = (match < 0) & (found >= 0) & ~taken[found]
+            match[fits], taken[found[fits]] = found[fits], True
     return match
 
 
@@ -153,7 +174,14 @@ def _by_content(
         related = found > max(overlaps.max(), expected + 3 * overlaps.std())
     # In a very coarse table only the order of the rows can show that it is the same one.
     common = min(len(ours), len(theirs))
-    in_order = common >= 20 and twins > 0 and np.array_equal(ours[:common], theirs[:common])
+    most_columns = 2 * len(columns) > min(len(old.cells), len(new.cells))
+    in_order = (
+        most_columns
+        and twins > 0
+        and common >= 20
+        and np.array_equal(ours[:common], theirs[:common])
+        and sum(len(pd.unique(old.cells[name])) > 1 for name in columns) > 1
+    )
     same = found == len(ours) == len(theirs) and len(columns) == len(old.cells) == len(new.cells)
     return (match, found - expected) if related or in_order or same else nothing
 
@@ -198,15 +226,22 @@ def _unedited(new: Fingerprint, old: Fingerprint, shared: list[str]) -> Iterator
         # Where most pairs are unalike, the anchor is a counter or a calendar.
         if 2 * alike.sum() <= len(alike):
             continue
-        agree = agree[alike]
-        kept = tuple(name for name, same in zip(shared, agree.T, strict=True) if same.mean() > 0.98)
-        edited = set(shared) - set(kept)
-        # Another time is another event, and so is another outcome under other conditions.
-        other_event = new.roles.get("time") in edited or (
-            new.roles.get("target") in edited and len(edited) > 1
-        )
-        if edited and kept and not other_event:
-            yield kept
+        shares = dict(zip(shared, agree[alike].mean(axis=0), strict=True))
+        edited = {name for name, share in shares.items() if share <= 0.98}
+        replaced = {name for name in edited if shares[name] < 0.9}
+        target = new.roles.get("target")
+        if target in replaced and _recoded(new.cells[target][rows], old.cells[target][partners]):
+            replaced.remove(target)
+        # Another time or outcome under other conditions is another event.
+        other_event = len(replaced) > 1 and replaced & {target, new.roles.get("time")}
+        if edited and len(edited) < len(shared) and not other_event:
+            yield tuple(name for name in shared if name not in edited)
+
+
+def _recoded(ours: Integers, theirs: Integers) -> bool:
+    """Whether the same few classes go by other names."""
+    classes = len(pd.unique(theirs))
+    return 1 < classes == len(pd.unique(ours - theirs * BLANK)) <= len(theirs) / 10
 
 
 def _anchors(old: Fingerprint, shared: list[str], rows: int) -> list[list[str]]:

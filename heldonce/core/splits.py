@@ -31,13 +31,14 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
     return np.where(known == UNKNOWN, proposed, known).astype(np.int8)
 
 
-def require_both_sides(spec: Spec, sides: Integers) -> None:
+def require_both_sides(spec: Spec, sides: Integers, advice: str) -> None:
     counts = np.bincount(sides, minlength=3)
     if not counts[DEVELOPMENT] or (spec.has_holdout and not counts[HOLDOUT]):
         raise SettingError(
             "split.holdout",
             f"this split leaves {counts[DEVELOPMENT]:,} development rows, {counts[HOLDOUT]:,} "
-            f"holdout rows and {counts[GAP]:,} in the gap. Change it, or bring more data.",
+            f"holdout rows and {counts[GAP]:,} in the gap. "
+            + (advice or "Change it, or bring more data."),
         )
 
 
@@ -71,9 +72,10 @@ def _at_random(spec: Spec, data: Dataset, known: Integers, known_groups: Integer
     new = np.flatnonzero(sides == UNKNOWN)
     if len(new):
         clusters = clusters_of(data.sample.take(new), by_group=by_group)
-        sides[new] = clusters.draw(
-            spec.split.holdout.fraction or 0, generator(spec.seed, "holdout")
-        )
+        # A stream for each size of table, or rows that arrive singly would all go one way.
+        grown = [len(data)] if len(new) < len(data) else []
+        rng = generator(spec.seed, "holdout", *grown)
+        sides[new] = clusters.draw(spec.split.holdout.fraction or 0, rng)
     return sides
 
 

@@ -166,6 +166,8 @@ def fit(bench: Workbench, names: Sequence[str], fold: Fold | None) -> dict[str, 
         start = perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
+            for unimportant in (DeprecationWarning, ResourceWarning):
+                warnings.simplefilter("ignore", unimportant)
             outcome = work(*arguments)
         seconds[name] += perf_counter() - start
         said[name] |= {str(each.message).strip().split("\n")[0]: None for each in caught}

@@ -32,12 +32,18 @@ EDITS = {
     "float32": lambda f: f.astype(dict.fromkeys(["x1", "x2", "x3"], "float32")),
     "renumbered": lambda f: f.assign(visit=np.arange(len(f))),
     "labels corrected": lambda f: f.assign(y=f.y.where(f.x3 < 1, 1 - f.y)),
+    "time coarsened": lambda f: f.assign(day=f.day.dt.to_period("M").dt.start_time),
+    "labels recoded, one rescaled": lambda f: f.assign(y=f.y.map({0: "no", 1: "yes"}), x1=f.x1 * 2),
+    "scattered cells": lambda f: f.assign(
+        **{name: f[name].mask(f.visit % 50 == n, 0.5) for n, name in enumerate(["x1", "x2", "x3"])}
+    ),
+    "one cell": lambda f: f.assign(x1=f.x1.mask(f.visit == 7, 0.5)),
     "blanks": lambda f: f.assign(x2=f.x2.where(f.x3 < 1)),
 }
 
 
 @pytest.mark.parametrize("edit", EDITS)
-@pytest.mark.parametrize("roles", [{}, {"id": "visit"}], ids=["content", "id"])
+@pytest.mark.parametrize("roles", [{}, {"id": "visit"}, {"time": "day"}], ids=str)
 def test_shuffled_rows_are_recognised_after_an_edit(edit, roles):
     old = patients()
     new = old.sample(frac=1, random_state=0)
@@ -91,3 +97,10 @@ def test_hashes_ignore_the_type_but_not_the_last_digit():
     assert hashes([1, 0]) == hashes([1.0, -0.0]) == hashes([True, False])
     assert hashes([0.1]) != hashes([np.nextafter(0.1, 1)])
     assert hashes([2**60]) != hashes([2**60 + 1])
+
+
+def test_tables_that_share_only_constants_and_a_pattern_of_labels_are_unrelated():
+    common = {"site": "oslo", "year": 2024, "y": np.arange(400) % 2}
+    first = patients()[["x1", "x2"]].assign(**common)
+    second = patients(seed=1)[["x3", "ward"]].assign(**common)
+    assert (match(second, first) < 0).all()

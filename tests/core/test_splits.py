@@ -114,3 +114,12 @@ def test_more_folds_than_groups_is_refused_with_both_numbers():
     sample = Sample(BINARY, np.arange(12) % 2, groups=np.arange(12) // 4)
     with pytest.raises(ProtocolError, match=r"5 folds need 5 groups.* 3\."):
         Folding(by_group=True).folds(sample, 5, "outer")
+
+
+def test_rows_that_arrive_one_at_a_time_still_fill_the_holdout():
+    spec, frame, held = protocol(split={"holdout": 0.4}), patients(100), []
+    for rows in range(50, 100):
+        data = dataset(spec, frame[: rows + 1])
+        known = np.where(data.rows == rows, UNKNOWN, 0)
+        held += list(assign_sides(spec, data, known, np.full(rows + 1, UNKNOWN))[data.rows == rows])
+    assert np.mean(held) == pytest.approx(0.4, abs=0.2)

@@ -225,3 +225,36 @@ def test_a_random_search_draws_its_trials_within_the_range():
     drawn = [each["C"] for each in bench_for(patients(50), candidate)[0].recipes["m"].settings]
     assert len(set(drawn)) == 40
     assert 0.001 <= min(drawn) < 0.01 < 1 < max(drawn) <= 10
+
+
+def test_codes_are_the_same_categories_when_a_later_batch_has_them_as_numbers():
+    frame = patients().assign(ward=lambda f: np.where(f.y, "01", np.where(f.x3 > 0, "02", "A3")))
+    model = final(frame, LINEAR | {"features": ["ward"]}).model
+    for codes in ([1, 2], [1.0, 2.0], ["01", "02"]):
+        assert list(model.predict(pd.DataFrame({"ward": codes}))) == [1, 0]
+
+
+class Plain:
+    def __init__(self, random_state=None, fault=None):
+        self.rng, self.fault = np.random.default_rng(random_state), fault
+
+    def fit(self, inputs, y):
+        if self.fault == "exit":
+            raise SystemExit(0)
+
+    def predict_proba(self, inputs):
+        p = self.rng.dirichlet([1, 1], len(inputs))
+        return {"short": p[1:], "flat": p[:, 1]}.get(self.fault, p)
+
+
+def test_a_plain_class_is_seeded():
+    first, second = (nested(patients(), {"estimator": Plain})[0].predictions["m"][0] for _ in "ab")
+    assert first.same_as(second)
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"), [("exit", "SystemExit"), ("short", "shape"), ("flat", "a column a class")]
+)
+def test_what_an_estimator_does_wrong_is_named(fault, said):
+    with pytest.raises(ProtocolError, match=f"candidates.m: .*{said}"):
+        nested(patients(), {"estimator": Plain, "params": {"fault": fault}})

@@ -2,13 +2,14 @@ import mlflow.sklearn
 import pytest
 from mlflow import MlflowClient
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, recall_score
+from sklearn.model_selection import FixedThresholdClassifier
 
 import heldonce
 from heldonce import ContractError, ProtocolError
 from heldonce.adapters.mlflow_store import tracking_uri
 from heldonce.adapters.store import Store
-from projects import artifact, check_of
+from projects import artifact, check_of, estimates
 from simulated import TREE, patients
 
 ROLES = {"id": "visit", "exclude": ["patient", "day"]}
@@ -64,3 +65,40 @@ def test_a_model_that_does_not_exist_is_a_protocol_error(project):
     path = project.write(patients(), candidates={"current": {"model": "models:/nothing@champion"}})
     with pytest.raises(ProtocolError, match="cannot fetch the model"):
         heldonce.develop(path)
+
+
+OWN = """\
+from sklearn.linear_model import LogisticRegression
+
+class Own(LogisticRegression):
+    def predict_proba(self, X):
+        return super().predict_proba(X * {})
+"""
+
+
+@pytest.mark.parametrize("name", ["a_before", "z_after"])
+def test_a_stored_model_and_a_candidate_each_run_their_own_version_of_a_module(project, name):
+    (project.folder / "two_versions.py").write_text(OWN.format(0))
+    own = {name: {"estimator": "two_versions.Own"}}
+    earlier = heldonce.evaluate(project.write(patients(), columns=ROLES, candidates=own))
+    (project.folder / "two_versions.py").write_text(OWN.format(1))
+    candidates = own | {"champion": {"model": earlier.to_dict()["artifacts"]["model"]}}
+    path = project.write(patients(seed=1), columns=ROLES, metric="roc_auc", candidates=candidates)
+    found = estimates(heldonce.develop(path))
+    assert (found["champion"], found[name] > 0.7) == (0.5, True)
+
+
+def test_a_fitted_model_keeps_its_own_threshold(project):
+    frame, features = patients(), ["x1", "x2"]
+    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.1).fit(
+        frame[features], frame.y
+    )
+    mlflow.sklearn.save_model(
+        model, project.folder / "m", serialization_format="cloudpickle", pip_requirements=[]
+    )
+    costs = {"false_positive": 1, "false_negative": 1}
+    path = project.write(
+        frame, metric="recall", costs=costs, split={"holdout": 0}, candidates={"m": {"model": "m"}}
+    )
+    expected = recall_score(frame.y, model.predict(frame[features]))
+    assert estimates(heldonce.develop(path))["m"] == pytest.approx(expected)

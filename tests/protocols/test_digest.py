@@ -86,3 +86,32 @@ def test_an_edit_to_a_module_that_the_users_module_imports_counts_and_is_run(bar
             assert resolve("own_maker.make", ())() == value
         seen.append(digest(heldonce.load(path)))
     assert seen[0] != seen[1]
+
+
+def test_code_outside_the_protocols_folder_counts_too(bare, tmp_path_factory, monkeypatch):
+    source = tmp_path_factory.mktemp("src")
+    (source / "far_away").mkdir()
+    (source / "far_away" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(source)
+    path, seen = bare.write(candidates={"own": {"estimator": "far_away.models.make"}}), set()
+    for value in (1, 2):
+        (source / "far_away" / "models.py").write_text(f"def make(): return {value}\n")
+        seen.add(digest(heldonce.load(path)))
+    assert len(seen) == 2
+
+
+PARAMS, CALLS = {"C": 1}, []
+
+
+def helper():
+    CALLS.append(1)
+    return LogisticRegression(**PARAMS)
+
+
+def test_an_object_counts_by_the_settings_that_it_reaches_but_not_by_its_state(monkeypatch):
+    spec = protocol(candidates={"own": {"estimator": lambda: helper()}})
+    before = digest(spec)
+    helper()
+    assert digest(spec) == before
+    monkeypatch.setitem(PARAMS, "C", 2)
+    assert digest(spec) != before

@@ -1,0 +1,94 @@
+"""Describing a class or function that was passed as an object, for the protocol's digest."""
+
+import hashlib
+import inspect
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from heldonce.protocols.own_code import is_installed, own_files
+
+_DATA = (str, int, float, dict, list, tuple, set, frozenset)
+
+
+def described(code: Any, plain: Callable[[Any], Any]) -> Any:
+    """An installed one by its name; the user's own also by its code and all that this refers to."""
+    if not _is_own(code):
+        return _name(code)
+    pending, seen, sources = [code], set(), []
+    values: list[tuple[str, Any]] = []
+    while pending:
+        each = pending.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        sources.append(_source(each) if inspect.isfunction(each) else _name(each))
+        for name, value in _references(each):
+            if inspect.ismodule(value):
+                values.append((name, own_files([value.__name__], Path.cwd())))
+            elif not (inspect.isclass(value) or inspect.isroutine(value)):
+                values += [(name, value)] * (
+                    isinstance(value, _DATA) or hasattr(value, "get_params")
+                )
+            elif _is_own(value):
+                pending.append(value)
+            else:
+                values.append((name, _name(value)))
+    text = "\n".join(sources)
+    for name, value in values:
+        # What the code itself changes, such as a log of calls, is state and not a setting.
+        if not re.search(rf"\b{name}(\.(append|add|extend)\(|(\[.*\])? \+=|\[.*\] =)", text):
+            with suppress(RecursionError):
+                sources.append(json.dumps([name, plain(value)], sort_keys=True))
+    return {"name": _name(code), "code": hashlib.sha256("\n".join(sources).encode()).hexdigest()}
+
+
+def _name(code: Any) -> str:
+    module = getattr(code, "__module__", None) or ""
+    public = [part for part in module.split(".") if part and not part.startswith("_")]
+    return ".".join([*public, code.__qualname__])
+
+
+def _is_own(code: Any) -> bool:
+    module = getattr(code, "__module__", None) or "builtins"
+    return not is_installed(module, getattr(sys.modules.get(module), "__file__", None))
+
+
+def _references(code: Any) -> Iterator[tuple[str, Any]]:
+    if inspect.isclass(code):
+        yield from ((base.__name__, base) for base in code.__bases__)
+        for name, member in vars(code).items():
+            member = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            if inspect.isfunction(member) or not name.startswith("_"):
+                yield name, member
+    elif inspect.isfunction(code):
+        cells = (cell.cell_contents for cell in code.__closure__ or ())
+        yield from zip(code.__code__.co_freevars, cells, strict=True)
+        yield "defaults", [code.__defaults__, code.__kwdefaults__]
+        names = sorted({name for part in _nested(code.__code__) for name in part.co_names})
+        yield from ((name, code.__globals__[name]) for name in names if name in code.__globals__)
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:
+        # Typed at a prompt.
+        return repr(
+            [
+                (part.co_code, part.co_names, [c for c in part.co_consts if not inspect.iscode(c)])
+                for part in _nested(function.__code__)
+            ]
+        )
