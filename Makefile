@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-core lint install lock
+.PHONY: demo test test-core lint bench install lock
 
 demo: $(READY)
 	$(BIN)/heldonce demo
@@ -19,6 +19,11 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(MAKE) -C benchmarks compare-peers compare-scaling compare-startup coverage
+	$(MAKE) -f benchmarks/monitoring.mk drift-speed alarms flags
+	$(BIN)/python benchmarks/recognition.py
 
 install: $(READY)
 

@@ -1,9 +1,8 @@
 """What monitoring compares with: the last look's models, and their holdout."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
@@ -12,7 +11,6 @@ from heldonce.core.arrays import Integers
 from heldonce.core.fixed import Fixed
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.prediction import Prediction
-from heldonce.core.sample import Sample
 from heldonce.core.scan import Summary, summarise
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of, hashed_spec
@@ -22,9 +20,6 @@ from heldonce.tasks.finalists import stored_finalists, stored_predictions
 from heldonce.tasks.request import Request
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study, study_of
-
-# Fewer distinct times cannot show how neighbouring times depend on each other.
-FEWEST_TIMES = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +37,6 @@ class Reference:
     @property
     def challenger(self) -> str:
         return str(self.look["challenger"])
-
-
-def for_monitoring(sample: Sample) -> Sample:
-    few = sample.times is not None and len(np.unique(sample.times)) < FEWEST_TIMES
-    return replace(sample, times=None) if few else sample
 
 
 def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:
@@ -82,9 +72,7 @@ def load_reference(request: Request) -> Reference:
     rows, stored = stored_predictions(study, parts)
     holdout, models = data.frame.iloc[rows], stored_finalists(study, parts)
     predicted = stored[parts["challenger"]]
-    summary = summarise(
-        for_monitoring(data.sample.take(rows)), predicted, study.metric, group_keys(study, holdout)
-    )
+    summary = summarise(data.sample.take(rows), predicted, study.metric, group_keys(study, holdout))
     if summary is None:
         raise SettingError(
             "metric", "has no value or no error on the holdout, so it cannot be monitored."

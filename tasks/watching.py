@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
@@ -20,9 +21,10 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.scan import summarise
 from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.protocols.digest import digest_of, read_suite
+from heldonce.report.monitoring import ONE_TIME
 from heldonce.results import as_json, now
 from heldonce.tasks.arrivals import monitor_of
-from heldonce.tasks.reference import Reference, for_monitoring, group_keys
+from heldonce.tasks.reference import Reference, group_keys
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study
 from heldonce.tasks.windowing import Batch
@@ -194,12 +196,16 @@ def _scored(
     study, protocol, entry = reference.study, reference.study.protocol, record.window
     # A missing label is left out; it is never a negative.
     frame = frame[frame[protocol.target].notna()]
-    sample = for_monitoring(sample_of(protocol, frame, study.data.sample.problem))
+    sample = dated = sample_of(protocol, frame, study.data.sample.problem)
+    times = None if dated.times is None else len(np.unique(dated.times))
+    if times == 1:
+        # One date gives no interval over time. The alarm rule has its own allowance for that.
+        sample = replace(dated, times=None)
     if lacking := shortfall(sizes(sample, study.metric)):
         return replace(record, window=entry | {"status": "too_small", "reason": lacking})
     predictions = {name: _predict(reference, name, frame) for name in reference.models}
     summary = summarise(
-        sample, predictions[reference.challenger], study.metric, group_keys(study, frame)
+        dated, predictions[reference.challenger], study.metric, group_keys(study, frame)
     )
     if summary is None:
         return replace(
@@ -218,6 +224,7 @@ def _scored(
     )
     found = {
         "status": SCORED,
+        "reason": ONE_TIME if times == 1 else None,
         "scores": scores(resampled, study.metrics, "window"),
         "comparisons": gains,
     }

@@ -14,9 +14,9 @@ from heldonce.protocols.schema import Costs
 
 
 def label_key(value: object) -> str:
-    """One spelling for 1, 1.0, "1" and True, which files and YAML turn into each other."""
-    text = str(value).strip()
-    text = {"true": "1", "false": "0"}.get(text.lower(), text)
+    """One spelling for 1, 1.0, "1" and True, or Yes and yes, which files turn into each other."""
+    text = str(value).strip().casefold()
+    text = {"true": "1", "false": "0"}.get(text, text)
     try:
         return str(int(text)) if text.lstrip("-").isdigit() else f"{float(text):.17g}"
     except ValueError:

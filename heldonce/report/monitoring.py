@@ -3,6 +3,8 @@
 from heldonce.errors import counted, listed
 from heldonce.report.sentences import Part, number
 
+ONE_TIME = "all rows have one time"
+
 
 def score_of(parts: Part, window: Part, role: str = "challenger") -> Part | None:
     wanted = parts[role], parts["reference"]["metric"]
@@ -40,8 +42,8 @@ def monitoring_notes(parts: Part) -> list[str]:
     horizon, change, notes = parts["horizon"], parts["power"]["detectable_change"], []
     if change is not None:
         notes.append(
-            f"A lasting worsening of {number(change)} would be found within four windows, four "
-            "times in five."
+            f"A lasting worsening of about {number(change)} would be found within four windows, "
+            "four times in five."
         )
     length = counted(horizon["windows"], "window")
     if horizon["used"] >= horizon["windows"]:
@@ -53,6 +55,11 @@ def monitoring_notes(parts: Part) -> list[str]:
         notes.append(
             f"The chance of any false alarm stays under 5% for {length}; {horizon['used']} used. "
             "After that, testing goes on without that bound until `--renew`."
+        )
+    if any(window["reason"] == ONE_TIME for window in parts["windows"]):
+        notes.append(
+            "Some windows hold a single date. If dates differ much, false alarms are more likely "
+            "than that: use longer windows, or a wider tolerance."
         )
     why = {
         "known": "already in the evaluation",

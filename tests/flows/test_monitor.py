@@ -273,3 +273,10 @@ def test_fresh_holds_out_only_groups_that_are_new(project):
     grown = pd.concat([FROZEN, returning, LIVE[500:]])
     split = heldonce.evaluate(project.write(grown, columns=roles), fresh=True).to_dict()["split"]
     assert (split["development_rows"], split["holdout_rows"]) == (1810 + 500, 730)
+
+
+def test_windows_of_one_date_are_scored_with_a_caveat(project):
+    snapshots = LIVE.assign(day=LIVE.day.dt.to_period("M").dt.start_time)
+    result = heldonce.monitor(watched(project, snapshots)[0], as_of=LATER)
+    assert statuses(result) == ["ok"] * 4
+    assert "single date" in " ".join(result.to_dict()["notes"])
