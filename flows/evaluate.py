@@ -57,7 +57,7 @@ def _claim(
     if plan.awaits_rows:
         return too_few_new_rows(plan)
     refuse_used_holdout(plan, reuse)
-    fitting = Fitting(frozen_plan("evaluate", plan, resplit))
+    fitting = Fitting(frozen_plan("evaluate", plan, resplit, ask=not yes))
     with Workers(fitting.bench, workers, len(plan.partition.folds)) as pool:
         development = nested_cv(fitting, pool)
         floors = development.plan.with_floors(development.autocorrelation, before_look=True)

@@ -6,8 +6,9 @@ from loky import cpu_count
 from prefect.runtime import flow_run
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from heldonce.adapters.console import progress
+from heldonce.adapters.console import declined, progress
 from heldonce.adapters.workers import Workers
+from heldonce.core.checks.catalog import LEAKS
 from heldonce.errors import ProtocolError
 from heldonce.tasks.development import Development, rank_candidates
 from heldonce.tasks.fitting import Fitting, fit_fold
@@ -41,7 +42,20 @@ def checked_plan(kind: str, study: Study, resplit: str | None) -> Plan:
     return plan
 
 
-def frozen_plan(kind: str, plan: Plan, resplit: str | None) -> Plan:
+def frozen_plan(kind: str, plan: Plan, resplit: str | None, *, ask: bool = True) -> Plan:
+    """A split is costly to undo, so a person is asked before the first one is frozen on a leak."""
+    leaks = [
+        f"{f.id}: {f.message}" for f in plan.findings if f.id in LEAKS and f.status == "warned"
+    ]
+    if (
+        ask
+        and leaks
+        and not plan.builds_on
+        and declined("\n".join([*leaks, "Freeze this split anyway?"]))
+    ):
+        raise ProtocolError(
+            "Nothing was frozen. Edit the protocol, or waive the check with a reason."
+        )
     while (frozen := freeze_split(plan)) is None:
         plan = checked_plan(kind, plan.study, resplit)
     return frozen

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from heldonce.api.comparing import compare
     from heldonce.api.records import status, verify
     from heldonce.api.running import check, develop, evaluate, load, monitor
+    from heldonce.api.starting import init
     from heldonce.protocols.protocol import Protocol
 
 # Imported on first use, so that `import heldonce` and `--help` load no heavy library.
@@ -21,6 +22,7 @@ _HOMES = {
     "compare": "api.comparing",
     "develop": "api.running",
     "evaluate": "api.running",
+    "init": "api.starting",
     "load": "api.running",
     "monitor": "api.running",
     "status": "api.records",
@@ -38,6 +40,7 @@ __all__ = [
     "compare",
     "develop",
     "evaluate",
+    "init",
     "load",
     "monitor",
     "status",

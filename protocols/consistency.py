@@ -11,6 +11,10 @@ Faults = Iterator[SettingError]
 def contradictions(spec: Spec) -> Faults:
     if spec.data:
         yield from source_faults(spec.data, ("data",))
+    if spec.contract.deployment:
+        yield from source_faults(spec.contract.deployment, ("contract", "deployment"))
+    if spec.target in spec.contract.nuisance:
+        yield SettingError("contract.nuisance", f"`{spec.target}` is the target. Remove it.")
     yield from _roles(spec)
     yield from _split(spec)
     yield from _decisions(spec)

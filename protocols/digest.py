@@ -30,6 +30,8 @@ def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     spec["split"] = spec.get("split", {}) | {"by": protocol.split_by}
     if protocol.contract.suite:
         spec["contract"]["suite"] = digest_of(read_suite(protocol))
+    if protocol.contract.deployment:
+        spec["contract"]["deployment"] = "declared"  # a path, and it only warns
     if code := own_files(named_code(protocol), origin_of(protocol).folder):
         spec["code"] = code
     return spec

@@ -97,6 +97,8 @@ class Contract(Section):
     duplicates: Literal["auto", "together", "fail", "allow"] = "auto"
     expect: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_as_list)] = ()
     suite: Text | None = None
+    nuisance: Names = ()
+    deployment: SourceOrPath | None = None
     waive: dict[str, Annotated[str, Field(min_length=1)]] = {}
 
 

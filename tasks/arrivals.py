@@ -1,4 +1,4 @@
-"""Reading fresh rows, with their labels wherever those arrive."""
+"""Reading rows from deployment: a sample, or fresh rows with their labels."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ from heldonce.core.dataset import reading_of
 from heldonce.errors import DataError, NoRowsError, SettingError, nearest
 from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.protocols.schema import Monitor, Source
+from heldonce.tasks.study import Study
 
 
 def monitor_of(protocol: Protocol) -> Monitor:
@@ -36,7 +37,7 @@ def read_arrivals(
     reading = replace(strict, needed=tuple(like.columns))
     if lenient:
         reading = replace(reading, only=tuple(filter(None, (roles.id, roles.time))))
-    table = _read(protocol, "data", monitor.data, reading, frame)
+    table = _read(protocol, "monitor.data", monitor.data, reading, frame)
     if table is None:
         return like[:0]
     optional = {*strict.ignored, protocol.split.column, *([target] if monitor.labels else [])}
@@ -63,7 +64,7 @@ def _labels(
     reading = Reading(
         (key, target), (key,), strict.labels, only=(key,) if lenient else (key, target)
     )
-    labels = _read(protocol, "labels", source, reading)
+    labels = _read(protocol, "monitor.labels", source, reading)
     own = table[target] if target in table else pd.Series(float("nan"), table.index)
     if labels is None:
         return own
@@ -86,6 +87,23 @@ def as_text(ids: pd.Series) -> pd.Series:
     return text.str.removesuffix(".0") if ids.dtype.kind == "f" else text
 
 
+def read_deployment(study: Study) -> pd.DataFrame | None:
+    protocol, key = study.protocol, "contract.deployment"
+    if (source := protocol.contract.deployment) is None:
+        return None
+    features, roles = study.data.features, (protocol.columns.group, protocol.columns.time)
+    wanted = (*features, *filter(None, roles))
+    table = _read(protocol, key, source, replace(reading_of(protocol), needed=wanted, only=wanted))
+    if table is None:
+        raise SettingError(key, "has no rows. Give a sample of what the model will meet.")
+    for name in features:
+        if name not in table:
+            raise SettingError(key, f"has no column `{name}`. {nearest(name, table.columns)}")
+        if table[name].dtype.kind == "O" and study.table[name].dtype.kind != "O":
+            raise SettingError(key, f"`{name}` holds text there, and none in `data`. Correct it.")
+    return table
+
+
 def _read(
     protocol: Protocol,
     key: str,
@@ -95,7 +113,7 @@ def _read(
 ) -> pd.DataFrame | None:
     """None while there are no rows."""
     try:
-        with _as_monitors(key):
+        with _under(key):
             if frame is not None:
                 return tidy(frame, reading, missing=source.missing, decimal=source.decimal)
             return read_table(source, origin_of(protocol).folder, reading)
@@ -104,11 +122,11 @@ def _read(
 
 
 @contextmanager
-def _as_monitors(key: str) -> Iterator[None]:
-    """The reader speaks of `data`, and this source's keys are under `monitor`."""
+def _under(key: str) -> Iterator[None]:
+    """The reader speaks of `data`, and this source's keys are under another."""
     try:
         yield
     except SettingError as fault:
-        raise SettingError(("monitor", key, *fault.key[1:]), fault.problem) from None
+        raise SettingError((*key.split("."), *fault.key[1:]), fault.problem) from None
     except DataError as error:
-        raise type(error)(f"monitor.{key}: {error}".replace("`data.", f"`monitor.{key}.")) from None
+        raise type(error)(f"{key}: {error}".replace("`data.", f"`{key}.")) from None

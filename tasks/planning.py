@@ -23,6 +23,7 @@ from heldonce.core.splits import UNKNOWN, assign_sides, require_both_sides
 from heldonce.errors import SettingError, listed
 from heldonce.protocols.digest import digest_of, read_suite
 from heldonce.results import now
+from heldonce.tasks.arrivals import read_deployment
 from heldonce.tasks.candidates import Candidates, prepare_candidates
 from heldonce.tasks.past import Past, refusal
 from heldonce.tasks.step import step
@@ -60,7 +61,7 @@ class Plan:
     @property
     def evidence(self) -> Evidence:
         study = self.study
-        return Evidence(study.protocol, study.data, self.partition.sides, study.metric)
+        return Evidence(study.protocol, study.data, self.partition.sides, study.metric, study.table)
 
     def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
         """Too small a holdout only warns, until a look is at stake."""
@@ -83,6 +84,7 @@ def check_contract(
     candidates = prepare_candidates(study, record=record) if sound else Candidates()
     with ledger.reading(study.store) as book:
         splits, looks = book.all(ledger.FrozenSplit), book.all(ledger.Look)
+    deployment = read_deployment(study)
     history = past.related(splits)
     builds_on = [earlier.id for earlier in history]
     spent = {look.split for look in looks}
@@ -97,7 +99,7 @@ def check_contract(
         else:
             sides = _sides(study, [] if changed else ordinary)
             require_both_sides(protocol, sides, _FROZEN if ordinary and not changed else "")
-        evidence = Evidence(protocol, data, sides, study.metric)
+        evidence = Evidence(protocol, data, sides, study.metric, study.table, deployment)
         findings += [check(evidence) for check in SPLIT_CHECKS]
         findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:

@@ -1,12 +1,14 @@
 """Reading the data, and fitting the protocol to it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from heldonce.adapters.store import Store
 from heldonce.adapters.tables import read_table
+from heldonce.core.arrays import Integers
 from heldonce.core.cells import tidy
 from heldonce.core.checks.catalog import require_known_waivers
 from heldonce.core.dataset import Dataset, build_dataset, reading_of
@@ -30,10 +32,17 @@ class Study:
     spec: dict[str, Any]
     table: pd.DataFrame
     data: Dataset
-    fingerprint: Fingerprint
     metrics: list[Metric]
     digests: dict[str, str]
     fresh: dict[str, Any] | None = None
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint_of(self.protocol, self.table)
+
+    def inputs(self, rows: Integers | slice) -> pd.DataFrame:
+        """All but the target: a model that was fitted elsewhere may read an excluded column."""
+        return self.table.drop(columns=self.protocol.target).iloc[self.data.rows[rows]]
 
     @property
     def name(self) -> str:
@@ -57,9 +66,8 @@ def study_of(request: Request, table: pd.DataFrame) -> Study:
     data = build_dataset(protocol, table)
     if len(data.sample.problem.classes) > 1:
         require_fit(metrics, data.sample.problem)
-    rows = fingerprint_of(protocol, table)
     digests = {"protocol": digest_of(spec), "data": data.digest}
-    return Study(protocol, request.store, spec, table, data, rows, metrics, digests)
+    return Study(protocol, request.store, spec, table, data, metrics, digests)
 
 
 def fingerprint_of(protocol: Protocol, table: pd.DataFrame) -> Fingerprint:

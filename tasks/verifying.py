@@ -114,7 +114,11 @@ def _audit_look(
 
 def _protocol_of(look: ledger.Look) -> Protocol:
     keys = {key: value for key, value in look.spec.items() if key != "code"}
-    contract = {key: value for key, value in keys.get("contract", {}).items() if key != "suite"}
+    contract = {
+        key: value
+        for key, value in keys.get("contract", {}).items()
+        if key not in ("suite", "deployment")
+    }
     return Protocol(**keys | {"contract": contract})
 
 

@@ -31,5 +31,6 @@ def declined(question: str) -> bool:
     """Without a terminal there is nobody to ask, and the work goes on."""
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
         return False
+    question = "".join(each if each.isprintable() or each == "\n" else " " for each in question)
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().lower() not in ("y", "yes")

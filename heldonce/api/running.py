@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from heldonce.adapters.console import progress
 from heldonce.adapters.store import Store
 from heldonce.api.gate import enforce, enforce_health
-from heldonce.core.checks.catalog import require_known_waivers
 from heldonce.core.metrics.lookup import metrics_for
 from heldonce.errors import ProtocolError
 from heldonce.protocols.loading import read_protocol
@@ -36,7 +35,10 @@ def request_of(protocol: ProtocolOrPath, data: Any = None, store: Store | None =
         protocol = read_protocol(protocol)
     request = Request(protocol, store or Store.near(origin_of(protocol).folder), data)
     with request.active():
-        require_known_waivers(protocol)
+        if protocol.contract.waive:
+            from heldonce.core.checks.catalog import require_known_waivers  # loads scikit-learn
+
+            require_known_waivers(protocol)
         metrics_for(protocol.metric, protocol.also, protocol.task)
     return request
 

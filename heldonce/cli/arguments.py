@@ -67,9 +67,24 @@ def parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "write an example to a folder, and evaluate it", _later("demo"))
     demo.add_argument(
-        "name", nargs="?", default="cancer", help="cancer (the default), diabetes or drift"
+        "name", nargs="?", default="cancer", help="cancer (the default), diabetes, drift or leakage"
     )
     demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
+    init = command("init", "write a starter protocol for a table", _init)
+    init.add_argument("data", help="the table")
+    init.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    init.add_argument("--group", metavar="COL", help="rows that belong together, as a patient's do")
+    init.add_argument("--time", metavar="COL", help="when each row happened")
+    init.add_argument(
+        "--out", metavar="P", help="the file to write (default: DATA's name, as .yaml)"
+    )
+    init.add_argument(
+        "--read",
+        action="append",
+        type=compare.pair,
+        metavar="KEY=VALUE",
+        help="a `data:` key, or time_format",
+    )
     protocol_command("check", "check the protocol, contract and split; records nothing", "resplit")
     protocol_command(
         "develop", "freeze the split and rank the candidates by nested CV", "resplit", "workers"
@@ -106,6 +121,13 @@ def parser() -> argparse.ArgumentParser:
     protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)
     return root
+
+
+def _init(args: argparse.Namespace) -> Any:
+    from heldonce.cli.compare_file import read_options
+
+    roles = {name: getattr(args, name) for name in ("target", "group", "time", "out")}
+    return heldonce.init(args.data, read=read_options(args.read), **roles)
 
 
 def _later(module: str) -> Callable[[argparse.Namespace], Any]:

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from heldonce.results import Result
 
 
-def _pair(text: str) -> tuple[str, str]:
+def pair(text: str) -> tuple[str, str]:
     name, _, value = text.partition("=")
     if not name or not value:
         raise argparse.ArgumentTypeError(f"`{text}` should look like NAME=VALUE")
@@ -17,11 +17,11 @@ def _pair(text: str) -> tuple[str, str]:
 def _by_label(text: str) -> tuple[str, str]:
     """A label may hold an equals sign, as `<=50K` does."""
     label, _, number = text.rpartition("=")
-    return (label, number) if label and number else _pair(text)
+    return (label, number) if label and number else pair(text)
 
 
 def _model(text: str) -> tuple[str, str]:
-    return _pair(text) if "=" in text else (text, text)
+    return pair(text) if "=" in text else (text, text)
 
 
 def _costs(text: str) -> list[str]:
@@ -51,14 +51,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--interval",
         metavar="NAME=LOW,HIGH",
-        type=_pair,
+        type=pair,
         action="append",
         help="the columns of a model's prediction interval",
     )
     add(
         "--read",
         metavar="KEY=VALUE",
-        type=_pair,
+        type=pair,
         action="append",
         help="any key of a protocol's `data`, such as decimal=,",
     )

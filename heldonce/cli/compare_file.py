@@ -77,10 +77,13 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def read_options(pairs: list[tuple[str, str]] | None) -> dict[str, Any]:
+    keys: dict[str, Any] = _once("read", [pair for pair in pairs or () if pair[0] != "missing"])
+    return keys | {"missing": [value for key, value in pairs or () if key == "missing"]}
+
+
 def _read(args: argparse.Namespace, settings: Settings, predictions: list[str]) -> pd.DataFrame:
-    pairs = args.read or []
-    keys: dict[str, Any] = _once("read", [pair for pair in pairs if pair[0] != "missing"])
-    keys["missing"] = [value for key, value in pairs if key == "missing"]
+    keys = read_options(args.read)
     source = validated(Source, {"path": None if "sql" in keys else args.file} | keys, ("--read",))
     roles = [args.target, args.group, args.time, args.weight, *(args.slice or ())]
     needed = (*filter(None, roles), *(name for text in predictions for name in _names(text)))

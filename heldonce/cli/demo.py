@@ -11,9 +11,11 @@ from sklearn import datasets
 
 from heldonce.adapters.store import FOLDER, Store
 from heldonce.api.running import request_of, run_flow
-from heldonce.cli.clinic import clinic
+from heldonce.cli.simulated import clinic, panel
+from heldonce.cli.terminal import show
 from heldonce.errors import ProtocolError, nearest
 from heldonce.results import Result
+from heldonce.tasks.request import Request
 
 
 def cancer() -> dict[str, pd.DataFrame]:
@@ -26,7 +28,7 @@ def diabetes() -> dict[str, pd.DataFrame]:
     return {"diabetes.csv": bunch.data.assign(progression=bunch.target)}
 
 
-DEMOS = {"cancer": cancer, "diabetes": diabetes, "drift": clinic}
+DEMOS = {"cancer": cancer, "diabetes": diabetes, "drift": clinic, "leakage": panel}
 
 
 def run(args: argparse.Namespace) -> Result:
@@ -39,6 +41,10 @@ def run(args: argparse.Namespace) -> Result:
         protocol: (files("heldonce.protocols") / protocol.name).read_text(encoding="utf-8"),
         **{folder / name: table.to_csv(index=False) for name, table in DEMOS[args.name]().items()},
     }
+    by_row = folder / "by_row" / "leakage_by_row.yaml"
+    if args.name == "leakage":
+        mistaken = contents[protocol].replace("{group: patient}", "{exclude: [patient]}")
+        contents[by_row] = mistaken[mistaken.index("version") :].replace("data: ", "data: ../")
     for path, text in contents.items():
         if path.exists() and path.read_bytes() != text.encode():
             raise ProtocolError(
@@ -46,14 +52,23 @@ def run(args: argparse.Namespace) -> Result:
                 f"evaluate {protocol}`, or choose another folder with `--dir`."
             )
     for path, text in contents.items():
+        path.parent.mkdir(exist_ok=True)
         path.write_bytes(text.encode())
-    print(f"Evaluating {protocol}", file=sys.stderr)
     # A demo must not write to a team's servers.
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "HELDONCE_HOME"):
         os.environ.pop(name, None)
-    request = request_of(protocol, store=Store(folder.resolve() / FOLDER).checked())
-    result = run_flow("evaluate", request, embedded=True, yes=True)
+    if by_row in contents:
+        # In a store of its own, since it uses up rows of the real holdout.
+        show(_evaluate(by_row)[1].to_dict())
+        print("\nThat winner is wrong, as the warning says. Now by patient.", file=sys.stderr)
+    request, result = _evaluate(protocol)
     if request.protocol.monitor is None:
         return result
     print(f"{result.to_dict()['conclusion']}\nMonitoring the year that follows", file=sys.stderr)
     return run_flow("monitor", request, embedded=True, as_of="2026-02-01")
+
+
+def _evaluate(protocol: Path) -> tuple[Request, Result]:
+    print(f"Evaluating {protocol}", file=sys.stderr)
+    request = request_of(protocol, store=Store(protocol.parent.resolve() / FOLDER).checked())
+    return request, run_flow("evaluate", request, embedded=True, yes=True)

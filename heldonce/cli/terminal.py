@@ -17,6 +17,9 @@ def show(parts: Part) -> None:
     screen = Screen()
     if parts["kind"] == "status":
         return show_status(screen, parts)
+    if parts["kind"] == "init":
+        path = shlex.quote(os.path.relpath(parts["artifacts"]["protocol"]))
+        return screen.line(f"Wrote {path}. Read its comments, then run `heldonce check {path}`.")
     if parts["kind"] == "verify":
         return screen.table((c["status"], c["id"], c["message"]) for c in parts["checks"])
     for section in (_contract, _leaderboard, _scores, _tallies, _windows, _notes, _verdict, _next):

@@ -57,6 +57,8 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
         yield ("split", "column"), spec.split.column
     for position, name in enumerate(spec.columns.exclude):
         yield ("columns", "exclude", position), name
+    for position, name in enumerate(spec.contract.nuisance):
+        yield ("contract", "nuisance", position), name
     for label, candidate in spec.candidates.items():
         for setting in ("features", "predictions", "interval"):
             for name in getattr(candidate, setting) or ():

@@ -31,6 +31,11 @@ def duplicates(e: Evidence) -> Finding:
         facts = f"{counted(int(repeated.sum()), 'row')} of {len(keys):,} repeat an earlier row."
         if crossing.any():
             facts += f" {crossing.sum():,} of the holdout's repeat a development row."
+    if nature == "copies":
+        labels = pd.Series(e.data.sample.y).groupby(keys).transform("nunique").to_numpy()
+        if conflicts := len(np.unique(keys[labels > 1])):
+            facts += f" In {counted(conflicts, 'set')} of copies the labels conflict."
+            status = "warned" if status == "passed" and mode != "allow" else status
     return e.about("duplicates", status, rows, f"{facts} {advice}")
 
 
@@ -41,6 +46,11 @@ def _judged(
         return "passed", "`duplicates: allow` treats them as separate cases."
     if mode == "fail" and rows.any():
         return "failed", "Remove them, or set `contract: {duplicates: together}`."
+    if together and not crossing.any() and (mode, nature) == ("auto", "unsure"):
+        return "warned", (
+            "They may be copies or chance twins, and were kept together. Settle it with "
+            "`contract: {duplicates: together}` or `allow`."
+        )
     if together and not crossing.any():
         return "passed", "Copies stay on one side, and in one fold."
     if mode == "together" or (nature == "copies" and crossing.any()):

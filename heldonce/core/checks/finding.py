@@ -2,17 +2,25 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from heldonce.core.arrays import Integers, Mask
+from heldonce.core.arrays import Integers, Mask, generator
 from heldonce.core.dataset import Dataset
+from heldonce.core.folds import Fold, Folding, folding_of
 from heldonce.core.metrics import Metric
+from heldonce.core.probe import Probe
+from heldonce.core.sample import Sample
 from heldonce.core.splits import DEVELOPMENT, HOLDOUT
+from heldonce.errors import SettingError
 from heldonce.protocols.schema import Spec
 
 EXAMPLES = 5
+FEWEST_PROBED, MOST_PROBED = 40, 5000
+TOO_FEW = "There are too few complete development rows to tell."
 
 Status = Literal["passed", "warned", "failed", "waived", "skipped"]
 
@@ -35,6 +43,40 @@ class Evidence:
     data: Dataset
     sides: Integers
     metric: Metric
+    table: pd.DataFrame
+    deployment: pd.DataFrame | None = None
+
+    @cached_property
+    def probe(self) -> Probe | None:
+        """A bounded sample of the development rows."""
+        sample = self.data.sample
+        labelled = sample.y >= 0 if sample.problem.classes else np.isfinite(sample.y)
+        dated = True if sample.times is None else ~np.isnan(sample.times)
+        rows = np.flatnonzero(self.development & labelled & dated)
+        rows = np.sort(generator(0, "probe").permutation(rows)[:MOST_PROBED])
+        if len(rows) < FEWEST_PROBED:
+            return None
+        table = self.table.iloc[self.data.rows[rows]].replace([np.inf, -np.inf], np.nan)
+        return Probe(table[sorted(table.columns)], sample.take(rows))
+
+    @property
+    def probe_examples(self) -> tuple[int, ...]:
+        return () if self.probe is None else tuple(sorted(self.probe.table.index)[:EXAMPLES])
+
+    @property
+    def folding(self) -> Folding:
+        return replace(folding_of(self.spec, self.data.label_delay), seed=0)
+
+    @cached_property
+    def probe_folds(self) -> list[Fold]:
+        return [] if self.probe is None else self.folds_of(self.probe.sample, self.folding)
+
+    @staticmethod
+    def folds_of(sample: Sample, folding: Folding) -> list[Fold]:
+        try:
+            return folding.folds(sample, 3, "outer")
+        except SettingError:
+            return []
 
     @property
     def development(self) -> Mask:

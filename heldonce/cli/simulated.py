@@ -1,4 +1,4 @@
-"""The simulated clinic of `heldonce demo drift`."""
+"""The simulated data of the `drift` and `leakage` demos."""
 
 import numpy as np
 import pandas as pd
@@ -25,3 +25,16 @@ def clinic() -> dict[str, pd.DataFrame]:
         }
     )
     return {"drift.csv": visits[days.year < 2025], "drift_live.csv": visits[days.year == 2025]}
+
+
+def panel() -> dict[str, pd.DataFrame]:
+    """400 patients with eight similar visits each, and one diagnosis a patient. The signal is
+    linear, so a flexible model can only gain by recognising the patient."""
+    rng = np.random.default_rng(0)
+    patients, visits = 400, 8
+    usual = rng.normal(size=(patients, 6))
+    ill = rng.random(patients) < expit(usual[:, :3].sum(axis=1) * 0.8)
+    measured = np.repeat(usual, visits, axis=0) + rng.normal(0, 0.3, (patients * visits, 6))
+    table = pd.DataFrame(measured.round(3), columns=[f"test_{n}" for n in range(1, 7)])
+    table.insert(0, "patient", np.repeat([f"p{n:03}" for n in range(patients)], visits))
+    return {"leakage.csv": table.assign(ill=np.repeat(np.where(ill, "yes", "no"), visits))}

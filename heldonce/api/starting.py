@@ -1,0 +1,47 @@
+"""A starter protocol for a table."""
+
+import os
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from heldonce.adapters.tables import read_table
+from heldonce.core.cells import Reading
+from heldonce.core.starter import starter_protocol
+from heldonce.errors import ProtocolError, nearest
+from heldonce.protocols.schema import Source
+from heldonce.protocols.validation import validated
+from heldonce.results import Result, envelope
+
+
+def init(
+    data: str | PathLike[str],
+    *,
+    target: str,
+    group: str | None = None,
+    time: str | None = None,
+    out: str | PathLike[str] | None = None,
+    read: Mapping[str, Any] | None = None,
+) -> Result:
+    """Write a commented protocol for a table. `read` takes the keys of a protocol's `data`."""
+    path = Path(out or f"{Path(data).name.split('.')[0].strip('*') or 'protocol'}.yaml")
+    if path.exists():
+        raise ProtocolError(f"{path} exists, and was left alone. Choose another file with `--out`.")
+    options = dict(read or {})
+    time_format = options.pop("time_format", None)
+    source = validated(Source, {"path": str(data), **options}, ("read",))
+    named = tuple(filter(None, (target, group, time)))
+    groups = (group,) if group else ()
+    reading = Reading(named, keys=groups, labels=groups, time=time, time_format=time_format)
+    table = read_table(source, Path.cwd(), reading)
+    for name in named:
+        if name not in table:
+            raise ProtocolError(f"The data has no column `{name}`. {nearest(name, table.columns)}")
+    relative = os.path.relpath(Path(data).expanduser(), path.absolute().parent)
+    keys = source.model_dump(exclude_defaults=True) | {"path": relative}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(
+        starter_protocol(table, keys, target, group, time, time_format), encoding="utf-8"
+    )
+    return Result(envelope("init", path.stem, artifacts={"protocol": path.absolute()}))

@@ -1,0 +1,66 @@
+"""Holdout rows that are development rows but for rounding, noise, case or spacing."""
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from heldonce.core.arrays import Floats, Integers, generator
+from heldonce.core.checks.finding import Evidence, Finding, skipped
+from heldonce.core.neighbours import MOST_DIMENSIONS, finest_first, folded_text, standardised
+
+# Root mean square differences, in standard deviations.
+RADII = (0.15, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001, 0.0)
+WIDER = 2.5
+MOST_SEARCHED = 20_000
+
+
+def near_duplicates(e: Evidence) -> Finding:
+    if not e.holdout.any() or not e.data.features:
+        return skipped(
+            "near_duplicates", "There is no holdout." if e.data.features else "There is no feature."
+        )
+    sets = e.data.twins.sets
+    rows = np.flatnonzero(e.holdout & ~np.isin(sets, sets[e.development]))
+    searched = generator(0, "near").permutation(rows)[:MOST_SEARCHED]
+    numbers = finest_first(e.data.frame, e.data.features)
+    distances = _distances(e, searched, numbers)
+    for radius in RADII if e.data.twins.nature != "chance" else ():
+        near = distances <= radius
+        around = int((distances <= max(WIDER * radius, RADII[-2])).sum() - near.sum())
+        # Chance neighbours grow in number with the radius; near copies are all found at once.
+        plain = radius == 0 or (radius <= 0.02 and len(numbers) >= 6)
+        if near.sum() >= (1 if plain else 4) and around <= 0.2 * near.sum():
+            found = np.zeros(len(sets), bool)
+            found[searched[near]] = True
+            among = "holdout rows" if len(searched) == len(rows) else "holdout rows searched"
+            total = e.holdout.sum() if len(searched) == len(rows) else len(searched)
+            message = (
+                f"{near.sum():,} of {total:,} {among} differ from a development row only by "
+                "rounding, small noise, case or spacing. Augment after splitting, or name each "
+                "row's original with `columns: {group: COLUMN}`."
+            )
+            return e.about("near_duplicates", "warned", found, message)
+    return Finding(
+        "near_duplicates", "passed", 0, "No holdout row is a near copy of a development row."
+    )
+
+
+def _distances(e: Evidence, searched: Integers, numbers: list[str]) -> Floats:
+    """To the nearest development row with the same text; infinite if that is far."""
+    frame, development = e.data.frame, np.flatnonzero(e.development)
+    indexed = numbers[:MOST_DIMENSIONS]
+    rows = np.r_[development, searched]
+    points = np.empty((len(rows), 1 + len(indexed)))
+    points[:, 0] = 100.0 * pd.factorize(folded_text(frame, e.data.features))[0][rows]
+    for position, name in enumerate(indexed, 1):
+        points[:, position] = standardised(frame[name], frame[name])[rows]
+    reach = WIDER * RADII[0] * np.sqrt(max(len(indexed), 1))
+    tree = KDTree(points[: len(development)], leafsize=32, balanced_tree=False)
+    # The search is approximate: a near copy is far nearer than any other row, so it is found.
+    gaps, nearest = tree.query(points[len(development) :], eps=1, distance_upper_bound=2 * reach)
+    squares, close = gaps**2, np.isfinite(gaps)
+    pairs = np.r_[searched[close], development[nearest[close]]]
+    for name in numbers[MOST_DIMENSIONS:]:
+        ours, theirs = np.split(standardised(frame[name].iloc[pairs], frame[name]), 2)
+        squares[close] += (ours - theirs) ** 2
+    return np.asarray(np.sqrt(squares / max(len(numbers), 1)))

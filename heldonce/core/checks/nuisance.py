@@ -1,0 +1,31 @@
+"""The columns that must not predict the label, do not."""
+
+import numpy as np
+
+from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, skipped
+from heldonce.core.units import units_of
+from heldonce.errors import listed
+
+
+def nuisance(e: Evidence) -> Finding:
+    columns = e.spec.contract.nuisance
+    if not columns:
+        return skipped("nuisance", "No nuisance column is declared.")
+    if e.probe is None or not e.probe_folds:
+        return skipped("nuisance", TOO_FEW)
+    probe, names = e.probe, listed(f"`{name}`" for name in columns)
+    predicted = probe.predicted(columns, e.probe_folds, leaf=max(5, len(probe.table) // 200))
+    constant = np.full(predicted.shape, np.nan)
+    for fold in e.probe_folds:
+        constant[fold.validation] = probe.targets[fold.train].mean(axis=0)
+    rows = ~np.isnan(predicted[:, 0])
+    gain = (probe.losses(constant) - probe.losses(predicted))[rows]
+    by_unit = np.bincount(units_of(probe.sample)[0].index[rows], gain - gain.mean())
+    if gain.mean() < max(0.01, 2 * np.sqrt(by_unit @ by_unit) / len(gain)):
+        return Finding("nuisance", "passed", 0, f"The label cannot be predicted from {names}.")
+    message = (
+        f"The label can be predicted from {names} alone ({probe.score(predicted)}), so a model may "
+        "learn that in place of the signal. Balance the data, or test on unseen values with "
+        f"`columns: {{group: {columns[0]}}}`."
+    )
+    return Finding("nuisance", "warned", len(columns), message, e.probe_examples)

@@ -1,0 +1,91 @@
+"""Nothing should give the target away. This check guesses, so it only warns."""
+
+import json
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
+
+from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, skipped
+from heldonce.core.probe import Probe, as_ranks
+from heldonce.errors import listed
+
+GIVES_AWAY = {"classification": 0.8, "regression": 0.97}
+# Among a few features, one that dominates is no surprise.
+FEWEST_FOR_DOMINANCE = 8
+
+
+def target_leak(e: Evidence) -> Finding:
+    if e.probe is None or not e.data.features:
+        return skipped("target_leak", TOO_FEW if e.data.features else "There is no feature.")
+    probe, limit = e.probe, GIVES_AWAY[e.spec.task]
+    alone = {name: probe.alone(probe.table[name]) for name in e.data.features}
+    ranked = sorted(alone, key=lambda name: -alone[name])
+    single = [name for name in ranked if alone[name] >= limit]
+    # An exact sum is the whole story, even where its largest term is nearly enough.
+    exact = _combination(probe, ranked) if not single or e.spec.task == "regression" else []
+    if len(exact) > 1 or (exact and not single):
+        return _warning(
+            e, exact, "together give the target away" if exact[1:] else "gives the target away"
+        )
+    if single:
+        share = f"{alone[single[0]]:.0%} of its variation"
+        return _warning(e, single, f"alone all but gives the target away ({share})")
+    if len(ranked) >= FEWEST_FOR_DOMINANCE and alone[ranked[0]] >= 0.1 and (folds := e.probe_folds):
+        full, rest = (probe.predicted(columns, folds, leaf=5) for columns in (ranked, ranked[1:]))
+        if probe.skill(rest) < min(0.5 * probe.skill(full), alone[ranked[0]]):
+            scores = f"{probe.score(full)} with it, and {probe.score(rest)} without"
+            return _warning(
+                e, ranked[:1], f"carries most of the signal: a quick model has {scores}"
+            )
+    order = {"The order of the rows": pd.Series(probe.table.index)}
+    order |= {f"The id `{name}`": probe.table[name] for name in filter(None, [e.spec.columns.id])}
+    for what, column in order.items():
+        if probe.alone(column) >= limit:
+            message = (
+                f"{what} gives the target away. No model sees it here, but a feature that was "
+                "computed from it would leak. List any such under `columns: {exclude: [...]}`."
+            )
+            return Finding("target_leak", "warned", 1, message, e.probe_examples)
+    return Finding(
+        "target_leak", "passed", 0, "No column or simple combination gives the target away."
+    )
+
+
+def _warning(e: Evidence, columns: list[str], finding: str) -> Finding:
+    excluded = json.dumps([*e.spec.columns.exclude, *columns[:10]], ensure_ascii=False)
+    message = (
+        f"{listed(f'`{name}`' for name in columns)} {finding}. Is that known when the prediction "
+        f"is made? If not, set `columns: {{exclude: {excluded}}}`."
+    )
+    return Finding("target_leak", "warned", len(columns), message, e.probe_examples)
+
+
+def _combination(probe: Probe, ranked: list[str]) -> list[str]:
+    """The columns of a sum, or of a rule of a few steps, that is right on rows it did not see."""
+    fit, test = slice(0, None, 2), slice(1, None, 2)
+    y, names = probe.sample.y, ranked[: min(50, len(probe.table) // 10)]
+    numbers = [name for name in names if probe.table[name].dtype.kind in "fib"]
+    inputs = probe.table[numbers].astype(float)
+    inputs = ((inputs - inputs.mean()) / inputs.std()).fillna(0).to_numpy()
+    if not probe.sample.problem.classes:
+        inputs = np.column_stack([inputs, np.ones(len(y))])
+        weights = np.linalg.lstsq(inputs[fit], y[fit])[0]
+        exact = np.mean((inputs[test] @ weights - y[test]) ** 2) < 1e-4 * y.var()
+        return [
+            n for n, w in zip(numbers, weights, strict=False) if exact and abs(w) > 0.01 * y.std()
+        ]
+    errors_of_a_constant = np.sum(y[test] != np.bincount(y[fit]).argmax())
+    if errors_of_a_constant < 20 or len(np.unique(y[fit])) < 2:
+        return []
+    ranks = np.column_stack([as_ranks(probe.table[name]) for name in names])
+    tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(ranks[fit], y[fit])
+    if np.sum(tree.predict(ranks[test]) != y[test]) <= 0.03 * errors_of_a_constant:
+        return [n for n, w in zip(names, tree.feature_importances_, strict=True) if w > 0.02]
+    if numbers:
+        linear = LogisticRegression(C=100, max_iter=1000).fit(inputs[fit], y[fit])
+        if np.sum(linear.predict(inputs[test]) != y[test]) <= 0.03 * errors_of_a_constant:
+            sizes = np.abs(linear.coef_).max(axis=0)
+            return [n for n, w in zip(numbers, sizes, strict=True) if w > 0.2 * sizes.max()]
+    return []

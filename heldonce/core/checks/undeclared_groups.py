@@ -1,0 +1,105 @@
+"""A column that looks like a subject, site or time that the split ignores, and what that costs."""
+
+import json
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.arrays import Floats
+from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, skipped
+from heldonce.core.probe import Probe, as_ranks
+
+GROUP_NAMES = re.compile(
+    r"(?i)(^|[\W_])id$|subject|patient|person|user|customer|client|account|speaker|session|site|"
+    r"hospital|clinic|cent(er|re)|school|store|shop|device|batch|household|group"
+)
+MOST_PRICED = 3
+FEWEST_GROUPS = 10
+
+
+def undeclared_groups(e: Evidence) -> Finding:
+    if e.probe is None or not e.probe_folds or not e.data.features:
+        return skipped("undeclared_groups", TOO_FEW if e.data.features else "There is no feature.")
+    declared = (e.spec.target, e.spec.columns.group, e.spec.columns.time, e.spec.split.column)
+    suspects = {
+        name: _suspicion(e.probe, name, e.data.features)
+        for name in e.probe.table
+        if name not in declared
+    }
+    for name in sorted(suspects, key=lambda each: -suspects[each])[:MOST_PRICED]:
+        if suspects[name] and (finding := _priced(e, e.probe, name)):
+            return finding
+    return Finding(
+        "undeclared_groups",
+        "passed",
+        0,
+        "No column looks like a subject, site or time that the split ignores.",
+    )
+
+
+def _suspicion(probe: Probe, name: str, features: tuple[str, ...]) -> float:
+    """Above 0 if the label clusters by the column, and it is more like a name than a measure."""
+    column, named = probe.table[name], bool(GROUP_NAMES.search(name))
+    if column.dtype.kind == "M":
+        return max(probe.alone(column) - 0.02, 0)
+    codes = pd.factorize(column, use_na_sentinel=False)[0]
+    levels = codes.max() + 1
+    if column.dtype.kind == "f" or not (3 if named else FEWEST_GROUPS) <= levels <= 0.9 * len(
+        codes
+    ):
+        return 0
+    if (label := _alike(codes, probe.targets)) < 0.05:
+        return 0
+    others = [as_ranks(probe.table[each]) for each in features[:50] if each != name]
+    likeness = np.mean([_alike(codes, each[:, None]) for each in others]) if others else 0
+    many_names = column.dtype.kind == "O" and levels >= 30
+    return label + max(float(likeness), 0) if named or many_names or likeness > 0.25 else 0
+
+
+def _alike(codes: Floats, values: Floats) -> float:
+    """The correlation of two rows with the same code."""
+    centred, sizes = values - values.mean(axis=0), np.bincount(codes)
+    mates = sizes[codes] - 1
+    means = np.column_stack(
+        [(np.bincount(codes, v)[codes] - v) / np.maximum(mates, 1) for v in centred.T]
+    )
+    spread = np.sum(centred[mates > 0] ** 2)
+    return float(np.sum(centred * means) / spread) if spread else 0.0
+
+
+def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
+    codes = as_ranks(probe.table[name]) + 1
+    role = "time" if probe.table[name].dtype.kind == "M" else "group"
+    if role == "time":
+        sample, folding = (
+            replace(probe.sample, times=codes),
+            replace(e.folding, by_time=True, label_delay=0),
+        )
+    else:
+        sample, folding = (
+            replace(probe.sample, groups=codes.astype(int)),
+            replace(e.folding, by_group=True),
+        )
+    if not (folds := e.folds_of(sample, folding)):
+        return None
+    now, apart = (probe.predicted(e.data.features, each) for each in (e.probe_folds, folds))
+    rows = ~np.isnan(now[:, 0] + apart[:, 0])
+    now[~rows] = apart[~rows] = np.nan
+    price = (probe.losses(apart) - probe.losses(now))[rows]
+    by_unit = np.bincount(codes[rows].astype(int), price - price.mean())
+    if price.mean() < max(0.05, 2 * np.sqrt(by_unit @ by_unit) / len(price)):
+        return None
+    whole = e.table[name].to_numpy()[e.data.rows]
+    units = pd.factorize(whole)[0]
+    shared = e.holdout & np.isin(units, units[e.development]) if role == "group" else e.holdout
+    line = f"columns: {{{role}: {json.dumps(name, ensure_ascii=False)}}}"
+    message = (
+        f"`{name}` looks like a {'time' if role == 'time' else 'subject or site'} that the split "
+        f"ignores. A quick model has {probe.score(now)} as split now, and {probe.score(apart)} "
+        f"split by it. If the model will meet new ones, add `{line}`."
+    )
+    return e.about(
+        "undeclared_groups", "warned", shared if e.holdout.any() else e.development, message
+    )

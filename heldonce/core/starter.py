@@ -1,0 +1,120 @@
+"""The text of a starter protocol, from a look at a table's columns. Of the target it uses only the
+classes and their counts."""
+
+import json
+import re
+from typing import Any
+
+import pandas as pd
+
+from heldonce.core.checks.undeclared_groups import GROUP_NAMES
+
+MOST_NUMBERED_CLASSES = 10
+
+_TEXT = """\
+# Before the look, since the holdout is scored only once:
+#  - Is every feature known when the prediction is made? Exclude those that are not.
+#  - Will the model meet new people, new sites or later times? Declare that column.
+#  - What must it beat, and by how much? Set the baseline and the margin.
+# Run `heldonce check`, then `heldonce develop` as often as you like, then `heldonce evaluate`.
+version: 1
+data: {data}
+task: {task}
+target: {target}
+{positive}
+{columns}
+
+split: {split}
+
+{metric}
+
+candidates:
+  linear:
+    estimator: sklearn.linear_model.{linear}
+  boosted:
+    estimator: sklearn.ensemble.HistGradientBoosting{kind}
+    search: {{max_leaf_nodes: [4, 31]}}
+
+compare:
+  baseline: linear  # or the model in use, as `model:` or `predictions:`
+  margin: 0  # the smallest gain that is worth a change, in the metric's units
+"""
+_BY_TASK = {
+    "classification": {
+        "metric": "# If you know what errors cost, use `expected_cost` with `costs`.\n"
+        "metric: log_loss\nalso: [roc_auc, accuracy]",
+        "linear": "LogisticRegression\n    params: {max_iter: 1000}\n    search: {C: [0.1, 1, 10]}",
+        "kind": "Classifier",
+    },
+    "regression": {
+        "metric": "# `rmse` rewards the mean and `mae` the median.\nmetric: rmse\nalso: [mae, r2]",
+        "linear": "Ridge\n    search: {alpha: [0.1, 10, 1000]}",
+        "kind": "Regressor",
+    },
+}
+
+
+def _quoted(value: Any) -> str:
+    """JSON is YAML, and keeps any name a name. Line separators stay escaped."""
+    text = json.dumps(value, ensure_ascii=False)
+    return text if text.isprintable() else json.dumps(value)
+
+
+def starter_protocol(
+    table: pd.DataFrame,
+    data: dict[str, Any],
+    target: str,
+    group: str | None,
+    time: str | None,
+    time_format: str | None,
+) -> str:
+    counts = table[target].value_counts()
+    few = len(counts) <= 2 or (
+        len(counts) <= MOST_NUMBERED_CLASSES and table[target].dtype.kind != "f"
+    )
+    task = "classification" if few or table[target].dtype.kind == "O" else "regression"
+    positive = (
+        f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
+        if len(counts) == 2
+        else ""
+    )
+    split = "{holdout: 0.2}"
+    if group and time:
+        split = "{by: time, holdout: 0.2}  # groups may return; `group_time` holds out unseen ones"
+    declared = {"group": group, "time": time, "time_format": time_format}
+    return _TEXT.format(
+        data=_quoted(data["path"] if len(data) == 1 else data),
+        task=task
+        + (
+            "  # or regression, if the numbers are amounts"
+            if few and len(counts) > 2 and table[target].dtype.kind == "i"
+            else ""
+        ),
+        target=_quoted(target),
+        positive=positive,
+        columns=_columns(table.drop(columns=target), declared),
+        split=split,
+        **_BY_TASK[task],
+    )
+
+
+def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
+    free = [name for name in table if name not in declared.values()]
+    ids = [name for name in free if _is_id(table[name])]
+    lines = [f"  id: {_quoted(name)}" for name in ids[:1]]
+    lines += [f"  {role}: {_quoted(name)}" for role, name in declared.items() if name]
+    for name in (name for name in free if name not in ids):
+        if table[name].dtype.kind == "M" and not declared["time"]:
+            lines.append(f"  # time: {_quoted(name)}  # if the model will predict later rows")
+        elif GROUP_NAMES.search(name) and table[name].nunique() > 2 and not declared["group"]:
+            lines.append(f"  # group: {_quoted(name)}  # if the model will meet new ones")
+    return "\n".join(["columns:", *lines, f"  exclude: {_quoted(ids[1:])}"])
+
+
+def _is_id(column: pd.Series) -> bool:
+    if column.dtype.kind not in "iO" or column.isna().any() or not column.is_unique:
+        return False
+    counter = column.dtype.kind == "i" and column.max() - column.min() < 2 * len(column)
+    return bool(
+        counter or column.dtype.kind == "O" or re.search(r"(?i)(^|[\W_])id$", str(column.name))
+    )
