@@ -24,6 +24,7 @@ bench: $(READY)
 	$(MAKE) -C benchmarks compare-peers compare-scaling compare-startup coverage
 	$(MAKE) -f benchmarks/monitoring.mk drift-speed alarms flags
 	$(BIN)/python benchmarks/recognition.py
+	$(BIN)/python benchmarks/contract.py
 
 install: $(READY)
 

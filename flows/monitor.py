@@ -12,9 +12,9 @@ from heldonce.tasks.alarming import (
     track_windows,
     webhook_url,
 )
-from heldonce.tasks.reference import Reference, load_reference
+from heldonce.tasks.reference import Reference, load_reference, recorded_windows
 from heldonce.tasks.request import request_for
-from heldonce.tasks.watching import assess_window, is_current, recorded_windows
+from heldonce.tasks.watching import assess_window, is_current
 from heldonce.tasks.windowing import Batch, read_windows
 
 
@@ -47,7 +47,7 @@ def _catch_up(reference: Reference, batches: list[Batch]) -> tuple[int, int]:
     with progress("Assessing windows", len(batches)) as advance:
         for batch in batches:
             record = records.get(batch.window.step)
-            if not is_current(reference, batch, carried, record, oldest=batch is batches[0]):
+            if not is_current(reference, batch, carried, record):
                 new, updated = new + (record is None), updated + (record is not None)
                 record = assess_window(reference, batch, carried, record)
             if record and record.summary:

@@ -18,9 +18,9 @@ from heldonce.report.monitoring import monitoring_conclusion, monitoring_notes
 from heldonce.results import Result, envelope, now
 from heldonce.tasks.arrivals import monitor_of
 from heldonce.tasks.publishing import result_of, with_paths
-from heldonce.tasks.reference import Reference
+from heldonce.tasks.reference import Reference, recorded_windows
 from heldonce.tasks.step import step
-from heldonce.tasks.watching import SCORED, recorded_windows
+from heldonce.tasks.watching import SCORED
 from heldonce.tasks.windowing import Arrivals
 
 
@@ -100,6 +100,7 @@ def judge_windows(
         horizon={"windows": monitor.horizon, "used": found.used},
         power={"detectable_change": found.detectable_change},
         left_out=arrivals.left_out,
+        silent_windows=arrivals.silent,
         new_windows=new,
         updated_windows=updated,
         windows=windows,

@@ -30,30 +30,33 @@ def read_arrivals(
     frame: pd.DataFrame | None = None,
     lenient: bool = False,
 ) -> pd.DataFrame:
-    """A table with the columns of `like` that the protocol uses; a missing label is blank.
-    `lenient` leaves a column with a bad cell as text, so that it spoils only its own window."""
+    """The rows of `monitor.data`, in the columns of `like`. `lenient` leaves a column with a bad
+    cell as text, so that it spoils only its own window."""
     monitor, roles, target = monitor_of(protocol), protocol.columns, protocol.target
-    strict = reading_of(protocol)
-    reading = replace(strict, needed=tuple(like.columns))
+    reading = replace(reading_of(protocol, like), needed=tuple(like.columns))
     if lenient:
         reading = replace(reading, only=tuple(filter(None, (roles.id, roles.time))))
     table = _read(protocol, "monitor.data", monitor.data, reading, frame)
     if table is None:
         return like[:0]
-    optional = {*strict.ignored, protocol.split.column, *([target] if monitor.labels else [])}
+    optional = {*reading.ignored, protocol.split.column, *([target] if monitor.labels else [])}
     for name in like:
         if name not in table and name not in optional:
             raise SettingError(
                 "monitor.data", f"has no column `{name}`. {nearest(name, table.columns)}"
             )
-    if roles.id:
-        # A row that is sent again is a correction.
-        table = table[~(table[roles.id].duplicated(keep="last") & table[roles.id].notna())]
-        if monitor.labels:
-            table = table.assign(
-                **{target: _labels(protocol, monitor.labels, table, roles.id, lenient)}
-            )
-    return table[[name for name in like if name in table]].reset_index(drop=True)
+    return table.reindex(columns=[name for name in like if name in table or name == target])
+
+
+def as_corrected(protocol: Protocol, table: pd.DataFrame, *, lenient: bool = False) -> pd.DataFrame:
+    """The last row sent for each id, with the last label sent for it; a missing one is blank."""
+    key, labels = protocol.columns.id, monitor_of(protocol).labels
+    if key is None or table.empty:
+        return table
+    table = table[~(table[key].duplicated(keep="last") & table[key].notna())]
+    if labels:
+        table = table.assign(**{protocol.target: _labels(protocol, labels, table, key, lenient)})
+    return table.reset_index(drop=True)
 
 
 def _labels(
@@ -65,7 +68,7 @@ def _labels(
         (key, target), (key,), strict.labels, only=(key,) if lenient else (key, target)
     )
     labels = _read(protocol, "monitor.labels", source, reading)
-    own = table[target] if target in table else pd.Series(float("nan"), table.index)
+    own = table[target]
     if labels is None:
         return own
     for name in (key, target):
@@ -93,7 +96,12 @@ def read_deployment(study: Study) -> pd.DataFrame | None:
         return None
     features, roles = study.data.features, (protocol.columns.group, protocol.columns.time)
     wanted = (*features, *filter(None, roles))
-    table = _read(protocol, key, source, replace(reading_of(protocol), needed=wanted, only=wanted))
+    table = _read(
+        protocol,
+        key,
+        source,
+        replace(reading_of(protocol, study.table), needed=wanted, only=wanted),
+    )
     if table is None:
         raise SettingError(key, "has no rows. Give a sample of what the model will meet.")
     for name in features:

@@ -76,7 +76,7 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
 
 def _for_all_rows(study: Study, fixed: Fixed) -> Prediction:
     try:
-        return fixed.prediction(study.data.inputs(slice(None), study.protocol.target))
+        return fixed.prediction(study.inputs(slice(None)))
     except DataError as error:
         advice = " For predictions of the holdout alone, use `heldonce compare`."
         raise DataError(f"{error}{advice if study.protocol.split.column else ''}") from None

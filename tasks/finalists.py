@@ -54,7 +54,7 @@ def stored_finalists(study: Study, parts: dict[str, Any]) -> dict[str, Fixed]:
         models[name] = Fixed(name, candidate, study.data.sample.problem)
         if candidate.model:
             models[name] = fitted_candidate(study, name, candidate, Path(candidate.model))
-        now = models[name].prediction(study.data.inputs(rows[some], study.protocol.target)).parts()
+        now = models[name].prediction(study.inputs(rows[some])).parts()
         for form, before in stored[name].take(some).parts().items():
             if form not in now or not np.allclose(now[form], before, rtol=1e-5, atol=1e-7):
                 raise HeldonceError(

@@ -22,6 +22,7 @@ from heldonce.core.partition import Partition, split_digest
 from heldonce.core.splits import UNKNOWN, assign_sides, require_both_sides
 from heldonce.errors import SettingError, listed
 from heldonce.protocols.digest import digest_of, read_suite
+from heldonce.protocols.schema import Monitor
 from heldonce.results import now
 from heldonce.tasks.arrivals import read_deployment
 from heldonce.tasks.candidates import Candidates, prepare_candidates
@@ -52,10 +53,16 @@ class Plan:
         return any(finding.status == "failed" for finding in self.findings)
 
     @property
+    def lacks_labels(self) -> bool:
+        monitor, fresh = self.study.protocol.monitor, self.study.fresh
+        wanted = monitor.min_labelled if monitor else Monitor.model_fields["min_labelled"].default
+        return bool(fresh and fresh["labelled_share"] + 1e-9 < wanted)
+
+    @property
     def awaits_rows(self) -> bool:
         """With `--fresh`, too few new rows are no fault of the data."""
         failed = {finding.id for finding in self.findings if finding.status == "failed"}
-        too_few = "enough_units" in failed or not len(self.partition.holdout)
+        too_few = "enough_units" in failed or not len(self.partition.holdout) or self.lacks_labels
         return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
 
     @property

@@ -14,9 +14,9 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.scan import Summary, summarise
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of, hashed_spec
-from heldonce.protocols.protocol import name_of
 from heldonce.tasks.arrivals import as_text, monitor_of
 from heldonce.tasks.finalists import stored_finalists, stored_predictions
+from heldonce.tasks.ownership import own_looks
 from heldonce.tasks.request import Request
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study, study_of
@@ -45,16 +45,11 @@ def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:
 
 
 def last_look(request: Request) -> ledger.Look:
-    protocol = request.protocol
-    with ledger.reading(request.store) as book:
-        looks = [look for look in book.all(ledger.Look) if look.result]
-    named = [look for look in looks if look.name == name_of(protocol)]
-    digest = digest_of(hashed_spec(protocol))
-    # Protocols that differ only in name and data share a digest; a renamed one has no name here.
-    found = [look for look in named or looks if look.protocol == digest]
-    if found and len({look.name for look in found}) == 1:
+    looks = [look for look in own_looks(request.store, request.protocol) if look.result]
+    digest = digest_of(hashed_spec(request.protocol))
+    if found := [look for look in looks if look.protocol == digest]:
         return found[-1]
-    if named:
+    if looks:
         raise SettingError(
             (),
             "this protocol was edited since its look, other than under `monitor`. Restore it, or "
@@ -79,3 +74,9 @@ def load_reference(request: Request) -> Reference:
         )
     watch = digest_of([look.id, monitor.window])[:12]
     return Reference(study, parts, watch, models, holdout, predicted, summary)
+
+
+def recorded_windows(reference: Reference) -> dict[int, ledger.WindowRecord]:
+    """The latest record of each step."""
+    with ledger.reading(reference.study.store) as book:
+        return {each.step: each for each in book.all(ledger.WindowRecord, watch=reference.watch)}

@@ -14,6 +14,7 @@ from heldonce.core.intervals import Resampled
 from heldonce.report.sentences import conclusion
 from heldonce.results import Result, as_json
 from heldonce.tasks.finalists import positions, stored_predictions
+from heldonce.tasks.ownership import note_owner
 from heldonce.tasks.publishing import logged, result_of
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study
@@ -56,6 +57,7 @@ def judge(study: Study, claim: dict[str, Any]) -> dict[str, Any]:
 @step
 def score_holdout(study: Study, look: ledger.Look) -> tuple[ledger.Look, bool]:
     """The finished look, and whether it was finished before."""
+    note_owner(study.store, study.protocol, look)
     if look.result:
         return look, True
     claim = get_json(study.store, look.claim)

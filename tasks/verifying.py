@@ -11,13 +11,15 @@ from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_json, get_table
 from heldonce.adapters.mirrored import mirror_faults
 from heldonce.core.checks.finding import Finding, skipped
-from heldonce.core.dataset import build_dataset
+from heldonce.core.hashing import frame_hashes
 from heldonce.core.history import differences
 from heldonce.core.partition import split_digest
 from heldonce.errors import DataError, HeldonceError, ProtocolError, listed
 from heldonce.protocols.digest import digest_of, hashed_spec
-from heldonce.protocols.protocol import Protocol, name_of
+from heldonce.protocols.protocol import Protocol
 from heldonce.tasks.finalists import stored_finalists
+from heldonce.tasks.grown_table import grown_table
+from heldonce.tasks.ownership import own_looks
 from heldonce.tasks.publishing import logged_places
 from heldonce.tasks.request import Request
 from heldonce.tasks.scoring import judge
@@ -27,12 +29,8 @@ from heldonce.tasks.study import Study, read_data, study_of
 def audit(request: Request) -> Iterator[Finding]:
     spec = hashed_spec(request.protocol)
     with ledger.reading(request.store) as book:
-        looks, splits = (
-            book.all(ledger.Look),
-            {each.id: each for each in book.all(ledger.FrozenSplit)},
-        )
-    named = [look for look in looks if look.name == name_of(request.protocol)]
-    looks = named or [look for look in looks if look.protocol == digest_of(spec)]
+        splits = {each.id: each for each in book.all(ledger.FrozenSplit)}
+    looks = own_looks(request.store, request.protocol)
     if not looks:
         raise ProtocolError(
             f"The store {request.store.root} has no look of this protocol to verify."
@@ -108,8 +106,7 @@ def _audit_look(
         yield _finding(
             "models", f"The models {of}", _model_faults(study, parts), "predict as they did"
         )
-        if "fresh" not in parts:
-            yield _source(request, study)
+        yield _source(request, study, fresh="fresh" in parts)
 
 
 def _protocol_of(look: ledger.Look) -> Protocol:
@@ -145,13 +142,14 @@ def _model_faults(study: Study, parts: dict[str, Any]) -> list[str]:
     return []
 
 
-def _source(request: Request, stored: Study) -> Finding:
-    """Rows may have been added since; those that were evaluated must be as they were."""
+def _source(request: Request, stored: Study, *, fresh: bool) -> Finding:
+    """Rows and columns may have been added since; what was evaluated must be as it was."""
     try:
-        now = build_dataset(request.protocol, read_data(request))
+        table = grown_table(request) if fresh else read_data(request)
     except (DataError, ProtocolError) as error:
         return skipped("data", f"The source was not compared: {error}")
-    gone = int(np.isin(stored.data.hashes, now.hashes, invert=True).sum())
+    hashes = frame_hashes(table.reindex(columns=stored.data.frame.columns))
+    gone = int(np.isin(stored.data.hashes, hashes, invert=True).sum())
     faults = [f"{gone:,} of the {len(stored.data):,} evaluated rows are changed or missing"] * bool(
         gone
     )

@@ -33,11 +33,6 @@ SCORED = "scored"
 PREDICTION = "(prediction)"
 
 
-def recorded_windows(reference: Reference) -> dict[int, ledger.WindowRecord]:
-    with ledger.reading(reference.study.store) as book:
-        return {each.step: each for each in book.all(ledger.WindowRecord, watch=reference.watch)}
-
-
 def _ripeness(reference: Reference, batch: Batch) -> str:
     protocol = reference.study.protocol
     if not batch.window.full:
@@ -59,20 +54,13 @@ def _state(reference: Reference, batch: Batch, carried: Sequence[Batch]) -> str:
 
 
 def is_current(
-    reference: Reference,
-    batch: Batch,
-    carried: Sequence[Batch],
-    record: ledger.WindowRecord | None,
-    *,
-    oldest: bool,
+    reference: Reference, batch: Batch, carried: Sequence[Batch], record: ledger.WindowRecord | None
 ) -> bool:
     if record is None:
         return False
-    # A rolling export drops its oldest rows, which is no correction of them.
-    if len(batch.frame) < record.window["rows"] and (oldest or not len(batch.frame)):
-        return True
     # An earlier `as_of` does not unlearn what a later one found.
-    if not batch.due and record.content == batch.content:
+    cut_short = not batch.window.full and len(batch.frame) < record.window["rows"]
+    if cut_short or (not batch.due and record.content == batch.content):
         return True
     return record.state == _state(reference, batch, carried)
 
@@ -103,16 +91,17 @@ def assess_window(
         "timestamp": batch.timestamp,
     }
     state = _state(reference, batch, carried)
+    rows = put_table(study.store, "window", batch.frame.sort_index())
     record = ledger.WindowRecord(
         reference.look["id"],
         reference.watch,
         window.step,
         now(),
+        window.begins,
+        rows,
         batch.content,
         state,
         entry,
-        None,
-        None,
     )
     try:
         if batch.fault:

@@ -10,11 +10,12 @@ from heldonce.core.dataset import reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.recognition import recognise
 from heldonce.core.times import as_numbers, instant
-from heldonce.core.windows import Window, calendar_windows, counted_windows
+from heldonce.core.windows import Window, calendar_windows, closed_since, counted_windows
 from heldonce.errors import DataError, SettingError
-from heldonce.tasks.arrivals import monitor_of, read_arrivals
-from heldonce.tasks.reference import Reference
+from heldonce.tasks.arrivals import as_corrected, monitor_of, read_arrivals
+from heldonce.tasks.reference import Reference, recorded_windows
 from heldonce.tasks.request import Request
+from heldonce.tasks.retention import with_rolled_off
 from heldonce.tasks.step import step
 from heldonce.tasks.study import Study, fingerprint_of
 
@@ -35,6 +36,7 @@ class Batch:
 class Arrivals:
     batches: list[Batch]
     left_out: dict[str, int]
+    silent: int
     as_of: str
 
 
@@ -42,11 +44,14 @@ class Arrivals:
 def read_windows(request: Request, reference: Reference, as_of: str | None, now: str) -> Arrivals:
     study, protocol = reference.study, request.protocol
     monitor, column = monitor_of(protocol), protocol.columns.time
-    table = read_arrivals(protocol, study.table, frame=request.frame, lenient=True)
+    sent = read_arrivals(protocol, study.table, frame=request.frame, lenient=True)
+    sent = with_rolled_off(study, recorded_windows(reference).values(), sent)
+    table = as_corrected(protocol, sent, lenient=True)
     known = np.zeros(len(table), bool)
     if len(table):
         known = recognise(fingerprint_of(protocol, table), study.fingerprint) >= 0
-    left_out, times, limit = {"known": int(known.sum())}, None, np.inf
+    left_out = {"known": int(known.sum()), "superseded": len(sent) - len(table)}
+    times, limit, silent = None, np.inf, 0
     dated = column is not None and study.table[column].dtype.kind == "M"
     if isinstance(monitor.window, str) and not dated:
         raise SettingError(
@@ -74,12 +79,13 @@ def read_windows(request: Request, reference: Reference, as_of: str | None, now:
         table, times = table[kept], times[kept]
         if isinstance(monitor.window, str):
             windows = calendar_windows(times, monitor.window, end, limit)
+            silent = closed_since(times.max(initial=end), limit, monitor.window)
         else:
             windows = counted_windows(np.argsort(times, kind="stable"), monitor.window, times)
     # Numeric time has no clock: without `as_of`, the present is the latest row.
     present = limit if np.isfinite(limit) or times is None else times.max(initial=-np.inf)
     batches = [_batch(study, table, window, present, dated) for window in windows]
-    return Arrivals(batches, left_out, as_of or now)
+    return Arrivals(batches, left_out, silent, as_of or now)
 
 
 def _batch(study: Study, table: pd.DataFrame, window: Window, present: float, dated: bool) -> Batch:
@@ -99,7 +105,7 @@ def _batch(study: Study, table: pd.DataFrame, window: Window, present: float, da
                         f"`{name}` holds text, and held none when the model was fitted."
                     )
         except DataError as error:
-            fault = str(error)
+            fault = f"Counting this window's rows: {error}".replace("`data.", "`monitor.data.")
     hashes = frame_hashes(frame[used])
     order = np.argsort(hashes, kind="stable")
     if time := study.protocol.columns.time:

@@ -100,6 +100,8 @@ class WindowRecord:
         watch=sa.Text,
         step=sa.Integer,
         created_at=sa.Text,
+        begins=sa.Double,
+        rows=sa.Text,
         content=sa.Text,
         state=sa.Text,
         window=sa.JSON,
@@ -110,17 +112,19 @@ class WindowRecord:
     watch: str
     step: int
     created_at: str
+    begins: float | None
+    rows: str
     content: str
     state: str
     window: dict[str, Any]
-    summary: dict[str, Any] | None
-    scored_rows: str | None
+    summary: dict[str, Any] | None = None
+    scored_rows: str | None = None
 
 
 @dataclass(frozen=True)
 class Event:
-    """In monitoring: a horizon `renewed` from a step, an alarm `emitted` or `posted` at one, or a
-    `page` written."""
+    """For a monitored series: a horizon `renewed` from a step, an alarm `emitted` or `posted` at
+    one, a `page` written. For a look, whose id is then the `watch`: its `owner`."""
 
     table: ClassVar = _table(
         "events", watch=sa.Text, kind=sa.Text, step=sa.Integer, created_at=sa.Text, detail=sa.JSON

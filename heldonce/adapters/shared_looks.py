@@ -36,6 +36,8 @@ def foreign_looks(
             tags = run.data.tags
             if tags["heldonce.id"] in known or not ours & set(tags["heldonce.columns"].split()):
                 continue
+            if len(client.list_artifacts(run.info.run_id, ARTIFACTS)) < 2:
+                continue  # its logging has only just begun
             with store.scratch() as scratch:
                 fetch = partial(client.download_artifacts, run.info.run_id, dst_path=str(scratch))
                 with open(fetch(f"{ARTIFACTS}/entry.json"), encoding="utf-8") as file:

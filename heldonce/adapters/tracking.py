@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Metric, Param, Run, ViewType
 
 from heldonce.adapters.mlflow_store import (
     artifact_root,
@@ -77,7 +77,7 @@ def mirror(
     with mlflow_client(store) as client, store.lock("mirror"):
         run = run_of(client, parts["id"]) or client.create_run(
             experiment_id(client, store, parts["name"]),
-            tags=tags_of(parts),
+            tags={**tags_of(parts), **(tags or {})},
             run_name=f"{parts['kind']}-{parts['id'][:8]}",
         )
         run_id = run.info.run_id
@@ -94,7 +94,6 @@ def mirror(
                 run_id,
                 [Metric(key, value, stamp, 0) for key, value in metrics_of(parts).items()],
                 [Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
-                [RunTag(key, value) for key, value in (tags or {}).items()],
             )
             client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
     return tracking

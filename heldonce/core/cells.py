@@ -37,6 +37,7 @@ class Reading:
     time: str | None = None
     time_format: str | None = None
     ignored: tuple[str, ...] = ()  # never the cause of an error
+    texts: tuple[str, ...] = ()  # known to be text, whatever these rows look like
     only: tuple[str, ...] | None = None  # all others are ignored
 
     @property
@@ -107,7 +108,17 @@ def as_table(
         key, label, time = name in reading.keys, name in reading.labels, name == reading.time
         try:
             table[name] = typed(
-                cells, Rules(name, key, label, time, reading.time_format, missing, marks)
+                cells,
+                Rules(
+                    name,
+                    key,
+                    label,
+                    time,
+                    reading.time_format,
+                    missing,
+                    marks,
+                    name in reading.texts,
+                ),
             )
         except DataError:
             if not reading.ignores(name):

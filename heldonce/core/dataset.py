@@ -42,7 +42,7 @@ class Dataset:
         ordered[self.rows] = values
         return ordered
 
-    def inputs(self, rows: Integers | slice, target: str) -> pd.DataFrame:
+    def inputs(self, rows: Integers, target: str) -> pd.DataFrame:
         """What a model may see of these rows. The index holds their positions as read."""
         return self.frame.drop(columns=target).iloc[rows].set_axis(self.rows[rows])
 
@@ -65,13 +65,15 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
                 yield ("candidates", label, setting), name
 
 
-def reading_of(spec: Spec) -> Reading:
+def reading_of(spec: Spec, like: pd.DataFrame | None = None) -> Reading:
+    """Further rows are read `like` an earlier table, whose columns of text stay text."""
     columns = spec.columns
     labels = (
         spec.target if spec.task == "classification" else None,
         columns.group,
         spec.split.column,
     )
+    texts = [] if like is None else [name for name in like if like[name].dtype.kind == "O"]
     return Reading(
         needed=tuple(dict.fromkeys(name for _, name in named_columns(spec))),
         keys=tuple(filter(None, (columns.id, columns.group))),
@@ -79,6 +81,7 @@ def reading_of(spec: Spec) -> Reading:
         time=columns.time,
         time_format=columns.time_format,
         ignored=_unused(spec),
+        texts=tuple(name for name in texts if name not in (*labels, columns.id)),
     )
 
 

@@ -44,8 +44,8 @@ class Fixed:
         if missing := [name for name in self.features if name not in frame]:
             raise SettingError(
                 ("candidates", self.name),
-                f"the model reads {listed(missing)}, which the data lacks, the protocol excludes, "
-                "or is the target.",
+                f"the model reads {listed(missing)}, which the data lacks or is the target. "
+                "Restore the column; `columns.exclude` keeps it from the other candidates.",
             )
         inputs = frame[list(self.features)]
         with blamed(self.name, "predicting"):

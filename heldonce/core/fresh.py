@@ -20,9 +20,9 @@ def fresh_sides(
     """`spent` names the splits that were looked at."""
     known, known_groups = np.zeros((2, len(data)), bool)
     for earlier in history:
-        # A fresh holdout whose run ended before the look is as new as it was.
-        whole = earlier.rule != FRESH or earlier.id in spent
-        known |= earlier.sides != UNKNOWN if whole else earlier.sides == DEVELOPMENT
+        # A holdout that was never scored is as new as it was.
+        whole = earlier.id in spent
+        known |= (earlier.sides != UNKNOWN) if whole else (earlier.sides == DEVELOPMENT)
         known_groups |= earlier.developed_groups | (earlier.held_groups & whole)
     clusters = clusters_of(data.sample, by_group=spec.separates_groups)
     seen = np.where(known | (known_groups & spec.separates_groups), DEVELOPMENT, UNKNOWN)

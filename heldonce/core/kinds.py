@@ -40,12 +40,15 @@ class Rules:
     time_format: str | None
     missing: tuple[str, ...]
     marks: Marks
+    text: bool = False
 
 
 def typed(cells: Cells, rules: Rules) -> pd.Series:
     if is_text(cells):
         cells = trimmed(cells, rules.missing)
-        if not rules.time:
+        if rules.text:
+            cells = cells if rules.missing else without_markers(cells)
+        elif not rules.time:
             cells = _from_text(cells, rules)
         elif not rules.time_format:
             numbers = as_measures(cells, rules.name, rules.marks, codes=False)

@@ -21,6 +21,8 @@ from heldonce.errors import HeldonceError, Key, SettingError, nearest
 from heldonce.protocols.own_code import resolve
 from heldonce.protocols.schema import Candidate
 
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
 
 @contextmanager
 def blamed(name: str, doing: str) -> Iterator[None]:
@@ -30,8 +32,11 @@ def blamed(name: str, doing: str) -> Iterator[None]:
     except (HeldonceError, MemoryError):
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
+        cause: BaseException | None = error
+        while cause:
+            if isinstance(cause, OSError) and cause.errno in _DISK_FULL:
+                raise OSError(cause.errno, cause.strerror) from None
+            cause = cause.__cause__ or cause.__context__
         said = " ".join(str(error).split())[:400].rstrip(".")
         raise SettingError(
             ("candidates", name),

@@ -1,6 +1,7 @@
 """Cutting fresh rows into windows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,11 +27,18 @@ class Window:
     full: bool = True
 
 
+def _period(time: float, length: str) -> pd.Period:
+    return pd.Timestamp(int(time), unit="us").to_period(_PERIODS[length])
+
+
+def closed_since(time: float, as_of: float, length: str) -> int:
+    """How many whole periods lie between the two times."""
+    return max(int(_period(as_of, length).ordinal - _period(time, length).ordinal) - 1, 0)
+
+
 def calendar_windows(times: Floats, length: str, after: float, as_of: float) -> list[Window]:
     """The periods in UTC that have closed, from the first with a row to the last with one."""
-
-    def period(time: float) -> pd.Period:
-        return pd.Timestamp(int(time), unit="us").to_period(_PERIODS[length])
+    period = partial(_period, length=length)
 
     def begins(each: pd.Period) -> float:
         return float(each.start_time.as_unit("us").asm8.view(np.int64))

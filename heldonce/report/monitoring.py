@@ -19,6 +19,12 @@ def drifted(window: Part) -> list[Part]:
 
 
 def monitoring_conclusion(parts: Part) -> str:
+    if silent := parts["silent_windows"]:
+        return f"{_state(parts)} No rows have arrived for the last {counted(silent, 'window')}."
+    return _state(parts)
+
+
+def _state(parts: Part) -> str:
     reference, alarm = parts["reference"], parts["alarm"]
     subject = f"the {reference['metric']} of {parts['challenger']}"
     against = (
@@ -64,6 +70,7 @@ def monitoring_notes(parts: Part) -> list[str]:
     why = {
         "known": "already in the evaluation",
         "earlier": "dated before its data ends",
+        "superseded": "replaced by a later row with the same id",
         "undated": "without a time",
     }
     if left := [

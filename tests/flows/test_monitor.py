@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss
 
 import heldonce
 from heldonce import HeldonceError, ProtocolError
-from projects import eventually
+from projects import Project, eventually
 from simulated import LINEAR, patients
 from support import real_data
 
@@ -255,6 +255,7 @@ def test_fresh_retrains_on_known_rows_and_meets_the_champion_on_new_ones(project
         "earlier_looks": 1,
         "monitored_rows": 620,
         "unlabelled_rows": 30,
+        "labelled_share": 1,
     }
     scores = result.scores.set_index("model").estimate
     assert scores["champion"] == pytest.approx(log_loss(new.y, first.model.predict_proba(new)))
@@ -280,3 +281,81 @@ def test_windows_of_one_date_are_scored_with_a_caveat(project):
     result = heldonce.monitor(watched(project, snapshots)[0], as_of=LATER)
     assert statuses(result) == ["ok"] * 4
     assert "single date" in " ".join(result.to_dict()["notes"])
+
+
+@pytest.mark.parametrize(
+    ("columns", "window"),
+    [(ROLES, 300), (ROLES, "week"), ({"exclude": ["visit", "day", "patient"]}, 300)],
+    ids=["rows", "carried weeks", "no roles"],
+)
+def test_a_rolling_export_rewrites_no_history_and_clears_no_alarm(project, columns, window):
+    live = decayed("2025-07-01")[:: 2 if window == "week" else 1]
+    path, _ = watched(
+        project, live[:300] if window == "week" else live[:600], columns=columns, window=window
+    )
+    before = heldonce.monitor(path, as_of="2025-08-25" if window == "week" else LATER)
+    live[155:].to_csv(project.folder / "live.csv", index=False)
+    after = heldonce.monitor(path, as_of=LATER)
+    assert after.to_dict()["windows"][: len(before.windows)] == before.to_dict()["windows"]
+    assert (after.alarm, after.windows.rows.sum()) == (before.alarm, len(live))
+    assert after.alarm
+    if columns == ROLES:
+        assert heldonce.monitor(path, as_of="2025-07-20").windows.equals(after.windows)
+
+
+def test_a_row_sent_again_for_another_month_moves_and_a_silent_feed_is_named(project):
+    path, _ = watched(project, LIVE[:620])
+    heldonce.monitor(path, as_of=LATER)
+    again = LIVE[:40].assign(day=pd.Timestamp("2025-08-05"))
+    pd.concat([LIVE[:620], again]).to_csv(project.folder / "live.csv", index=False)
+    parts = heldonce.monitor(path, as_of=LATER).to_dict()
+    assert ([each["rows"] for each in parts["windows"]], parts["left_out"]["superseded"]) == (
+        [270, 350],
+        40,
+    )
+    assert "No rows have arrived for the last 4 windows" in parts["conclusion"]
+
+
+def test_codes_stay_text_when_fresh_ones_all_look_like_numbers(project):
+    def coded(frame, others):
+        return frame.assign(ward=np.where(frame.y, "1.10", np.resize(others, len(frame))))
+
+    coded(LIVE[:310], ["2"]).to_csv(project.folder / "live.csv", index=False)
+    monitor = {"data": "live.csv", "tolerance": 0.02}
+    path = project.write(coded(FROZEN, ["2", "beta"]), columns=ROLES, monitor=monitor)
+    heldonce.evaluate(path)
+    assert heldonce.monitor(path, as_of=LATER).windows.scores[0][0]["estimate"] < 0.02
+
+
+def test_two_folders_with_one_protocol_and_one_store_keep_their_own_looks(project):
+    looks = {}
+    for seed, name in enumerate(["north", "south"], 2):
+        (project.folder / name).mkdir()
+        LIVE.to_csv(project.folder / name / "live.csv", index=False)
+        monitor = {"data": "live.csv", "tolerance": 0.02}
+        path = Project(project.folder / name).write(
+            patients(1810, seed), columns=ROLES, monitor=monitor
+        )
+        with pytest.raises(ProtocolError, match="no finished look"):
+            heldonce.monitor(path)
+        looks[path] = heldonce.evaluate(path).to_dict()["id"]
+    for path, look in looks.items():
+        assert heldonce.monitor(path, as_of="2025-08-01").to_dict()["reference"]["look"] == look
+        assert set(heldonce.verify(path).checks.status) == {"passed"}
+
+
+def test_fresh_takes_corrections_waits_for_labels_and_keeps_to_its_target(project):
+    monitor = {"data": "data.csv", "labels": "labels.csv", "tolerance": 0.02}
+    first = heldonce.evaluate(project.write(FROZEN, columns=ROLES, monitor=monitor))
+    new = LIVE[:300]
+    grown = pd.concat([FROZEN, new.assign(y=np.where(new.y, 0, np.nan)), new[:1]])
+    roles = ROLES | {"exclude": ["patient", "x3"]}
+    path = project.write(grown, columns=roles, monitor=monitor)
+    new[new.y == 1][["visit", "y"]].to_csv(project.folder / "labels.csv", index=False)
+    assert "biased few" in heldonce.evaluate(path, fresh=True).to_dict()["conclusion"]
+    new[["visit", "y"]].to_csv(project.folder / "labels.csv", index=False)
+    other = project.write(file="other.yaml", columns=roles, target="ward")
+    with pytest.raises(ProtocolError, match="with this target"):
+        heldonce.evaluate(other, fresh=True)
+    scores = heldonce.evaluate(path, fresh=True).scores.set_index("model").estimate
+    assert scores["champion"] == pytest.approx(log_loss(new.y, first.model.predict_proba(new)))

@@ -27,6 +27,7 @@ def test_verify_names_each_thing_that_changed(project, capfd):
     parts = result.to_dict()
     assert main(["verify", str(path)]) == 0
 
+    assert failures(project.write(patients().assign(more=1))) == {}
     project.write(patients().assign(x1=lambda f: f.x1.mask(f.visit < 3, 0)))
     assert "3 of the 400 evaluated rows" in failures(path)["data"]
     assert list(failures(project.write(patients(), seed=1))) == ["protocol"]

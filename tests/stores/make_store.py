@@ -10,6 +10,7 @@ import heldonce
 from heldonce.adapters.store import FORMAT
 
 HERE = Path(__file__).parent
+ROUNDED = dict.fromkeys(["x1", "x2", "x3"], 3)
 sys.path.insert(0, str(HERE.parent))
 
 if __name__ == "__main__":
@@ -18,9 +19,11 @@ if __name__ == "__main__":
 
     with tempfile.TemporaryDirectory() as scratch:
         project = Project(Path(scratch))
-        patients(310, seed=1, first=590).round(3).to_csv(project.folder / "live.csv", index=False)
+        patients(310, seed=1, first=590).round(ROUNDED).to_csv(
+            project.folder / "live.csv", index=False
+        )
         path = project.write(
-            patients(590).round(3),
+            patients(590).round(ROUNDED),
             columns={"id": "visit", "time": "day", "exclude": ["patient"]},
             candidates={"linear": LINEAR | {"calibrate": "sigmoid"}},
             monitor={"data": "live.csv", "tolerance": 0.05},

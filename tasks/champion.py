@@ -1,0 +1,40 @@
+"""The stored model that a retrained challenger must beat."""
+
+from typing import Any
+
+from heldonce.errors import SettingError
+from heldonce.protocols.protocol import Protocol
+from heldonce.protocols.schema import Candidate
+from heldonce.tasks.finalists import stored_candidate
+from heldonce.tasks.study import Study
+
+
+def champion_of(
+    study: Study, results: list[dict[str, Any]]
+) -> tuple[str, Candidate, dict[str, Any]]:
+    """The last challenger that passed a first look, else the baseline."""
+    passed = [r for r in results if (r["verdict"], r["look"]["status"]) == ("pass", "first")]
+    parts = (passed or results)[-1]
+    role, artifact = ("challenger", "model") if passed else ("baseline", "baseline_model")
+    name, about = parts[role], {"model": parts[role], "look": parts["id"]}
+    if not passed and "fresh" in parts:
+        about = parts["fresh"]["champion"]
+    candidate = stored_candidate(study, parts, name, artifact)
+    if candidate.predictions:
+        return name, candidate, about
+    label = "champion"
+    while label in study.protocol.candidates:
+        label = f"stored_{label}"
+    return label, candidate, about
+
+
+def against(protocol: Protocol, name: str, champion: Candidate) -> Protocol:
+    rule = protocol.compare
+    challenger = None if rule.challenger == name else rule.challenger
+    candidates = protocol.candidates | {name: champion}
+    if len(candidates) < 2:
+        raise SettingError(
+            "candidates", f"`{name}` is the champion, and `--fresh` has nothing to retrain."
+        )
+    rule = rule.model_copy(update={"baseline": name, "challenger": challenger})
+    return protocol.model_copy(update={"candidates": candidates, "compare": rule})

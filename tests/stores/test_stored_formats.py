@@ -1,0 +1,59 @@
+"""A store of each released format must open, whole, in every later release."""
+
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import heldonce
+from heldonce import HoldoutUsedError
+from heldonce.adapters import store
+
+FORMAT_1 = {
+    "protocol": "e089d27b03cd2136b7d3ad41ef3133f9ae29cbcac3fe857e9c42dc631b8bf65e",
+    "data": "09d936a421fc45f0768c4e741ecc9b54e3e97daa47921d4a9cc655e2f32151ee",
+    "split": "c1f3adac27261577399e2a8f4c493cc57d04643b5c9ed15bd5b42af4aa2f5e1e",
+}
+
+
+def test_format_1_replays_verifies_monitors_and_still_guards_its_rows(project):
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(project.folder, filter="data")
+    path = project.folder / "study.yaml"
+    assert heldonce.check(path).to_dict()["digests"] == FORMAT_1
+    result = heldonce.evaluate(path)
+    assert (result.to_dict()["look"]["status"], result.to_dict()["digests"]) == (
+        "replayed",
+        FORMAT_1,
+    )
+    assert set(heldonce.verify(path).checks.status) == {"passed"}
+    live = pd.read_csv(project.folder / "live.csv")
+    assert (result.model.predict(live) == live.y).mean() > 0.65
+    watched = heldonce.monitor(path, as_of="2025-04-01").to_dict()
+    assert (len(watched["windows"]), watched["new_windows"], watched["updated_windows"]) == (
+        1,
+        0,
+        0,
+    )
+    path.write_text(path.read_text() + "seed: 1\n")
+    with pytest.raises(HoldoutUsedError):
+        heldonce.evaluate(path)
+
+
+def test_an_older_store_is_migrated_once_and_an_interrupted_migration_is_run_again(
+    tmp_path, monkeypatch
+):
+    old, calls = store.Store(tmp_path).create(), []
+
+    def migrate(each):
+        calls.append(each.root)
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setitem(store.MIGRATIONS, store.FORMAT, migrate)
+    monkeypatch.setattr(store, "FORMAT", store.FORMAT + 1)
+    with pytest.raises(KeyboardInterrupt):
+        old.checked()
+    old.checked().checked()
+    assert (calls, int((tmp_path / "format").read_text())) == ([tmp_path] * 2, store.FORMAT)
