@@ -106,9 +106,12 @@ def scaling() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for metric in METRICS:
         ours(metric, simulated(10_000), 200)
-        seconds = np.array(
-            [timed(partial(ours, metric, simulated(10**p), 2000), 3)[0] for p in range(4, 8)]
-        )
+        # The sizes take turns, so that a slow minute of the machine falls on all of them.
+        rounds = [
+            [timed(partial(ours, metric, simulated(10**p), 2000))[0] for p in range(4, 8)]
+            for _ in range(3)
+        ]
+        seconds = np.median(rounds, axis=0)
         cells = " | ".join(f"{each:.3g} s" for each in seconds)
         print(f"| `{metric}` | {cells} | {max(seconds[1:] / seconds[:-1]):.1f} times |", flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024

@@ -35,7 +35,7 @@ def _area(positive: Mask, score: Floats, w: Weights, precision: bool) -> Floats:
     from heldonce.core.metrics.sweep import sweep
 
     order = np.argsort(score)[::-1]
-    ranked = score[order]
+    ranked = np.sort(score)[::-1]  # faster than gathering, once the rows outgrow the cache
     ends_tie = np.append(ranked[1:] != ranked[:-1], True)
     return np.asarray(
         sweep(
