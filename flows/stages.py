@@ -12,7 +12,8 @@ from heldonce.core.checks.catalog import LEAKS
 from heldonce.errors import ProtocolError
 from heldonce.tasks.development import Development, rank_candidates
 from heldonce.tasks.fitting import Fitting, fit_fold
-from heldonce.tasks.planning import Plan, check_contract, freeze_split
+from heldonce.tasks.freezing import freeze_split
+from heldonce.tasks.planning import Plan, check_contract
 from heldonce.tasks.publishing import stop_at_contract
 from heldonce.tasks.study import Study
 
@@ -50,7 +51,7 @@ def frozen_plan(kind: str, plan: Plan, resplit: str | None, *, ask: bool = True)
     if (
         ask
         and leaks
-        and not plan.builds_on
+        and not plan.proposal.builds_on
         and declined("\n".join([*leaks, "Freeze this split anyway?"]))
     ):
         raise ProtocolError(

@@ -60,7 +60,7 @@ def _look_ids(study: Study) -> set[str]:
 def _exposure(plan: Plan, book: ledger.Ledger, foreign: Foreign) -> Exposure:
     splits = book.all(ledger.FrozenSplit) + [split for split, _ in foreign]
     looks = book.all(ledger.Look) + [look for _, look in foreign]
-    return plan.past.exposure(splits, looks, plan.partition.holdout)
+    return plan.proposal.past.exposure(splits, looks, plan.partition.holdout)
 
 
 @step
@@ -133,7 +133,9 @@ def claim_holdout(plan: Plan, pinned: dict[str, Any], reuse: str | None) -> ledg
         if exposure.looks and not reuse:
             raise exposure.refusal()
         identity = {"id": uuid.uuid4().hex[:12], "created_at": now()}
-        parts = pinned["parts"] | identity | {"look": _standing(exposure, reuse, plan.resplit)}
+        parts = (
+            pinned["parts"] | identity | {"look": _standing(exposure, reuse, plan.proposal.resplit)}
+        )
         claim = put_json(study.store, "claim", pinned | {"parts": parts})
         return book.add(
             ledger.Look(

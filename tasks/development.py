@@ -123,7 +123,7 @@ def _attempts(plan: Plan) -> int:
     """How many protocols were developed on these rows, this one included."""
     with ledger.reading(plan.study.store) as book:
         splits, attempts = book.all(ledger.FrozenSplit), book.all(ledger.Attempt)
-    related = {earlier.id for earlier in plan.past.related(splits)}
+    related = {earlier.id for earlier in plan.proposal.past.related(splits)}
     return len({attempt.protocol for attempt in attempts if attempt.split in related})
 
 

@@ -23,7 +23,11 @@ _FRAMEWORKS = ("great-expectations", "mlflow", "prefect")
 
 def plan_parts(kind: str, plan: Plan, **more: Any) -> dict[str, Any]:
     study, problem = plan.study, plan.study.data.sample.problem
-    split = {"by": study.protocol.split_by, **plan.partition.counts(), "resplit": plan.resplit}
+    split = {
+        "by": study.protocol.split_by,
+        **plan.partition.counts(),
+        "resplit": plan.proposal.resplit,
+    }
     parts = envelope(
         kind,
         study.name,

@@ -25,8 +25,6 @@ def strike(action):
 
 
 if __name__ == "__main__":
-    import heldonce.adapters  # noqa: F401  (turns telemetry off before a framework is imported)
-
     action, when, target, *words = sys.argv[1:]
     owner, _, name = target.rpartition(".")
     owner = pkgutil.resolve_name(owner)

@@ -101,3 +101,9 @@ def test_a_prefect_server_that_is_down_is_exit_1(bare):
         done = bare.run("develop", bare.write(patients()), PREFECT_API_URL=url)
     assert (done.code, "does not answer" in done.err) == (1, True)
     assert "hunter2" not in done.err
+
+
+def test_telemetry_is_off_before_any_framework_can_be_imported():
+    names = ["DO_NOT_TRACK", "MLFLOW_DISABLE_TELEMETRY"]
+    script = f"import heldonce, os; print(*map(os.getenv, {names}))"
+    assert subprocess.check_output([sys.executable, "-c", script], env={}).split() == [b"true"] * 2

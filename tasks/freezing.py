@@ -1,0 +1,52 @@
+"""Recording a split in the ledger, before anything is fitted on it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import put_fingerprint
+from heldonce.core.fresh import FRESH
+from heldonce.core.hashing import digest_of_arrays
+from heldonce.core.history import rule_of
+from heldonce.protocols.digest import digest_of
+from heldonce.results import now
+from heldonce.tasks.planning import Plan
+from heldonce.tasks.step import step
+
+
+@step
+def freeze_split(plan: Plan) -> Plan | None:
+    """None if another process froze another split of these rows since the plan was made."""
+    study, sides = plan.study, plan.partition.sides
+    rule = FRESH if study.fresh else rule_of(study.protocol)
+    order = np.lexsort((sides, study.data.hashes))
+    content = digest_of_arrays(study.data.hashes[order], sides[order])
+    split_id = digest_of([content, rule, sorted(study.fingerprint.cells), study.fingerprint.roles])[
+        :16
+    ]
+    with ledger.reading(study.store) as book:
+        same = book.all(ledger.FrozenSplit, id=split_id)
+    rows = (
+        same[0].fingerprint
+        if same
+        else put_fingerprint(study.store, study.fingerprint, study.data.as_read(sides))
+    )
+    with ledger.writing(study.store) as book:
+        splits = book.all(ledger.FrozenSplit)
+        history = [earlier.id for earlier in plan.proposal.past.related(splits)]
+        if history[-1:] == [split_id]:
+            frozen = [split for split in splits if split.id == split_id][-1]
+        elif history == plan.proposal.builds_on:
+            counts = plan.partition.counts()
+            frozen = book.add(
+                ledger.FrozenSplit(
+                    split_id, study.name, now(), rule, counts, rows, plan.proposal.resplit
+                )
+            )
+        else:
+            return None
+        attempt = {"split": split_id, "protocol": study.digests["protocol"]}
+        if not book.all(ledger.Attempt, **attempt):
+            book.add(ledger.Attempt(name=study.name, created_at=now(), **attempt))
+    return replace(plan, frozen=frozen)
