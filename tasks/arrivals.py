@@ -107,7 +107,11 @@ def read_deployment(study: Study) -> pd.DataFrame | None:
     for name in features:
         if name not in table:
             raise SettingError(key, f"has no column `{name}`. {nearest(name, table.columns)}")
-        if table[name].dtype.kind == "O" and study.table[name].dtype.kind != "O":
+        if (
+            table[name].dtype.kind == "O"
+            and study.table[name].dtype.kind != "O"
+            and study.table[name].notna().any()
+        ):
             raise SettingError(key, f"`{name}` holds text there, and none in `data`. Correct it.")
     return table
 

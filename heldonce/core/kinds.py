@@ -45,7 +45,7 @@ class Rules:
 
 def typed(cells: Cells, rules: Rules) -> pd.Series:
     if is_text(cells):
-        cells = trimmed(cells, rules.missing)
+        cells = _composed(trimmed(cells, rules.missing))
         if rules.text:
             cells = cells if rules.missing else without_markers(cells)
         elif not rules.time:
@@ -58,6 +58,11 @@ def typed(cells: Cells, rules: Rules) -> pd.Series:
         _refuse_rounded(cells, rules.name)
     column = as_series(cells).rename(rules.name)
     return parse_times(column, rules.time_format) if rules.time else column
+
+
+def _composed(text: Cells) -> Cells:
+    """macOS writes é as two characters where other systems write one."""
+    return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFC")
 
 
 def as_series(cells: Cells) -> pd.Series:

@@ -25,6 +25,7 @@ def standardised(column: pd.Series, like: pd.Series) -> Floats:
     """In standard deviations of `like`, which its outliers do not widen. A blank is far off."""
     usual = as_numbers(like.iloc[:: len(like) // _SAMPLE + 1])
     usual = usual[np.isfinite(usual)]
+    usual = usual if len(usual) else np.zeros(1)
     spread = np.clip(usual, *np.quantile(usual, [0.02, 0.98])).std() or usual.std() or 1.0
     found: Floats = np.nan_to_num(
         (as_numbers(column) - usual.mean()) / spread, nan=-50, posinf=50, neginf=-50

@@ -24,11 +24,12 @@ def as_ranks(column: pd.Series) -> Floats:
 
 def as_bins(column: pd.Series) -> Integers:
     """Categories as they are, numbers by quantile, and blanks apart."""
-    codes, distinct = pd.factorize(column, sort=True)
-    bins = int(np.clip(len(column) // 6, 2, MOST_BINS))
-    if column.dtype.kind == "O" or len(distinct) <= bins:
+    codes = pd.factorize(column, sort=True)[0]
+    if column.dtype.kind == "O":
         return np.asarray(codes + 1)
-    return np.where(codes < 0, 0, 1 + (rankdata(codes, "min") - 1) * bins // len(codes))
+    # By mean rank, a common value gets a bin of its own, and rare ones on either side share theirs.
+    bins = np.clip(len(column) // 6, 2, MOST_BINS)
+    return np.where(codes < 0, 0, 1 + (rankdata(codes) - 1) * bins // len(codes)).astype(int)
 
 
 def explained(bins: Integers, values: Floats) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from heldonce.core.checks.undeclared_groups import GROUP_NAMES
+from heldonce.core.problem import label_key
 
 MOST_NUMBERED_CLASSES = 10
 
@@ -73,11 +74,9 @@ def starter_protocol(
         len(counts) <= MOST_NUMBERED_CLASSES and table[target].dtype.kind != "f"
     )
     task = "classification" if few or table[target].dtype.kind == "O" else "regression"
-    positive = (
-        f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
-        if len(counts) == 2
-        else ""
-    )
+    positive = ""
+    if len(counts) == 2 and set(map(label_key, counts.index)) not in ({"0", "1"}, {"no", "yes"}):
+        positive = f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
     split = "{holdout: 0.2}"
     if group and time:
         split = "{by: time, holdout: 0.2}  # groups may return; `group_time` holds out unseen ones"
@@ -100,8 +99,8 @@ def starter_protocol(
 
 def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
     free = [name for name in table if name not in declared.values()]
-    ids = [name for name in free if _is_id(table[name])]
-    lines = [f"  id: {_quoted(name)}" for name in ids[:1]]
+    ids = [name for name in free if _is_id(table[name])][: len(free) - 1]
+    lines = [f"  id: {_quoted(name)}  # names each row, and is no feature" for name in ids[:1]]
     lines += [f"  {role}: {_quoted(name)}" for role, name in declared.items() if name]
     for name in (name for name in free if name not in ids):
         if table[name].dtype.kind == "M" and not declared["time"]:
@@ -114,6 +113,8 @@ def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
 def _is_id(column: pd.Series) -> bool:
     if column.dtype.kind not in "iO" or column.isna().any() or not column.is_unique:
         return False
+    if column.dtype.kind == "O" and column.str.contains(" ").mean() > 0.5:
+        return False  # free text
     counter = column.dtype.kind == "i" and column.max() - column.min() < 2 * len(column)
     return bool(
         counter or column.dtype.kind == "O" or re.search(r"(?i)(^|[\W_])id$", str(column.name))

@@ -47,6 +47,7 @@ def test_the_task_and_the_id_of_real_tables(tmp_path, file, target, task, key):
     heldonce.init(real_data(file), target=target, out=tmp_path / "deep" / "p.yaml")
     protocol = heldonce.load(tmp_path / "deep" / "p.yaml")
     assert (protocol.task, protocol.columns.id) == (task, key)
+    assert protocol.positive == (">50K" if target == "income" else None)
     assert "failed" not in set(heldonce.check(protocol).checks.status)
 
 
@@ -70,3 +71,9 @@ def test_the_leakage_demo_picks_the_wrong_winner_by_row_and_the_right_one_by_pat
     assert "Verdict: pass" in done.err
     assert "undeclared_groups" in done.err
     assert (done.json["leaderboard"][0]["model"], done.json["verdict"]) == ("linear", "fail")
+
+
+def test_the_only_feature_is_never_taken_for_an_id(tmp_path):
+    patients()[["visit", "y"]].to_csv(tmp_path / "d.csv", index=False)
+    heldonce.init(tmp_path / "d.csv", target="y", out=tmp_path / "p.yaml")
+    assert "1 feature" in heldonce.check(tmp_path / "p.yaml").checks.message[0]

@@ -21,6 +21,7 @@ from heldonce.core.folds import Folding, folding_of, outer_folds
 from heldonce.core.leaderboard import OutOfFold
 from heldonce.core.metrics import metric_for
 from heldonce.core.naive import fit_naive
+from heldonce.core.prediction import Prediction
 from heldonce.core.recipes import recipe_for
 from heldonce.core.tuning import Workbench, fit
 from simulated import LINEAR, dataset, patients, protocol
@@ -258,3 +259,19 @@ def test_a_plain_class_is_seeded():
 def test_what_an_estimator_does_wrong_is_named(fault, said):
     with pytest.raises(ProtocolError, match=f"candidates.m: .*{said}"):
         nested(patients(), {"estimator": Plain, "params": {"fault": fault}})
+
+
+def test_tuning_on_f1_uses_the_declared_positive_class():
+    frame = patients(200).assign(y=np.where(np.arange(200) % 4, "good", "bad"))
+    search = {"constant": ["good", "bad"]}
+    candidate = {"estimator": DummyClassifier(strategy="constant"), "search": search}
+    found = final(frame, candidate, metric="f1", positive="bad")
+    assert (found.best, found.inner_scores) == (1, pytest.approx([0, 0.4]))
+
+
+def test_four_positives_all_right_keep_both_classes_in_the_costs():
+    costs = {"false_positive": 1, "false_negative": 5}
+    bench, _ = bench_for(patients(), LINEAR, metric="expected_cost", costs=costs)
+    four = bench.sample.take(np.flatnonzero(bench.sample.y == 1)[:4])
+    right, wrong = (Prediction(np.full(4, each)) for each in (1, 0))
+    assert (bench.metric.value(four, right), bench.metric.value(four, wrong)) == (0, 5)

@@ -216,3 +216,53 @@ def test_a_table_has_the_same_digests_and_findings_however_it_was_saved(bare, fi
     expected = heldonce.check(bare.write(columns=roles), data=frame).to_dict()
     found = heldonce.check(bare.write(data=file, columns=roles)).to_dict()
     assert (found["digests"], found["checks"]) == (expected["digests"], expected["checks"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "numbers", "flags"),
+    [(600, 1, 0), (3000, 2, 0), (20000, 3, 0), (1000, 1, 6), (100, 200, 0)],
+)
+def test_crowded_or_wide_tables_get_no_leak_warning(bare, rows, numbers, flags):
+    rng = np.random.default_rng(0)
+    x = np.c_[rng.normal(size=(rows, numbers)), rng.integers(2, size=(rows, flags))]
+    y = x[:, :5].sum(axis=1) / 2 + rng.logistic(size=rows) > 0
+    assert warned(checked(bare, pd.DataFrame(x).add_prefix("x").assign(y=y))) == []
+
+
+def test_copies_are_found_behind_a_row_counter(bare):
+    frame = pd.concat([clean(3, 1000), clean(3, 1000)[:20]]).assign(number=np.arange(1020))
+    frame["part"] = np.where(frame.number < 800, "train", "test")
+    assert check_of(checked(bare, frame, split=BY_COLUMN), "near_duplicates")["count"] == 20
+
+
+def test_a_leak_of_a_rare_class_and_a_sum_with_blanks_are_found(bare):
+    frame = clean(3, 1000)
+    rare = frame.assign(y=frame.index < 20).assign(refund=lambda f: f.y * (5 + f.amount))
+    assert '["refund"]' in check_of(checked(bare, rare), "target_leak")["message"]
+    summed = frame.assign(y=frame.x0 + frame.amount, x0=frame.x0.mask(frame.index < 10))
+    message = check_of(checked(bare, summed, **RIDGE), "target_leak")["message"]
+    assert re.search('(?=.*"x0").*"amount"', message)
+
+
+def test_a_blank_id_does_not_hide_patients_and_an_infinite_column_is_only_a_finding(bare):
+    from heldonce.cli.simulated import panel
+
+    frame = panel()["leakage.csv"].assign(patient=np.r_[np.nan, np.arange(1, 3200) // 8])
+    assert "undeclared_groups" in warned(checked(bare, frame, target="ill"))
+    infinite = clean(3, 600).assign(x0=[np.inf, -np.inf] * 300)
+    assert check_of(checked(bare, infinite), "columns")["count"] == 600
+
+
+def test_accents_are_one_spelling_however_they_were_encoded(bare):
+    digests = [
+        checked(bare, patients().assign(ward=np.resize([word, "hiver"], 400))).to_dict()["digests"]
+        for word in ("\u00e9t\u00e9", "e\u0301te\u0301")
+    ]
+    assert digests[0] == digests[1]
+
+
+def test_a_class_with_one_row_warns(bare):
+    found = check_of(
+        checked(bare, patients().assign(y=lambda f: f.y.mask(f.visit == 0, 2))), "labels"
+    )
+    assert (found["status"], found["count"]) == ("warned", 1)

@@ -28,7 +28,7 @@ def duplicates(e: Evidence) -> Finding:
     if e.spec.split_by == "column":
         facts = f"{crossing.sum():,} of {e.holdout.sum():,} holdout rows repeat a development row."
     else:
-        facts = f"{counted(int(repeated.sum()), 'row')} of {len(keys):,} repeat an earlier row."
+        facts = f"Rows that repeat an earlier one: {repeated.sum():,} of {len(keys):,}."
         if crossing.any():
             facts += f" {crossing.sum():,} of the holdout's repeat a development row."
     if nature == "copies":

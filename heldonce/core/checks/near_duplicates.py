@@ -22,14 +22,34 @@ def near_duplicates(e: Evidence) -> Finding:
     sets = e.data.twins.sets
     rows = np.flatnonzero(e.holdout & ~np.isin(sets, sets[e.development]))
     searched = generator(0, "near").permutation(rows)[:MOST_SEARCHED]
-    numbers = finest_first(e.data.frame, e.data.features)
-    distances = _distances(e, searched, numbers)
-    for radius in RADII if e.data.twins.nature != "chance" else ():
-        near = distances <= radius
-        around = int((distances <= max(WIDER * radius, RADII[-2])).sum() - near.sum())
+    frame = e.data.frame
+    # A row counter is new in every copy.
+    numbers = [
+        name
+        for name in finest_first(frame, e.data.features)
+        if not (
+            frame[name].dtype.kind == "i"
+            and np.ptp(frame[name]) < 2 * len(frame)
+            and frame[name].is_unique
+        )
+    ]
+    distances, tree, points = _search(e, searched, numbers)
+    for radius in RADII:
+        near, wider = distances <= radius, max(WIDER * radius, RADII[-2])
+        around = int((distances <= wider).sum() - near.sum())
+        fewest = 1 if radius == 0 else 2 if len(numbers) >= 6 else 4
+        if near.sum() < fewest or around > 0.2 * near.sum():
+            continue
         # Chance neighbours grow in number with the radius; near copies are all found at once.
-        plain = radius == 0 or (radius <= 0.02 and len(numbers) >= 6)
-        if near.sum() >= (1 if plain else 4) and around <= 0.2 * near.sum():
+        inside, outside = (
+            tree.query_ball_point(
+                points[near][:100], each * np.sqrt(max(tree.m - 1, 1)), return_length=True
+            ).sum()
+            for each in (radius, wider)
+        )
+        # Where rows have many twins by chance, a copy is told only by having one original.
+        lonely = e.data.twins.nature != "chance" or inside <= 1.2 * min(near.sum(), 100)
+        if outside <= 1.3 * inside and lonely:
             found = np.zeros(len(sets), bool)
             found[searched[near]] = True
             among = "holdout rows" if len(searched) == len(rows) else "holdout rows searched"
@@ -45,8 +65,9 @@ def near_duplicates(e: Evidence) -> Finding:
     )
 
 
-def _distances(e: Evidence, searched: Integers, numbers: list[str]) -> Floats:
-    """To the nearest development row with the same text; infinite if that is far."""
+def _search(e: Evidence, searched: Integers, numbers: list[str]) -> tuple[Floats, KDTree, Floats]:
+    """The distance to the nearest development row with the same text, infinite if that is far;
+    the development rows' tree; and the searched rows' points."""
     frame, development = e.data.frame, np.flatnonzero(e.development)
     indexed = numbers[:MOST_DIMENSIONS]
     rows = np.r_[development, searched]
@@ -63,4 +84,4 @@ def _distances(e: Evidence, searched: Integers, numbers: list[str]) -> Floats:
     for name in numbers[MOST_DIMENSIONS:]:
         ours, theirs = np.split(standardised(frame[name].iloc[pairs], frame[name]), 2)
         squares[close] += (ours - theirs) ** 2
-    return np.asarray(np.sqrt(squares / max(len(numbers), 1)))
+    return np.sqrt(squares / max(len(numbers), 1)), tree, points[len(development) :]

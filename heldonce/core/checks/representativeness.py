@@ -10,7 +10,7 @@ from heldonce.core.drift import drift
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.neighbours import finest_first, standardised
 
-MOST_ROWS = 5000
+FEWEST_ROWS, MOST_ROWS = 20, 5000
 MOST_UNLIKE = 0.05
 
 
@@ -22,6 +22,8 @@ def representativeness(e: Evidence) -> Finding:
     scored, live = e.data.frame[e.holdout if e.holdout.any() else e.development], e.deployment
     if not features:
         return skipped("representativeness", "There is no feature.")
+    if len(live) < FEWEST_ROWS:
+        return skipped("representativeness", f"The sample needs at least {FEWEST_ROWS} rows.")
     if time in live:
         live = live.sort_values(time, kind="stable")
     grouped = group in live

@@ -31,16 +31,20 @@ def target_leak(e: Evidence) -> Finding:
         )
     if single:
         share = f"{alone[single[0]]:.0%} of its variation"
-        return _warning(e, single, f"alone all but gives the target away ({share})")
+        return _warning(e, single, f"alone would all but give the target away ({share})")
     if len(ranked) >= FEWEST_FOR_DOMINANCE and alone[ranked[0]] >= 0.1 and (folds := e.probe_folds):
         full, rest = (probe.predicted(columns, folds, leaf=5) for columns in (ranked, ranked[1:]))
-        if probe.skill(rest) < min(0.5 * probe.skill(full), alone[ranked[0]]):
+        lost = probe.losses(rest) - probe.losses(full)
+        clear = (
+            probe.skill(full) > 0.1 and np.nanmean(lost) > 3 * np.nanstd(lost) / len(lost) ** 0.5
+        )
+        if clear and probe.skill(rest) < min(0.5 * probe.skill(full), alone[ranked[0]]):
             scores = f"{probe.score(full)} with it, and {probe.score(rest)} without"
             return _warning(
                 e, ranked[:1], f"carries most of the signal: a quick model has {scores}"
             )
-    order = {"The order of the rows": pd.Series(probe.table.index)}
-    order |= {f"The id `{name}`": probe.table[name] for name in filter(None, [e.spec.columns.id])}
+    order = {f"The id `{name}`": probe.table[name] for name in filter(None, [e.spec.columns.id])}
+    order["The order of the rows"] = pd.Series(probe.table.index)
     for what, column in order.items():
         if probe.alone(column) >= limit:
             message = (
@@ -64,12 +68,16 @@ def _warning(e: Evidence, columns: list[str], finding: str) -> Finding:
 
 def _combination(probe: Probe, ranked: list[str]) -> list[str]:
     """The columns of a sum, or of a rule of a few steps, that is right on rows it did not see."""
-    fit, test = slice(0, None, 2), slice(1, None, 2)
+    fit, test = (np.arange(len(probe.table)) % 2 == half for half in (0, 1))
     y, names = probe.sample.y, ranked[: min(50, len(probe.table) // 10)]
     numbers = [name for name in names if probe.table[name].dtype.kind in "fib"]
-    inputs = probe.table[numbers].astype(float)
-    inputs = ((inputs - inputs.mean()) / inputs.std()).fillna(0).to_numpy()
+    table = probe.table[numbers].astype(float)
+    inputs = ((table - table.mean()) / table.std()).fillna(0).to_numpy()
     if not probe.sample.problem.classes:
+        # A few blanks in a term must not hide the sum.
+        complete = table.loc[:, table.isna().mean() < 0.1].notna().all(axis=1).to_numpy()
+        if complete.mean() > 0.5:
+            fit, test = fit & complete, test & complete
         inputs = np.column_stack([inputs, np.ones(len(y))])
         weights = np.linalg.lstsq(inputs[fit], y[fit])[0]
         exact = np.mean((inputs[test] @ weights - y[test]) ** 2) < 1e-4 * y.var()

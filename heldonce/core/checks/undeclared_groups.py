@@ -12,8 +12,8 @@ from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, skipped
 from heldonce.core.probe import Probe, as_ranks
 
 GROUP_NAMES = re.compile(
-    r"(?i)(^|[\W_])id$|subject|patient|person|user|customer|client|account|speaker|session|site|"
-    r"hospital|clinic|cent(er|re)|school|store|shop|device|batch|household|group"
+    r"(?i)(?<![a-z])(id|subject|patient|person|user|customer|client|account|speaker|session|site|"
+    r"hospital|clinic|center|centre|school|store|shop|device|batch|household)(id)?(?![a-z])"
 )
 MOST_PRICED = 3
 FEWEST_GROUPS = 10
@@ -42,13 +42,14 @@ def undeclared_groups(e: Evidence) -> Finding:
 def _suspicion(probe: Probe, name: str, features: tuple[str, ...]) -> float:
     """Above 0 if the label clusters by the column, and it is more like a name than a measure."""
     column, named = probe.table[name], bool(GROUP_NAMES.search(name))
+    if column.isna().mean() > 0.1:
+        return 0  # a role must be known for every row
     if column.dtype.kind == "M":
         return max(probe.alone(column) - 0.02, 0)
     codes = pd.factorize(column, use_na_sentinel=False)[0]
     levels = codes.max() + 1
-    if column.dtype.kind == "f" or not (3 if named else FEWEST_GROUPS) <= levels <= 0.9 * len(
-        codes
-    ):
+    fractional = column.dtype.kind == "f" and (column.dropna() % 1).any()
+    if fractional or not (3 if named else FEWEST_GROUPS) <= levels <= 0.9 * len(codes):
         return 0
     if (label := _alike(codes, probe.targets)) < 0.05:
         return 0
@@ -98,7 +99,7 @@ def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
     message = (
         f"`{name}` looks like a {'time' if role == 'time' else 'subject or site'} that the split "
         f"ignores. A quick model has {probe.score(now)} as split now, and {probe.score(apart)} "
-        f"split by it. If the model will meet new ones, add `{line}`."
+        f"split by it. Excluding it does not help: if the model will meet new ones, add `{line}`."
     )
     return e.about(
         "undeclared_groups", "warned", shared if e.holdout.any() else e.development, message
