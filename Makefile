@@ -12,7 +12,7 @@ test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 test-core: $(READY)
-	$(BIN)/pytest tests/core tests/protocols
+	$(BIN)/pytest -n 2 tests/core tests/protocols
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -35,6 +35,7 @@ $(BIN)/uv:
 # Without compiled bytecode every command would spend seconds longer on its imports.
 $(READY): pyproject.toml requirements.lock | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	$(BIN)/python -m compileall -q heldonce flows tasks protocols
 	touch $@
 
 lock: | $(BIN)/uv

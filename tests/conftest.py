@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -8,6 +9,9 @@ from projects import Project
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+# As the command does: the frameworks hold millions of objects that collecting only rescans.
+gc.set_threshold(100_000, 20, 100)
 
 # The tests must not reach the servers of whoever runs them.
 for name in list(os.environ):

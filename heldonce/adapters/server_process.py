@@ -28,6 +28,7 @@ def serve_prefect(descriptor: str, what: str) -> None:
         asyncio.run(provide_database_interface().create_db())
         app = create_app(ephemeral=what == "api")
     gc.freeze()
+    gc.set_threshold(100_000, 20, 100)
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error"))
     server.run([socket.socket(fileno=int(descriptor))])

@@ -1,4 +1,4 @@
-"""Eight processes on a store that does not exist yet, each with its own embedded server."""
+"""Eight processes at once on a store that does not exist yet."""
 
 from projects import finish
 from simulated import LINEAR, patients
@@ -20,7 +20,8 @@ def test_of_eight_protocols_exactly_one_gets_the_look(bare):
     assert sorted(each.code for each in race(bare, paths)) == [0] + [4] * 7
 
 
-def test_eight_runs_of_one_protocol_get_one_result(bare):
+def test_eight_runs_of_one_protocol_get_one_result(bare, new_project):
+    # `new_project` points them at one Prefect server; in the race above each starts its own.
     results = [each.json for each in race(bare, [bare.write(patients(), **KEYS)] * 8)]
     assert sorted(each.pop("look")["status"] for each in results) == ["first"] + ["replayed"] * 7
     assert all(each == results[0] for each in results)
