@@ -80,9 +80,10 @@ def keys(candidates: dict) -> dict:
 class Workload:
     def __init__(self, candidates: dict) -> None:
         spec = Protocol(**keys(candidates))
-        data = build_dataset(spec, tidy(mixed_table(), reading_of(spec)))
+        table = tidy(mixed_table(), reading_of(spec))
+        data = build_dataset(spec, table)
         metric, problem = metric_for(spec.metric, spec.task), data.sample.problem
-        self.bench = Workbench(data.frame, data.sample, metric, Folding(), 3)
+        self.bench = Workbench(data.frame, table.columns, data.sample, metric, Folding(), 3)
         self.folds = outer_folds(spec, data.sample, Folding())
         self.recipes = tuple(
             recipe_for(name, each, data.features, problem, metric, 0)

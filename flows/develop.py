@@ -30,8 +30,9 @@ def develop(
     require_one_place(workers, dask)
     with request_for(protocol_path).active() as request:
         plan = checked_plan("develop", read_study(request), resplit)
-        fitting = Fitting(frozen_plan("develop", plan, resplit))
+        plan = frozen_plan("develop", plan, resplit)
+        fitting = Fitting(plan.study, plan.partition.development, plan.candidates.recipes)
         with fitting.pool(workers, dask) as pool:
-            development = nested_cv(fitting, pool)
+            development = nested_cv(plan, fitting, pool)
         with progress("Logging to MLflow"):
             return track_development(development)

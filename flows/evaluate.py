@@ -18,6 +18,7 @@ from heldonce.protocols.protocol import Protocol
 from heldonce.report.sentences import before_the_look
 from heldonce.results import Result, as_json
 from heldonce.tasks.claiming import claim_holdout, find_look, refuse_used_holdout
+from heldonce.tasks.final_model import fit_final_model
 from heldonce.tasks.fitting import Fitting
 from heldonce.tasks.gate import enforce, require_baseline
 from heldonce.tasks.growing import read_grown_study, too_few_new_rows
@@ -50,8 +51,13 @@ def evaluate(
         study = read_grown_study(request, scheduled_time()) if fresh else read_study(request)
         result = find_look(study) or _claim(study, yes, reuse, resplit, workers, dask)
         if isinstance(result, Look):
-            with progress("Scoring the holdout and logging to MLflow"):
-                result = track_look(study, *score_holdout(study, result))
+            with progress("Scoring the holdout"):
+                look, replayed = score_holdout(study, result)
+            if study.protocol.final_fit:
+                with progress("Fitting the final model on all rows"):
+                    fit_final_model(study, look, workers, dask)
+            with progress("Logging to MLflow"):
+                result = track_look(study, look, replayed)
     return enforce(result) if gate else result
 
 
@@ -68,9 +74,10 @@ def _claim(
     if plan.awaits_rows:
         return too_few_new_rows(plan)
     refuse_used_holdout(plan, reuse)
-    fitting = Fitting(frozen_plan("evaluate", plan, resplit, ask=not yes))
+    plan = frozen_plan("evaluate", plan, resplit, ask=not yes)
+    fitting = Fitting(study, plan.partition.development, plan.candidates.recipes)
     with fitting.pool(workers, dask) as pool:
-        development = nested_cv(fitting, pool)
+        development = nested_cv(plan, fitting, pool)
         floors = development.plan.with_floors(development.autocorrelation, before_look=True)
         if floors.awaits_rows:
             return too_few_new_rows(floors)

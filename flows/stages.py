@@ -84,9 +84,9 @@ def fit_all(
     return [future.result() for future in futures]
 
 
-def nested_cv(fitting: Fitting, pool: Pool) -> Development:
-    folds, recipes = fitting.plan.partition.folds, tuple(fitting.recipes.values())
+def nested_cv(plan: Plan, fitting: Fitting, pool: Pool) -> Development:
+    folds, recipes = plan.partition.folds, tuple(fitting.recipes.values())
     jobs = [Job(recipes, fold) for fold in folds]
     fitted = fit_all(f"Nested CV, {len(folds)} outer folds", fitting, jobs, pool)
-    development = rank_candidates(fitting, fitted)
+    development = rank_candidates(plan, fitting, fitted)
     return diagnosed(development, lambda doing, jobs: fit_all(doing, fitting, jobs, pool))

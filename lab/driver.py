@@ -22,6 +22,7 @@ from heldonce.core.metrics.lookup import metrics_for
 from heldonce.core.model import Model
 from heldonce.core.splitting.folds import Fold, folding_of, outer_folds
 from heldonce.core.splitting.splits import DEVELOPMENT, HOLDOUT, UNKNOWN, assign_sides
+from heldonce.core.tables.table import Table
 from heldonce.core.views.describe import describe
 from heldonce.protocols.schema import NAIVE
 
@@ -43,8 +44,8 @@ class Study:
     """Each part is computed when it is first asked for. The frame must be tidy already."""
 
     def __init__(self, spec: Protocol, frame: pd.DataFrame) -> None:
-        self.spec, self.table = spec, frame
-        self.data = data = build_dataset(spec, frame)
+        self.spec, self.table, self.rows = spec, frame, Table.of_cells(frame)
+        self.data = data = build_dataset(spec, self.rows)
         self.metrics = {each.name: each for each in metrics_for(spec.metric, spec.also, spec.task)}
         unknown = np.full(len(data), UNKNOWN)
         self.sides = assign_sides(spec, data, unknown, unknown)
@@ -52,6 +53,7 @@ class Study:
         rows = np.flatnonzero(self.sides == DEVELOPMENT)
         self.bench = Workbench(
             data.frame.iloc[rows].reset_index(drop=True),
+            self.rows.columns,
             data.sample.take(rows),
             self.metric(),
             folding_of(spec, data.label_delay),
@@ -109,10 +111,13 @@ class Study:
             name: self.model(name) if name in self.recipes else Fixed(name, each, problem)
             for name, each in self.spec.candidates.items()
         } | {NAIVE: self.model(NAIVE)}
-        inputs = self.data.inputs(self.holdout, self.spec.target)
+        inputs = self.rows.take(self.data.rows[self.holdout])
         return Resampled(
             self.data.sample.take(self.holdout),
-            {name: model.prediction(inputs) for name, model in models.items()},
+            {
+                name: model.prediction(inputs if isinstance(model, Fixed) else inputs.given)
+                for name, model in models.items()
+            },
             resamples=rule.resamples,
             confidence=rule.confidence,
             seed=self.spec.seed,

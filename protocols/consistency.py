@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from heldonce.errors import Key, SettingError
-from heldonce.protocols.comparison_faults import comparison_faults
-from heldonce.protocols.schema import NAIVE, Candidate, Costs, Source, Spec
+from heldonce.protocols.comparison_faults import comparison_faults, possible_challengers
+from heldonce.protocols.schema import NAIVE, Candidate, Costs, Source, Spec, ThresholdGoal
 
 Faults = Iterator[SettingError]
 
@@ -25,6 +25,7 @@ def contradictions(spec: Spec) -> Faults:
     for name, source in spec.compare.extra_sets.items():
         yield from source_faults(source, ("compare", "extra_sets", name))
     yield from _diagnostics(spec)
+    yield from _final_fit(spec)
     yield from _monitor(spec)
 
 
@@ -47,13 +48,18 @@ def _roles(spec: Spec) -> Faults:
     for role in ("id", "group", "time", "weight"):
         if getattr(columns, role) == spec.target:
             yield SettingError(("columns", role), f"`{spec.target}` is the target. Name another.")
+    for role in ("time", "weight"):
+        if getattr(columns, role) in columns.categorical:
+            yield SettingError("columns.categorical", f"lists the {role} column. Remove it.")
+    if spec.target in columns.categorical and spec.task == "regression":
+        yield SettingError("columns.categorical", "lists the target of a regression. Remove it.")
     if spec.aggregate == "groups" and not columns.group:
         yield SettingError("aggregate", "`groups` needs `columns.group`.")
 
 
 def _split(spec: Spec) -> Faults:
     by, holdout, columns = spec.split_by, spec.split.holdout, spec.columns
-    if columns.group and columns.time and not (spec.split.by or spec.split.column):
+    if columns.group and columns.time and not (spec.split.by or spec.brings_split):
         yield SettingError(
             "split.by",
             "is required with both a group and a time. Choose `time` (groups may return), "
@@ -70,8 +76,12 @@ def _split(spec: Spec) -> Faults:
         "time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
         "group_time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
         "column": {"value": "`{value: test}`, the value that marks holdout rows"},
+        "file": {"source": "`{path: test.csv}`, the file that holds them"},
     }[by]
-    given = list(holdout.model_dump(exclude_none=True))
+    keys = holdout.model_dump(exclude_defaults=True)
+    given = list({"source" if key in Source.model_fields else key for key in keys})
+    if given == ["source"] and by == "file":
+        yield from source_faults(holdout, ("split", "holdout"))
     if len(given) != 1 or given[0] not in forms:
         yield SettingError("split.holdout", f"with `by: {by}`, give {' or '.join(forms.values())}.")
     if spec.orders_time and spec.cv.repeats not in ("auto", 1):
@@ -96,8 +106,8 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     if key[-1] == NAIVE:
         yield SettingError(key, "`naive` is the built-in constant model. Choose another name.")
     allowed = {
-        "estimator": set(Candidate.model_fields) - {"model", "predictions", "interval"},
-        "model": {"model", "threshold"},
+        "estimator": set(Candidate.model_fields) - {"model", "classes", "predictions", "interval"},
+        "model": {"model", "classes", "features", "threshold"},
         "predictions": {"predictions", "interval", "threshold"},
     }
     kinds = [kind for kind in allowed if getattr(candidate, kind) is not None]
@@ -106,7 +116,16 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
         return
     for setting in sorted(candidate.model_fields_set - allowed[kinds[0]]):
         yield SettingError((*key, setting), f"has no effect with `{kinds[0]}`. Remove it.")
-    for setting in ("interval",) if spec.task == "classification" else ("calibrate", "threshold"):
+    if candidate.chooses_threshold and kinds != ["estimator"]:
+        yield SettingError(
+            (*key, "threshold"),
+            "can be chosen only for an `estimator`, in its folds. Give a number.",
+        )
+    goal = candidate.threshold
+    if isinstance(goal, ThresholdGoal) and (goal.recall is None) == (goal.precision is None):
+        yield SettingError((*key, "threshold"), "give either `recall` or `precision`.")
+    of_classes = ("calibrate", "threshold", "classes")
+    for setting in ("interval",) if spec.task == "classification" else of_classes:
         if getattr(candidate, setting) is not None:
             yield SettingError((*key, setting), f"has no effect on a {spec.task}. Remove it.")
     if candidate.trials and not candidate.search:
@@ -116,7 +135,9 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     for setting in ("features", "predictions", "interval"):
         if spec.target in (getattr(candidate, setting) or ()):
             yield SettingError((*key, setting), f"`{spec.target}` is the target. Remove it.")
-    for column in sorted(set(candidate.features or ()) & set(spec.columns.exclude)):
+    # A model that was fitted elsewhere may read a column that the others must not.
+    excluded = set() if candidate.model else set(spec.columns.exclude)
+    for column in sorted(set(candidate.features or ()) & excluded):
         yield SettingError((*key, "features"), f"`{column}` is in `columns.exclude`. Keep one.")
 
 
@@ -130,6 +151,21 @@ def _diagnostics(spec: Spec) -> Faults:
         yield SettingError(
             "diagnostics.minutes_per_flag", "has no effect on a regression. Remove it."
         )
+
+
+def _final_fit(spec: Spec) -> Faults:
+    if not spec.final_fit:
+        return
+    if not spec.has_holdout:
+        yield SettingError(
+            "final_fit", "has no effect with `holdout: 0`: it follows a look. Remove it."
+        )
+    for name in possible_challengers(spec):
+        if name in spec.candidates and spec.candidates[name].estimator is None:
+            yield SettingError(
+                "final_fit",
+                f"`{name}` cannot be fitted again. Name a `challenger` that has an `estimator`.",
+            )
 
 
 def _monitor(spec: Spec) -> Faults:

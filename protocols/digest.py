@@ -16,6 +16,9 @@ from heldonce.protocols.own_objects import described
 from heldonce.protocols.protocol import Protocol, name_of, origin_of
 from heldonce.protocols.schema import Section, Source
 
+# Like `data`, the holdout's file counts by its rows, and not by where or how it is saved.
+HOLDOUT_FILE = {"path": "declared"}
+
 
 def digest_of(value: Any) -> str:
     text = json.dumps(plain(value), sort_keys=True, separators=(",", ":"))
@@ -25,10 +28,12 @@ def digest_of(value: Any) -> str:
 def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     """Defaults are dropped, so that a release which adds a key changes no digest."""
     spec: dict[str, Any] = plain(protocol)
-    for key in ("name", "data", "monitor"):
+    for key in ("name", "data", "final_fit", "monitor"):
         spec.pop(key, None)
     spec["version"] = protocol.version
     spec["split"] = spec.get("split", {}) | {"by": protocol.split_by}
+    if protocol.split_by == "file":
+        spec["split"]["holdout"] = HOLDOUT_FILE
     if protocol.contract.suite:
         spec["contract"]["suite"] = digest_of(read_suite(protocol))
     if protocol.contract.deployment:
@@ -64,11 +69,8 @@ def read_suite(protocol: Protocol) -> list[dict[str, Any]]:
         return []
     path = origin_of(protocol).folder / protocol.contract.suite
     try:
-        expectations = json.loads(path.read_text(encoding="utf-8-sig"))["expectations"]
-        return [
-            {"type": each["type"], "severity": each.get("severity", "critical"), **each["kwargs"]}
-            for each in expectations
-        ]
+        suite = json.loads(path.read_text(encoding="utf-8-sig"))
+        return [_expectation(each, suite.get("suite_parameters")) for each in suite["expectations"]]
     except OSError as error:
         raise SettingError("contract.suite", f"cannot read {path}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
@@ -76,6 +78,16 @@ def read_suite(protocol: Protocol) -> list[dict[str, Any]]:
             "contract.suite",
             f"{path.name} is not a Great Expectations 1.x suite. Save `suite.to_json_dict()`.",
         ) from None
+
+
+def _expectation(saved: dict[str, Any], parameters: dict[str, Any] | None) -> dict[str, Any]:
+    found = {
+        "type": saved["type"],
+        "severity": saved.get("severity", "critical"),
+        **saved["kwargs"],
+    }
+    uses = any(isinstance(each, dict) and "$PARAMETER" in each for each in found.values())
+    return found | ({"suite_parameters": parameters} if uses and parameters else {})
 
 
 def plain(value: Any, *, defaults: bool = False) -> Any:

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.errors import Key, SettingError
+from heldonce.protocols.files import table_files
+from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.protocols.schema import Spec
 
 _imported: dict[str, tuple[Path, dict[str, str]]] = {}
@@ -38,20 +40,22 @@ def own_files(code: Iterable[Any], folder: Path) -> dict[str, str]:
     }
 
 
-def own_sources(code: Iterable[Any], folder: Path) -> dict[str, bytes]:
-    """Every file of the modules and packages that `code` needs, by its path from their root."""
-    return {
-        file.relative_to(top.parent).as_posix(): file.read_bytes()
-        for top in own_packages(code, folder)
-        for file in (top, *top.rglob("*"))
-        if file.is_file() and "__pycache__" not in file.parts
-    }
+def own_sources(code: Iterable[Any], protocol: Protocol) -> dict[str, bytes]:
+    """Return each file of the modules and packages that `code` needs, by its path from their root.
 
-
-def own_packages(code: Iterable[Any], folder: Path) -> list[Path]:
-    """The top-level modules and packages that must travel with a model."""
+    The protocol's tables and hidden folders, such as the store, are left out.
+    """
+    folder, tables = origin_of(protocol).folder, set(table_files(protocol))
     sources = _sources(code, folder).items()
-    return sorted({(file, *file.parents)[name.count("/")] for name, file in sources})
+    tops = sorted({(file, *file.parents)[name.count("/")] for name, file in sources})
+    files = {each.relative_to(top.parent): each for top in tops for each in (top, *top.rglob("*"))}
+    return {
+        name.as_posix(): file.read_bytes()
+        for name, file in files.items()
+        if file.is_file()
+        and not any(part.startswith(".") or part == "__pycache__" for part in name.parts)
+        and file.resolve() not in tables
+    }
 
 
 def _source(file: Path) -> bytes:
@@ -69,7 +73,7 @@ def _sources(code: Iterable[Any], folder: Path) -> dict[str, Path]:
                 relative = file.relative_to(root)
                 if relative.as_posix() not in found:
                     found[relative.as_posix()] = file
-                    pending += _imports(_source(file), relative.parent.parts)
+                    pending += imports_of(_source(file), relative.parent.parts)
     return found
 
 
@@ -95,7 +99,7 @@ def _files_on_the_way(dotted: str, folder: Path) -> Iterator[Path]:
         folder = folder / part
 
 
-def _imports(source: bytes, package: tuple[str, ...]) -> list[str]:
+def imports_of(source: bytes, package: tuple[str, ...]) -> list[str]:
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except SyntaxError:

@@ -7,13 +7,18 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import is_dataclass
+from datetime import date, timedelta
+from functools import partial
+from numbers import Number
 from pathlib import Path
-from types import CodeType
+from types import CodeType, SimpleNamespace
 from typing import Any
 
 from heldonce.protocols.own_code import is_installed, own_files
 
-_DATA = (str, int, float, dict, list, tuple, set, frozenset)
+_DATA = (str, bytes, Number, dict, list, tuple, set, frozenset, range, date, timedelta, partial)
+_ARRAYS = ("numpy", "pandas", "scipy")
 
 
 def described(code: Any, plain: Callable[[Any], Any]) -> Any:
@@ -32,9 +37,9 @@ def described(code: Any, plain: Callable[[Any], Any]) -> Any:
             if inspect.ismodule(value):
                 values.append((name, own_files([value.__name__], Path.cwd())))
             elif not (inspect.isclass(value) or inspect.isroutine(value)):
-                values += [(name, value)] * (
-                    isinstance(value, _DATA) or hasattr(value, "get_params")
-                )
+                values += [(name, _content(value))] * _is_data(value)
+            elif not hasattr(value, "__qualname__"):
+                continue  # a descriptor, such as those that scikit-learn adds to each subclass
             elif _is_own(value):
                 pending.append(value)
             else:
@@ -46,6 +51,28 @@ def described(code: Any, plain: Callable[[Any], Any]) -> Any:
             with suppress(RecursionError):
                 sources.append(json.dumps([name, plain(value)], sort_keys=True))
     return {"name": _name(code), "code": hashlib.sha256("\n".join(sources).encode()).hexdigest()}
+
+
+def _is_data(value: Any) -> bool:
+    """Tell settings from helpers such as loggers and random generators, whose state moves on."""
+    return (
+        isinstance(value, (*_DATA, SimpleNamespace))
+        or is_dataclass(value)
+        or hasattr(value, "get_params")
+        or (type(value).__module__.split(".")[0] in _ARRAYS and hasattr(value, "shape"))
+        or (_is_own(type(value)) and hasattr(value, "__dict__"))
+    )
+
+
+def _content(value: Any) -> Any:
+    """Return what a value holds, in a form that does not depend on its layout in memory."""
+    if type(value).__module__.startswith("pandas") and hasattr(value, "to_csv"):
+        return value.to_csv()
+    if hasattr(value, "tocoo"):
+        return [value.shape, value.tocoo().coords, value.tocoo().data]
+    if isinstance(value, _DATA) or hasattr(value, "get_params") or hasattr(value, "shape"):
+        return value
+    return [type(value), getattr(value, "__dict__", None) or repr(value)]
 
 
 def _name(code: Any) -> str:

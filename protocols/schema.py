@@ -3,13 +3,22 @@
 from datetime import date
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StringConstraints,
+    Tag,
+    model_validator,
+)
 
 from heldonce.protocols import limits
 
 NAIVE = "naive"
 
-SplitBy = Literal["random", "group", "time", "group_time", "column"]
+SplitBy = Literal["random", "group", "time", "group_time", "column", "file"]
 
 
 def _as_text(value: Any) -> Any:
@@ -70,13 +79,21 @@ class Columns(Section):
     label_delay: Text | None = None
     weight: Text | None = None
     exclude: Names = ()
+    categorical: Names = ()
 
 
-class Holdout(Section):
+Stripped = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_as_text)
+]
+
+
+class Holdout(Source):
+    """With `by: file` it is a source. Otherwise it says which rows of `data` are held out."""
+
     fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
-    start: Text | None = Field(None, alias="from")
-    groups: Names | None = None
-    value: Text | None = None
+    start: Stripped | None = Field(None, alias="from")
+    groups: Annotated[tuple[Stripped, ...], BeforeValidator(_as_list)] | None = None
+    value: Stripped | None = None
 
 
 class Split(Section):
@@ -118,18 +135,48 @@ class Costs(Section):
     matrix: dict[Text, dict[Text, Number]] | None = None
 
 
+class ThresholdGoal(Section):
+    recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    precision: Annotated[float, Field(gt=0, le=1)] | None = None
+
+
+def _kind_of_threshold(value: Any) -> str:
+    if isinstance(value, dict | ThresholdGoal):
+        return "[goal]"
+    return "[word]" if isinstance(value, str) and value[:1].isalpha() else "[number]"
+
+
+# The brackets keep the members' names out of the keys that errors quote.
+Threshold = Annotated[
+    Annotated[Number, Tag("[number]")]
+    | Annotated[Literal["tuned"], Tag("[word]")]
+    | Annotated[ThresholdGoal, Tag("[goal]")],
+    Discriminator(_kind_of_threshold),
+]
+
+
 class Candidate(Section):
     estimator: Any = None
     params: dict[str, Any] = {}
     search: dict[str, Any] = {}
     trials: Annotated[int, Field(ge=1, le=limits.SETTINGS)] | None = None
-    preprocess: bool = True
+    preprocess: Annotated[bool, Tag("[flag]")] | Literal["native"] = True
+    early_stopping: Annotated[int, Field(ge=1)] | None = None
     features: Annotated[Names, Field(min_length=1)] | None = None
     calibrate: Literal["sigmoid", "isotonic"] | None = None
-    threshold: Number | None = None
+    threshold: Threshold | None = None
     model: Text | None = None
+    classes: Annotated[Names, Field(min_length=2)] | None = None
     predictions: Annotated[Names, Field(min_length=1)] | None = None
     interval: tuple[Text, Text] | None = None
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        return self.threshold if isinstance(self.threshold, float) else None
+
+    @property
+    def chooses_threshold(self) -> bool:
+        return self.threshold is not None and self.fixed_threshold is None
 
     @model_validator(mode="before")
     @classmethod
@@ -243,6 +290,7 @@ class Spec(Section):
     compare: Compare = Compare()
     diagnostics: Diagnostics = Diagnostics()
     study: Declaration = Declaration()
+    final_fit: bool = False
     monitor: Monitor | None = None
 
     @property
@@ -251,7 +299,14 @@ class Spec(Section):
             return self.split.by
         if self.split.column:
             return "column"
+        if self.split.holdout.path or self.split.holdout.sql:
+            return "file"
         return "group" if self.columns.group else "time" if self.columns.time else "random"
+
+    @property
+    def brings_split(self) -> bool:
+        """Whether the user's own column or file says which rows are held out."""
+        return self.split_by in ("column", "file")
 
     @property
     def separates_groups(self) -> bool:

@@ -51,7 +51,7 @@ def _walk(model: type[BaseModel], location: Key) -> tuple[Key, type[BaseModel]]:
     key: Key = ()
     for part in location:
         if isinstance(part, str) and ("[" in part or part.startswith("constrained-")):
-            break
+            continue
         key = (*key, part)
     for part in key[:-1]:
         field = model.model_fields.get(str(part))

@@ -2,37 +2,48 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
+import pandas as pd
+from scipy.stats import ranksums
+
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_fingerprint
-from heldonce.adapters.models import declared_inputs, fetch_model, load_model, training_fingerprint
+from heldonce.adapters.models import fetch_model, load_model, training_fingerprint
 from heldonce.core.arrays import Mask
-from heldonce.core.fitting.fixed import Fixed
+from heldonce.core.fitting.fixed import Fixed, fixed_model
 from heldonce.core.fitting.recipes import (
     Recipe,
     blamed,
     recipe_for,
     require_threshold,
-    weight_argument,
 )
+from heldonce.core.fitting.unreached import unreached
 from heldonce.core.prediction import Form, Prediction
 from heldonce.core.splitting.history import relate
+from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT
-from heldonce.errors import DataError, SettingError
+from heldonce.errors import DataError, SettingError, counted, listed
 from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.tasks.study import Study
 
+# A fitted model that ranks the classes backwards by this many standard errors is misread.
+PLAINLY_BACKWARDS = 3.0
+
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """`ready` holds the predictions, for all rows, of the candidates that need no fitting."""
+    """`ready` holds the predictions, for all rows, of the candidates that need no fitting.
+    `blank` marks the rows that a column of predictions leaves out."""
 
     recipes: dict[str, Recipe] = field(default_factory=dict)
     ready: dict[str, Prediction] = field(default_factory=dict)
+    blank: dict[str, Mask] = field(default_factory=dict)
     fixed: dict[str, Fixed] = field(default_factory=dict)
     forms: dict[str, set[Form]] = field(default_factory=dict)
     pins: dict[str, ledger.Pin] = field(default_factory=dict)
@@ -41,54 +52,109 @@ class Candidates:
 
 
 def prepare_candidates(study: Study, *, record: bool) -> Candidates:
-    protocol, data, found = study.protocol, study.data, Candidates()
-    problem, metric = data.sample.problem, study.metric
+    protocol, found = study.protocol, Candidates()
+    problem, metric = study.data.sample.problem, study.metric
     if metric.needs == "bounds" and protocol.compare.baseline == NAIVE:
         raise SettingError("compare.baseline", f"is required: `naive` has no {metric.name}.")
     for name, candidate in sorted(protocol.candidates.items()):
         if candidate.estimator is not None:
-            recipe = recipe_for(name, candidate, data.features, problem, metric, protocol.seed)
-            found.recipes[name], forms = recipe, recipe.forms(problem)
-            if data.sample.weights is not None and not weight_argument(
-                recipe.build(recipe.settings[0], 0)
-            ):
-                found.notes.append(
-                    f"`{name}` takes no weights in fitting; its scores are weighted."
-                )
+            recipe = recipe_for(name, candidate, study.features, problem, metric, protocol.seed)
+            found.recipes[name], found.forms[name] = recipe, recipe.forms(problem)
+            found.notes.extend(unreached(recipe, protocol, study.data.sample))
         else:
             require_threshold(name, candidate, problem, probabilities=False)
-            fixed = (
-                _fitted(study, name, found, record)
-                if candidate.model
-                else Fixed(name, candidate, problem)
-            )
-            found.fixed[name], found.ready[name] = fixed, _for_all_rows(study, fixed)
-            forms = set(filter(found.ready[name].offers, get_args(Form)))
-            if metric.needs not in forms:
-                raise SettingError(
-                    ("candidates", name),
-                    f"gives no {metric.needs}, which `{metric.name}` needs. Choose another metric"
-                    f"{', or add a `threshold`' if metric.needs == 'decisions' else ''}.",
-                )
-        found.forms[name] = forms
-        if (
-            problem.costs is not None
-            and "probabilities" not in forms
-            and candidate.threshold is None
-        ):
-            found.notes.append(f"`{name}` gives no probabilities, so its decisions ignore `costs`.")
-        for other in study.metrics[1:]:
-            if other.needs not in forms:
-                found.notes.append(f"`{name}` gives no {other.needs}, so it has no {other.name}.")
+            fixed = Fixed(name, candidate, problem)
+            found.fixed[name] = _fitted(study, name, found, record) if candidate.model else fixed
+            _predict_all_rows(study, found.fixed[name], found)
+        found.notes.extend(_shortcomings(study, name, found))
     return found
 
 
-def _for_all_rows(study: Study, fixed: Fixed) -> Prediction:
-    try:
-        return fixed.prediction(study.inputs(slice(None)))
-    except DataError as error:
-        advice = " For predictions of the holdout alone, use `heldonce compare`."
-        raise DataError(f"{error}{advice if study.protocol.split.column else ''}") from None
+def _predict_all_rows(study: Study, fixed: Fixed, found: Candidates) -> None:
+    name, candidate, rows, metric = (
+        fixed.name,
+        fixed.candidate,
+        study.inputs(slice(None)),
+        study.metric,
+    )
+    blank = np.zeros(len(rows), bool)
+    if candidate.predictions:
+        blank = rows.cells[list(candidate.predictions)].isna().all(axis=1).to_numpy()
+    if blank.any() and not blank.all():
+        # The blank rows borrow a filled one's values, which are never scored.
+        found.blank[name] = blank
+        rows = rows.take(np.where(blank, blank.argmin(), np.arange(len(rows))))
+        whole = [n for n in candidate.predictions or () if is_whole(rows.cells[n])]
+        rows = rows.with_cells({each: rows.cells[each].astype(int) for each in whole})
+    ready = found.ready[name] = fixed.prediction(rows)
+    require_threshold(name, candidate, fixed.problem, probabilities=ready.offers("probabilities"))
+    forms = found.forms[name] = set(filter(ready.offers, get_args(Form)))
+    if candidate.threshold is not None and "scores" not in forms:
+        raise SettingError((*fixed.key, "threshold"), "has no effect: the model gives only labels.")
+    if metric.needs not in forms:
+        fix = "Choose another metric"
+        if metric.needs == "decisions":
+            fix += ", or add a `threshold`"
+        elif candidate.model and forms == {"decisions"}:
+            fix = (
+                "It gives only labels. Log it in its own flavour, such as `mlflow.sklearn`, have "
+                "its `predict` return probabilities, or choose a metric such as `f1`"
+            )
+        raise SettingError(
+            fixed.key, f"gives no {metric.needs}, which `{metric.name}` needs. {fix}."
+        )
+
+
+def is_whole(column: pd.Series) -> bool:
+    return bool(column.dtype.kind == "f" and (column % 1 == 0).all())
+
+
+def _shortcomings(study: Study, name: str, found: Candidates) -> Iterator[str]:
+    """Say what the protocol asks for that this candidate cannot give, and what was assumed."""
+    problem, forms, fixed = study.data.sample.problem, found.forms[name], found.fixed.get(name)
+    if "probabilities" not in forms and study.protocol.candidates[name].threshold is None:
+        for key in ("costs", "priors"):
+            if getattr(problem, key) is not None:
+                yield f"`{name}` gives no probabilities, so its decisions ignore `{key}`."
+    elif fixed and problem.priors is not None:
+        yield f"`{name}` was not fitted here, so its probabilities are not corrected to `priors`."
+    for other in study.metrics[1:]:
+        if other.needs not in forms:
+            yield f"`{name}` gives no {other.needs}, so it has no {other.name}."
+    if fixed and fixed.assumed_positive:
+        yield (
+            f"`{name}` does not name its classes, so its class 1 is taken as "
+            f"`{problem.classes[1]}`. Say so, or otherwise, with `classes`."
+        )
+    ranked = study.metric.needs in ("scores", "probabilities") and "probabilities" in forms
+    if fixed and ranked and np.isin(found.ready[name].get("probabilities"), (0, 1)).all():
+        yield (
+            f"`{name}` gives only 0 and 1. If those are labels, its {study.metric.name} is far "
+            "worse than its probabilities' would be."
+        )
+
+
+def require_usable(study: Study, candidates: Candidates, partition: Partition) -> None:
+    """Refuse what shows only once the sides are known. No holdout label is read."""
+    scored = partition.holdout if study.protocol.has_holdout else partition.development
+    for name, blank in candidates.blank.items():
+        if (lacking := np.sort(study.data.rows[scored[blank[scored]]])).size:
+            raise DataError(
+                f"`{name}` is missing in {counted(len(lacking), 'row')} to be scored (from 0: "
+                f"{listed(lacking)}). Fill or remove those rows."
+            )
+    y = study.data.sample.y[partition.development]
+    for name, fixed in candidates.fixed.items():
+        if fixed.assumed_positive and y.any() and not y.all():
+            ready = candidates.ready[name].take(partition.development)
+            said = ready.get("scores")[:, 1] if ready.offers("scores") else ready.get("decisions")
+            if ranksums(said[y == 1], said[y == 0]).statistic < -PLAINLY_BACKWARDS:
+                raise SettingError(
+                    fixed.key,
+                    f"the model does not name its classes, and its class 1 cannot be "
+                    f"`{fixed.problem.classes[1]}`: it would rank the development rows backwards. "
+                    "Add `classes`, with the target's labels in the model's order.",
+                )
 
 
 def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:
@@ -119,11 +185,8 @@ def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:
 def fitted_candidate(study: Study, name: str, candidate: Candidate, path: Path) -> Fixed:
     with blamed(name, "loading the model"):
         model = load_model(path)
-    inputs = getattr(model, "feature_names_in_", declared_inputs(path))
-    if inputs is None:
-        # A model without column names expects them in the order of the file.
-        inputs = [column for column in study.table if column in study.data.features]
-    return Fixed(name, candidate, study.data.sample.problem, model, tuple(inputs))
+    problem, table = study.data.sample.problem, study.table.without(study.protocol.target)
+    return fixed_model(name, candidate, problem, model, table, study.data.features)
 
 
 def _training_rows(study: Study, reference: str | None) -> Mask | None:

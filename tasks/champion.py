@@ -6,6 +6,7 @@ from heldonce.adapters.ledger import Look
 from heldonce.errors import SettingError
 from heldonce.protocols.protocol import Protocol
 from heldonce.protocols.schema import Candidate
+from heldonce.tasks.final_model import in_service
 from heldonce.tasks.finalists import stored_candidate
 from heldonce.tasks.study import Study
 
@@ -22,7 +23,7 @@ def champion_of(
     name, about = parts[role], {"model": parts[role], "look": parts["id"]}
     if not passed and "fresh" in parts:
         about = parts["fresh"]["champion"]
-    candidate = stored_candidate(study, parts, name, artifact)
+    candidate = stored_candidate(study, in_service(study, parts), name, artifact)
     if candidate.predictions:
         return name, candidate, about
     label = "champion"

@@ -35,7 +35,7 @@ def find_look(study: Study) -> ledger.Look | None:
 
 
 def _foreign(study: Study) -> Foreign:
-    looks = foreign_looks(study.store, study.name, _look_ids(study), study.table.columns)
+    looks = foreign_looks(study.store, study.name, _look_ids(study), list(study.table.columns))
     # One of ours may have been claimed and logged during the search.
     ours = _look_ids(study)
     splits, earlier = _before_sharing(study)

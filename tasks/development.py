@@ -20,7 +20,7 @@ from heldonce.core.inference.comparison import Score, directions
 from heldonce.core.inference.floors import loss_autocorrelation
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.power import power
-from heldonce.core.prediction import joined
+from heldonce.core.prediction import Prediction, joined
 from heldonce.protocols import limits
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
@@ -48,17 +48,18 @@ class Development:
 
 
 @step
-def rank_candidates(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> Development:
-    plan, study = fitting.plan, fitting.plan.study
+def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]]) -> Development:
+    study = plan.study
     protocol, rule, metric = study.protocol, study.protocol.compare, study.metric
-    predicted = _out_of_fold(fitting, fitted)
+    predicted = _out_of_fold(plan, fitting, fitted)
     board = leaderboard(protocol, predicted, metric)
     challenger = choose_challenger(protocol, board)
     pair, sample = (challenger, rule.baseline), predicted.sample.take(predicted.rows())
-    pooled = {name: predicted.pooled(name, metric) for name in pair}
+    pooled = {name: predicted.pooled(name, metric) for name in pair if predicted.covers(name)}
     for guard in study.guards:
         # A fault in the user's function must show now, while it can still be mended.
-        guard.metric.value(sample, predicted.of_repeat(challenger))
+        if predicted.covers(challenger):
+            guard.metric.value(sample, predicted.of_repeat(challenger))
 
     gain, detectable = paired_gain(protocol, predicted, metric, challenger), None
     if protocol.has_holdout:
@@ -92,23 +93,25 @@ def rank_candidates(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> Develo
         "versions": fitting.libraries,
     }
     artifacts = {
-        "trials": put_table(study.store, "trials", _trials(fitting, fitted)),
+        "trials": put_table(study.store, "trials", _trials(plan, fitted)),
         "cv_predictions": put_table(study.store, "cv_predictions", _predictions(plan, predicted)),
     }
-    autocorrelation = loss_autocorrelation(sample, *pooled.values())
+    autocorrelation = loss_autocorrelation(sample, *pooled.values()) if len(pooled) == 2 else 0.0
     plan = plan.with_floors(autocorrelation, before_look=False)
     return Development(
         plan, fitting, challenger, predicted, fitted, autocorrelation, parts, artifacts
     )
 
 
-def _out_of_fold(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> OutOfFold:
-    plan, sample = fitting.plan, fitting.sample
+def _out_of_fold(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]]) -> OutOfFold:
+    sample = fitting.sample
     folds, rows = plan.partition.folds, plan.partition.development
     predictions: dict[str, Any] = {
         name: [each[name].prediction for each in fitted] for name in fitting.recipes
     }
     for name, ready in plan.candidates.ready.items():
+        if name in plan.candidates.blank and plan.candidates.blank[name][rows].any():
+            ready = Prediction()
         predictions[name] = [ready.take(rows[fold.validation]) for fold in folds]
     predictions[NAIVE] = [
         fit_naive(sample.take(fold.train), plan.study.metric).prediction(
@@ -164,13 +167,13 @@ def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
     return notes
 
 
-def _trials(fitting: Fitting, fitted: list[dict[str, Fitted]]) -> pd.DataFrame:
+def _trials(plan: Plan, fitted: list[dict[str, Fitted]]) -> pd.DataFrame:
     rows = [
         (name, fold.repeat, fold.number, json.dumps(plain(setting)), score, position == each.best)
-        for fold, by_name in zip(fitting.plan.partition.folds, fitted, strict=True)
+        for fold, by_name in zip(plan.partition.folds, fitted, strict=True)
         for name, each in by_name.items()
         for position, (setting, score) in enumerate(
-            zip(fitting.recipes[name].settings, each.inner_scores or [np.nan], strict=False)
+            zip(plan.candidates.recipes[name].settings, each.inner_scores or [np.nan], strict=False)
         )
     ]
     return pd.DataFrame(

@@ -1,7 +1,7 @@
 """Further labelled tables, scored in the same look. They inform; the verdict is the holdout's."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,23 +15,24 @@ from heldonce.adapters.formats import (
     put_table,
 )
 from heldonce.core.arrays import Integers
-from heldonce.core.dataset import reading_of, sample_of
+from heldonce.core.dataset import sample_of
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Score, scores, with_caveat
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.history import relate
 from heldonce.core.splitting.splits import DEVELOPMENT, HOLDOUT
+from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, Key, SettingError, counted, listed
 from heldonce.protocols.schema import Source
-from heldonce.tasks.sources import read_source, require_features, require_named
+from heldonce.tasks.sources import read_like
 from heldonce.tasks.study import Study, fingerprint_of
 
 
 @dataclass(frozen=True, eq=False)
 class ExtraSet:
     name: str
-    table: pd.DataFrame
+    table: Table
 
 
 def read_extra_sets(study: Study) -> list[ExtraSet]:
@@ -41,15 +42,10 @@ def read_extra_sets(study: Study) -> list[ExtraSet]:
     ]
 
 
-def _read(study: Study, key: Key, source: Source) -> pd.DataFrame:
-    protocol, like = study.protocol, study.table
-    reading = reading_of(protocol, like)
-    table = read_source(protocol, key, source, replace(reading, needed=tuple(like.columns)))
-    if table is None:
-        raise SettingError(key, "has no rows. Correct the file, or remove the set.")
-    optional = (*reading.ignored, protocol.split.column)
-    require_named(key, table, (name for name in like if name not in optional))
-    require_features(key, table, study)
+def _read(study: Study, key: Key, source: Source) -> Table:
+    protocol = study.protocol
+    rows = read_like(protocol, key, source, study.table)
+    table = rows.cells
     roles = protocol.columns
     for name in filter(None, (protocol.target, roles.group, roles.time, roles.weight)):
         if blank := int(table[name].isna().sum()):
@@ -67,7 +63,7 @@ def _read(study: Study, key: Key, source: Source) -> pd.DataFrame:
         raise SettingError(key, f"has targets that `data` does not ({labels}). Correct them.")
     if sample.weights is not None and not (sample.weights.min() >= 0 < sample.weights.max()):
         raise SettingError(key, f"`{roles.weight}` is negative, or 0 throughout. Correct it.")
-    return table[[name for name in like if name in table]]
+    return rows
 
 
 def _sample(study: Study, table: pd.DataFrame) -> Sample:
@@ -83,7 +79,7 @@ def pin_extra_set(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The set's entry in the claim, and its artifacts. `sides` are those of the study's rows."""
     store, rows = study.store, np.arange(len(extra.table))
-    fingerprint = fingerprint_of(study.protocol, extra.table)
+    fingerprint = fingerprint_of(study.protocol, extra.table.cells)
     known = relate("", {}, study.fingerprint(), study.data.as_read(sides), fingerprint, rows)
     by_group = study.protocol.tests_new_groups
     entry = {
@@ -95,7 +91,7 @@ def pin_extra_set(
     columns = prediction_columns(predictions, study.data.sample.problem.decisions)
     data, predicted = _artifact_names(number)
     return entry, {
-        data: put_table(store, data, extra.table),
+        data: put_table(store, data, extra.table.cells),
         predicted: put_table(
             store, predicted, pd.DataFrame({"row": rows, **columns}), models=list(predictions)
         ),

@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from heldonce.adapters.formats import get_json, get_table, predictions_from
-from heldonce.core.arrays import Integers
+from heldonce.adapters.models import save_model
+from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.fixed import Fixed
+from heldonce.core.fitting.foreign import Foreign
+from heldonce.core.fitting.recipes import blamed
+from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
 from heldonce.errors import HeldonceError
-from heldonce.protocols.schema import Candidate
+from heldonce.protocols.own_code import own_sources
+from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.tasks.candidates import fitted_candidate
 from heldonce.tasks.study import Study
 
@@ -33,32 +38,49 @@ def stored_predictions(
     return positions(study, parts)[table["row"]], found
 
 
+def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
+    """Save a candidate's fitted model, with the user's modules that it needs."""
+    named = [] if name == NAIVE else [study.protocol.candidates[name].estimator]
+    with blamed(name, "saving the model"):
+        return save_model(study.store, model, own_sources(named, study.protocol), **facts)
+
+
 def stored_candidate(study: Study, parts: dict[str, Any], name: str, artifact: str) -> Candidate:
-    """A finalist of an earlier look, as a candidate with nothing to fit."""
+    """Return a finalist of an earlier look, as a candidate with nothing to fit."""
     declared = get_json(study.store, parts["artifacts"]["protocol"])["candidates"].get(name, {})
     if artifact not in parts["artifacts"]:
         return Candidate(**{key: declared[key] for key in ("predictions", "interval", "threshold")})
+    keys = ("threshold", "features", "classes") if declared.get("model") else ()
     path = study.store.verified(parts["artifacts"][artifact])
-    return Candidate(
-        model=str(path), threshold=declared["threshold"] if declared.get("model") else None
-    )
+    return Candidate(model=str(path), **{key: declared.get(key) for key in keys})
 
 
 def stored_finalists(study: Study, parts: dict[str, Any]) -> dict[str, Fixed]:
-    """The challenger and the baseline. A few rows are predicted again, since a change of library
-    can alter a stored model without any error."""
+    """Load the challenger and the baseline. Some rows are predicted again, since a change of
+    library can alter a stored model without any error."""
     rows, stored = stored_predictions(study, parts)
-    some, models = np.arange(min(RECHECKED_ROWS, len(rows))), {}
+    models = {}
     for name, artifact in ((parts["challenger"], "model"), (parts["baseline"], "baseline_model")):
         candidate = stored_candidate(study, parts, name, artifact)
-        models[name] = Fixed(name, candidate, study.data.sample.problem)
+        fixed = Fixed(name, candidate, study.data.sample.problem)
         if candidate.model:
-            models[name] = fitted_candidate(study, name, candidate, Path(candidate.model))
-        now = models[name].prediction(study.inputs(rows[some])).parts()
-        for form, before in stored[name].take(some).parts().items():
-            if form not in now or not np.allclose(now[form], before, rtol=1e-5, atol=1e-7):
-                raise HeldonceError(
-                    f"The stored model `{name}` no longer predicts what it did at the look. "
-                    "Install the library versions in that result's `versions`, or evaluate anew."
-                )
+            fixed = fitted_candidate(study, name, candidate, Path(candidate.model))
+        foreign = isinstance(fixed.model, Foreign)
+        some = slice(None if foreign else RECHECKED_ROWS)
+        now, before = fixed.prediction(study.inputs(rows[some])), stored[name].take(some)
+        # Format 1 stored a booster's labels as its probabilities, which only some metrics read.
+        misread = foreign and study.table.cells_only
+        forms: Any = [study.metric.needs] if misread else before.parts()
+        if not all(now.offers(f) and _alike(now.get(f), before.get(f)) for f in forms):
+            cause = "Install the library versions in that result's `versions`, or evaluate anew."
+            if misread:
+                cause = f"An earlier heldonce may have scored it on its labels alone. {cause}"
+            raise HeldonceError(
+                f"The stored model `{name}` no longer predicts what it did at the look. {cause}"
+            )
+        models[name] = fixed
     return models
+
+
+def _alike(now: Floats, before: Floats) -> bool:
+    return bool(np.allclose(now, before, rtol=1e-5, atol=1e-7 * np.abs(before).max()))

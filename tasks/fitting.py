@@ -7,17 +7,20 @@ from functools import cached_property
 from heldonce.adapters.cluster import Cluster
 from heldonce.adapters.models import versions
 from heldonce.adapters.workers import Workers
+from heldonce.core.arrays import Integers
 from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.fitting.workbench import Workbench
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Folding, folding_of
+from heldonce.core.tables.column import Column
+from heldonce.core.tables.table import given_hashes
 from heldonce.protocols.digest import digest_of, plain
 from heldonce.protocols.own_code import named_code, own_files, own_sources
 from heldonce.protocols.protocol import origin_of
-from heldonce.tasks.planning import Plan
 from heldonce.tasks.step import step
+from heldonce.tasks.study import Study
 
 Pool = Workers | Cluster
 
@@ -37,25 +40,27 @@ _SETTINGS = (
 
 @dataclass(frozen=True, eq=False)
 class Fitting:
-    plan: Plan
+    """Recipes, and the rows of a study that they may be fitted on."""
+
+    study: Study
+    rows: Integers
+    recipes: dict[str, Recipe]
 
     @cached_property
     def sample(self) -> Sample:
-        return self.plan.study.data.sample.take(self.plan.partition.development)
+        return self.study.data.sample.take(self.rows)
 
     @property
     def folding(self) -> Folding:
-        return folding_of(self.plan.study.protocol, self.plan.study.data.label_delay)
+        return folding_of(self.study.protocol, self.study.data.label_delay)
 
     def bench(self) -> Workbench:
-        """Holds a copy of the development rows, so only those who fit should keep it."""
-        study = self.plan.study
-        frame = study.data.inputs(self.plan.partition.development, study.protocol.target)
-        return Workbench(frame, self.sample, study.metric, self.folding, study.protocol.cv.inner)
-
-    @property
-    def recipes(self) -> dict[str, Recipe]:
-        return self.plan.candidates.recipes
+        """Holds a copy of the rows, so only those who fit should keep it."""
+        study = self.study
+        used = dict.fromkeys(name for each in self.recipes.values() for name in each.features)
+        frame = study.table.given[list(used)].iloc[study.data.rows[self.rows]]
+        inner = study.protocol.cv.inner
+        return Workbench(frame, study.table.columns, self.sample, study.metric, self.folding, inner)
 
     @cached_property
     def libraries(self) -> dict[str, str]:
@@ -69,11 +74,16 @@ class Fitting:
 
     @cached_property
     def _recipe_keys(self) -> dict[str, str]:
-        study = self.plan.study
+        study, table = self.study, self.study.table
         shared = [
             {key: study.spec.get(key) for key in _SETTINGS},
-            digest_of_arrays(study.data.hashes[self.plan.partition.development]),
-            [self.sample.problem.classes, self.sample.copies is not None],
+            digest_of_arrays(study.data.hashes[self.rows]),
+            digest_of_arrays(given_hashes(table, table.differing())[study.data.rows[self.rows]]),
+            [
+                self.sample.problem.classes,
+                self.sample.problem.spelled,
+                self.sample.copies is not None,
+            ],
             [vars(self.folding), study.protocol.cv.inner],
         ]
         folder = origin_of(study.protocol).folder
@@ -82,6 +92,7 @@ class Fitting:
                 [
                     shared,
                     plain(recipe.candidate),
+                    [_described(table.columns[each]) for each in recipe.features],
                     own_files([recipe.candidate.estimator, study.protocol.metric.function], folder),
                     versions(self._code(name)),
                 ]
@@ -90,11 +101,11 @@ class Fitting:
         }
 
     def pool(self, workers: int | None, dask: str | None) -> closing[Pool]:
-        study, protocol = self.plan.study, self.plan.study.protocol
+        study, protocol = self.study, self.study.protocol
         if dask is None:
             cells = len(self.sample) * study.data.frame.shape[1]
             return closing(Workers(self.bench, cells, workers, study.store))
-        code = own_sources(named_code(protocol), origin_of(protocol).folder)
+        code = own_sources(named_code(protocol), protocol)
         return closing(Cluster(self.bench, dask, code, self.libraries))
 
     def key(self, recipe: Recipe, job: Job) -> str:
@@ -104,9 +115,14 @@ class Fitting:
         return digest_of([self._recipe_keys[recipe.name], variant, place])
 
 
+def _described(column: Column) -> list[object]:
+    """Describe a column's type in full: its text names only the first few categories."""
+    return [repr(column), list(map(repr, getattr(column.dtype, "categories", ())))]
+
+
 @step
 def fit_job(fitting: Fitting, job: Job, pool: Pool) -> dict[str, Fitted]:
-    store = fitting.plan.study.store
+    store = fitting.study.store
     keys = {recipe.name: fitting.key(recipe, job) for recipe in job.recipes}
     fitted = {name: store.recall(key) for name, key in keys.items()}
     if missing := tuple(recipe for recipe in job.recipes if fitted[recipe.name] is None):

@@ -28,9 +28,10 @@ from heldonce.tasks.study import Study, study_of
 
 @step
 def read_grown_study(request: Request, as_of: str) -> Study:
-    protocol, table = request.protocol, grown_table(request)
+    protocol, grown = request.protocol, grown_table(request)
+    table = grown.cells
     labelled, final = table[protocol.target].notna().to_numpy(), _is_final(protocol, table, as_of)
-    study = study_of(request, table[labelled & final].reset_index(drop=True))
+    study = study_of(request, grown.take(labelled & final).renumbered())
     _, looks = past_of(study)
     results = {
         look.id: get_json(study.store, look.result)
@@ -75,11 +76,15 @@ def _labelled_share(
 def _is_final(protocol: Protocol, table: pd.DataFrame, as_of: str) -> Mask:
     """Before `label_delay` has passed, the labels that have arrived are a biased few."""
     columns = protocol.columns
-    if not columns.label_delay or table[columns.time].dtype.kind != "M":
+    if not columns.label_delay:
         return np.ones(len(table), bool)
-    times = table[columns.time]
-    final = as_numbers(times) + duration(columns.label_delay, times, "columns.label_delay")
-    return np.asarray(~(final > instant(as_of, times, "as_of")))
+    column = table[columns.time]
+    times = as_numbers(column)
+    # Numeric time has no clock, so the present is the latest row.
+    present = instant(as_of, column, "as_of") if column.dtype.kind == "M" else np.nanmax(times)
+    return np.asarray(
+        ~(times + duration(columns.label_delay, column, "columns.label_delay") > present)
+    )
 
 
 def _monitored(study: Study, holdout: Mask, looks: list[ledger.Look]) -> int:

@@ -1,37 +1,43 @@
 """`data` and `monitor.data` as one table, with each row once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Integers
-from heldonce.core.dataset import reading_of, require_columns
+from heldonce.core.dataset import features_of, reading_of, require_columns
 from heldonce.core.splitting.recognition import recognise
-from heldonce.core.tables.cells import tidy
+from heldonce.core.tables.cells import appended
 from heldonce.core.tables.columns import as_text
+from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, counted
 from heldonce.tasks.arrivals import as_corrected, read_arrivals
 from heldonce.tasks.request import Request
-from heldonce.tasks.study import fingerprint_of, read_data
+from heldonce.tasks.sources import read_data
+from heldonce.tasks.study import fingerprint_of
 
 
-def grown_table(request: Request) -> pd.DataFrame:
-    protocol, table = request.protocol, read_data(request)
-    require_columns(protocol, table)
+def grown_table(request: Request) -> Table:
+    protocol, table = request.protocol, replace(read_data(request), held=0)
+    require_columns(protocol, table.cells)
     if protocol.monitor is None:
         return table
-    arrived = read_arrivals(protocol, table)
+    arrived, old = read_arrivals(protocol, table), table.cells
     if len(arrived):
         if column := protocol.split.column:
-            arrived[column] = table[column].iloc[0]  # the sides are not read from it
+            # The sides are not read from it.
+            arrived = arrived.select(table.columns).with_cells({column: old[column].iloc[0]})
         # One growing file may be both `data` and `monitor.data`.
-        match = recognise(fingerprint_of(protocol, arrived), fingerprint_of(protocol, table))
+        new, target = arrived.cells, protocol.target
+        match = recognise(fingerprint_of(protocol, new), fingerprint_of(protocol, old))
         if key := protocol.columns.id:
-            _require_new_or_same(table[key], arrived[key], match)
-        known = table[protocol.target].reindex(match).set_axis(arrived.index)
-        arrived[protocol.target] = arrived[protocol.target].astype(object).combine_first(known)
-        rest = table[~np.isin(np.arange(len(table)), match)]
-        both = pd.concat([each for each in (rest, arrived) if len(each)], ignore_index=True)
-        table = tidy(both, reading_of(protocol, table))
+            _require_new_or_same(old[key], new[key], match)
+        known = old[target].reindex(match).set_axis(new.index)
+        arrived = arrived.with_cells({target: new[target].astype(object).combine_first(known)})
+        features = features_of(protocol, table.columns)
+        rest = table.take(~np.isin(np.arange(len(table)), match))
+        table = appended(rest, arrived.like(table, features), reading_of(protocol, table))
     return as_corrected(protocol, table)
 
 

@@ -18,7 +18,8 @@ from heldonce.tasks.study import Study
 
 
 def splits_and_looks(book: ledger.Ledger) -> tuple[list[FrozenSplit], list[Look]]:
-    """An extra set counts as a split that held all its rows out, and was looked at."""
+    """An extra set counts as a split that held all its rows out, and was looked at. A final model
+    counts as one that developed on all of them."""
     splits, looks = book.all(FrozenSplit), book.all(Look)
     by_id = {look.id: look for look in looks}
     for event in book.all(ledger.Event, kind="extra_set"):
@@ -28,6 +29,11 @@ def splits_and_looks(book: ledger.Ledger) -> tuple[list[FrozenSplit], list[Look]
             FrozenSplit(name, look.name, look.created_at, {}, {}, entry["fingerprint"], None)
         )
         looks.append(replace(look, split=name))
+    for event in book.all(ledger.Event, kind="final_model"):
+        look, rows = by_id[event.watch], (event.detail or {})["fingerprint"]
+        splits.append(
+            FrozenSplit(f"{look.id}-final", look.name, look.created_at, {}, {}, rows, None)
+        )
     return splits, looks
 
 

@@ -1,13 +1,12 @@
 """Saving the finalists and all that they predict, before the look. No holdout label is read."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from heldonce.adapters.formats import prediction_columns, put_table
-from heldonce.adapters.models import save_model
+from heldonce.adapters.stored_tables import put_rows
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.recipes import blamed
@@ -17,17 +16,17 @@ from heldonce.core.inference.budget import MOST_ROWS, Timing, time_predictions
 from heldonce.core.inference.refits import refit_folds
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
+from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError
-from heldonce.protocols.own_code import own_packages
-from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import NAIVE
+from heldonce.report.figures import number
 from heldonce.results import as_json
 from heldonce.tasks.development import Development
 from heldonce.tasks.extra_sets import overlap_note, pin_extra_set
+from heldonce.tasks.finalists import store_model
 from heldonce.tasks.planning import Plan
 from heldonce.tasks.publishing import development_parts
 from heldonce.tasks.step import step
-from heldonce.tasks.study import Study
 
 Finalists = dict[str, Model | Fixed]
 
@@ -66,22 +65,32 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
     artifacts["predictions"] = _put_predictions(plan, "predictions", predictions)
     if count := study.protocol.compare.refit_count:
         refitted = {
-            f"{role}_{number}": (
-                _on_holdout(plan, name, fits[name][number].model)
+            f"{role}_{refit}": (
+                _on_holdout(plan, name, fits[name][refit].model)
                 if name in fits
                 else predictions[name]
             )
             for role, name in roles.items()
-            for number in range(1, count + 1)
+            for refit in range(1, count + 1)
         }
         artifacts["refit_predictions"] = _put_predictions(plan, "refit_predictions", refitted)
-    artifacts["data"] = put_table(study.store, "data", study.table)
+    artifacts["data"] = put_rows(study.store, "data", study.table)
     artifacts["order"] = put_table(study.store, "order", pd.DataFrame({"row": study.data.rows}))
     recipes = development.fitting.recipes
     parts["settings"] = {
         name: {key: shown(value) for key, value in recipes[name].settings[each[0].best].items()}
         for name, each in fits.items()
     }
+    if thresholds := {
+        name: each[0].model.rule.threshold
+        for name, each in fits.items()
+        if recipes[name].candidate.chooses_threshold and each[0].model
+    }:
+        parts["thresholds"] = thresholds
+        parts["notes"] += [
+            f"`{name}` flags the rows that score above {number(at)}, as its inner folds chose."
+            for name, at in thresholds.items()
+        ]
     if study.protocol.compare.budget:
         parts["timing"] = as_json(_timed(plan, *(finalists[name] for name in roles.values())))
     extra_sets = _pin_extra_sets(plan, finalists, parts)
@@ -89,6 +98,7 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
         "parts": parts,
         "autocorrelation": development.autocorrelation,
         "extra_sets": extra_sets,
+        "chosen": {name: each[0].best for name, each in fits.items()},
     }
 
 
@@ -97,8 +107,11 @@ def _on_holdout(plan: Plan, name: str, model: Any) -> Prediction:
     if name in plan.candidates.ready:
         return plan.candidates.ready[name].take(holdout)
     with blamed(name, "predicting the holdout"):
-        found: Prediction = model.prediction(plan.study.inputs(holdout))
-    return found
+        return _predicted(model, plan.study.inputs(holdout))
+
+
+def _predicted(model: Model | Fixed, rows: Table) -> Prediction:
+    return model.prediction(rows) if isinstance(model, Fixed) else model.prediction(rows.given)
 
 
 def _put_predictions(plan: Plan, name: str, predictions: Mapping[str, Prediction]) -> str:
@@ -115,28 +128,18 @@ def _saved_models(development: Development, finalists: Finalists) -> dict[str, s
         ("model", "baseline_model"), _roles(development).values(), strict=True
     ):
         if isinstance(model := finalists[name], Model):
-            code, libraries = _own_code(plan.study, name), development.fitting.libraries
-            with blamed(name, "saving the model"):
-                saved[artifact] = save_model(
-                    plan.study.store, model, code, libraries, plan.frozen.fingerprint
-                )
+            saved[artifact] = store_model(
+                plan.study, name, model, fingerprint=plan.frozen.fingerprint
+            )
         elif name in plan.candidates.pins:
             saved[artifact] = plan.candidates.pins[name].model
     return saved
 
 
-def _own_code(study: Study, name: str) -> list[Path]:
-    """The modules and packages that must travel with the model."""
-    if name == NAIVE:
-        return []
-    folder = origin_of(study.protocol).folder
-    return own_packages([study.protocol.candidates[name].estimator], folder)
-
-
 def _timed(plan: Plan, challenger: Model | Fixed, baseline: Model | Fixed) -> Timing:
     inputs = plan.study.inputs(plan.partition.holdout[:MOST_ROWS])
     return time_predictions(
-        lambda: challenger.prediction(inputs), lambda: baseline.prediction(inputs), len(inputs)
+        lambda: _predicted(challenger, inputs), lambda: _predicted(baseline, inputs), len(inputs)
     )
 
 
@@ -145,17 +148,17 @@ def _pin_extra_sets(
 ) -> list[dict[str, Any]]:
     """Adds each set's artifacts and notes to `parts`."""
     study, entries = plan.study, []
-    for number, extra in enumerate(plan.extra_sets, 1):
-        inputs, predictions = extra.table.drop(columns=study.protocol.target), {}
+    for position, extra in enumerate(plan.extra_sets, 1):
+        inputs, predictions = extra.table.without(study.protocol.target), {}
         for name, model in finalists.items():
             try:
                 with blamed(name, f"predicting the extra set `{extra.name}`"):
-                    predictions[name] = model.prediction(inputs)
+                    predictions[name] = _predicted(model, inputs)
                 if not predictions[name].offers(study.metric.needs):
                     raise DataError(f"`{name}` gives no {study.metric.needs} there. Correct it.")
             except DataError as error:
                 raise SettingError(("compare", "extra_sets", extra.name), str(error)) from None
-        entry, artifacts = pin_extra_set(study, extra, number, predictions, plan.partition.sides)
+        entry, artifacts = pin_extra_set(study, extra, position, predictions, plan.partition.sides)
         parts["artifacts"] |= artifacts
         parts["notes"] += overlap_note(entry)
         entries.append(entry)

@@ -17,7 +17,7 @@ from heldonce.core.splitting.partition import Partition, split_digest
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import read_suite
 from heldonce.protocols.schema import Monitor
-from heldonce.tasks.candidates import Candidates, prepare_candidates
+from heldonce.tasks.candidates import Candidates, prepare_candidates, require_usable
 from heldonce.tasks.champion import champion_note
 from heldonce.tasks.extra_sets import ExtraSet, read_extra_sets
 from heldonce.tasks.feasibility import require_feasible, unreachable_guardrails
@@ -59,7 +59,9 @@ class Plan:
     @property
     def evidence(self) -> Evidence:
         study = self.study
-        return Evidence(study.protocol, study.data, self.partition.sides, study.metric, study.table)
+        return Evidence(
+            study.protocol, study.data, self.partition.sides, study.metric, study.table.cells
+        )
 
     def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
         """Too small a holdout only warns, until a look is at stake."""
@@ -83,10 +85,13 @@ def check_contract(
     if sound:
         require_feasible(study, candidates)
     extra_sets = read_extra_sets(study) if sound else []
-    deployment, proposal = read_deployment(study), propose(study, resplit)
+    deployment, proposal = (
+        read_deployment(protocol, study.table, data.features),
+        propose(study, resplit),
+    )
     try:
         sides = proposal.sides()
-        evidence = Evidence(protocol, data, sides, study.metric, study.table, deployment)
+        evidence = Evidence(protocol, data, sides, study.metric, study.table.cells, deployment)
         findings += [check.run(evidence) for check in SPLIT_CHECKS]
         findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:
@@ -105,6 +110,7 @@ def check_contract(
         plan = plan.with_floors(before_look=True)
     if plan.failed:
         return plan
+    require_usable(study, candidates, partition)
     candidates.notes.extend(champion_note(study))
     candidates.notes.extend(unreachable_guardrails(study, partition))
     proposal.require_reason(to_look=to_look)

@@ -20,6 +20,7 @@ def promote(study: Study, look: ledger.Look, parts: dict[str, Any]) -> dict[str,
     if parts["verdict"] != "pass":
         return outcome | {"reason": f"the verdict is {parts['verdict'].replace('_', ' ')}"}
     with ledger.exclusive(study.store, f"promote-{digest_of(target)}"):
+        outcome |= {"artifact": "final_model"} if "final_model" in parts["artifacts"] else {}
         return _once(study, look, parts["tracking"]["run_id"], outcome)
 
 
@@ -33,12 +34,14 @@ def _once(study: Study, look: ledger.Look, run_id: str, outcome: dict[str, Any])
             if event.detail and (event.detail["name"], event.detail["alias"]) == (name, alias)
         }
     # A replay must not take the alias back from whatever was given it since.
-    if look.id in done:
+    if look.id in done and ("artifact" in done[look.id] or "artifact" not in outcome):
         return done[look.id]
-    if done.keys() & set(order[order.index(look.id) :]):
+    if done.keys() & set(order[order.index(look.id) + 1 :]):
         return outcome | {"reason": "a later look has moved this alias"}
     tags = {"heldonce.id": look.id, "heldonce.protocol": look.protocol}
-    outcome["version"] = register(study.store, run_id, name, alias, tags)
+    artifact = outcome.get("artifact", "model")
+    tags["heldonce.scored"] = str(artifact == "model").lower()
+    outcome["version"] = register(study.store, run_id, artifact, name, alias, tags)
     with ledger.writing(study.store) as book:
         book.add(ledger.Event(look.id, "promoted", 0, now(), outcome))
     return outcome

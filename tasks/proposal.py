@@ -74,7 +74,7 @@ def _changed(study: Study, history: list[Earlier], *, anew: bool) -> list[str]:
     if not history:
         return []
     changed = differences(history[-1].rule, rule_of(study.protocol))
-    if not changed and (anew or study.protocol.split.column):
+    if not changed and (anew or study.protocol.brings_split):
         known = known_sides(history, len(study.data), by_group=False)[0]
         if moved := int(((known != UNKNOWN) & (known != _sides(study, []))).sum()):
             changed = [f"the side of {moved:,} rows"]

@@ -9,7 +9,7 @@ from typing import Any
 from prefect.artifacts import create_markdown_artifact
 
 from heldonce.adapters.formats import get_json, put_json, put_table
-from heldonce.adapters.models import load_model
+from heldonce.adapters.models import load_for_user
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import key_part, mirror
 from heldonce.core.views.describe import Views
@@ -139,7 +139,7 @@ def show_in_prefect(parts: dict[str, Any]) -> None:
 
 
 def _load(store: Store, reference: str) -> Any:
-    return load_model(store.verified(reference))
+    return load_for_user(store.verified(reference))
 
 
 @step
@@ -157,7 +157,7 @@ def track_development(development: Development) -> Result:
     pair = (parts["challenger"], parts["baseline"])
     views = study.views(
         development.plan.partition.development[predicted.rows()],
-        {name: predicted.of_repeat(name) for name in pair},
+        {name: predicted.of_repeat(name) for name in pair if predicted.covers(name)},
         parts,
     )
     parts = as_json(views.added_to(parts))

@@ -1,22 +1,27 @@
 """What monitoring compares with: the last look's models, and their holdout."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json, get_table
+from heldonce.adapters.formats import get_json
+from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from heldonce.core.prediction import Prediction
 from heldonce.core.tables.columns import as_text
+from heldonce.core.tables.table import Table
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.tasks.arrivals import monitor_of
-from heldonce.tasks.finalists import stored_finalists, stored_predictions
+from heldonce.tasks.candidates import fitted_candidate
+from heldonce.tasks.final_model import in_service
+from heldonce.tasks.finalists import stored_candidate, stored_finalists, stored_predictions
 from heldonce.tasks.ownership import own_looks
 from heldonce.tasks.request import Request
 from heldonce.tasks.step import step
@@ -31,7 +36,7 @@ class Reference:
     look: dict[str, Any]
     watch: str
     models: dict[str, Fixed]
-    holdout: pd.DataFrame
+    holdout: Table
     predicted: Prediction
     summary: Summary
 
@@ -63,17 +68,25 @@ def last_look(request: Request) -> ledger.Look:
 def load_reference(request: Request) -> Reference:
     monitor, store, look = monitor_of(request.protocol), request.store, last_look(request)
     parts = get_json(store, str(look.result))
-    study = study_of(request, get_table(store, parts["artifacts"]["data"])[0])
+    study = study_of(request, get_rows(store, parts["artifacts"]["data"]))
     data = study.data
     rows, stored = stored_predictions(study, parts)
-    holdout, models = data.frame.iloc[rows], stored_finalists(study, parts)
+    holdout, models = study.table.take(data.rows[rows]), stored_finalists(study, parts)
+    watched = [look.id, monitor.window]
+    if (served := in_service(study, parts)) is not parts:
+        name = parts["challenger"]
+        final = stored_candidate(study, served, name, "model")
+        models[name] = fitted_candidate(study, name, final, Path(str(final.model)))
+        watched.append("final_model")
     predicted = stored[parts["challenger"]]
-    summary = summarise(data.sample.take(rows), predicted, study.metric, group_keys(study, holdout))
+    summary = summarise(
+        data.sample.take(rows), predicted, study.metric, group_keys(study, holdout.cells)
+    )
     if summary is None:
         raise SettingError(
             "metric", "has no value or no error on the holdout, so it cannot be monitored."
         )
-    watch = digest_of([look.id, monitor.window])[:12]
+    watch = digest_of(watched)[:12]
     return Reference(study, parts, watch, models, holdout, predicted, summary)
 
 

@@ -5,31 +5,31 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters.formats import get_table
 from heldonce.adapters.ledger import WindowRecord
+from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.columns import as_text
+from heldonce.core.tables.table import Table, stacked
 from heldonce.core.tables.times import as_numbers
 from heldonce.tasks.study import Study, fingerprint_of
 
 
-def with_rolled_off(
-    study: Study, records: Iterable[WindowRecord], table: pd.DataFrame
-) -> pd.DataFrame:
+def with_rolled_off(study: Study, records: Iterable[WindowRecord], sent: Table) -> Table:
     """The source's rows, after those recorded ones that came before its first."""
-    protocol, roles = study.protocol, study.protocol.columns
+    protocol, roles, table = study.protocol, study.protocol.columns, sent.cells
     first = np.nanmin(as_numbers(table[roles.time]), initial=np.inf) if roles.time else np.inf
     # What is deleted from a failed window is its mending.
     stored = [
-        get_table(study.store, each.rows)[0]
+        get_rows(study.store, each.rows)
         for each in sorted(records, key=lambda each: each.step)
         if each.window["rows"]
         and each.window["status"] != "failed"
         and (each.begins or -np.inf) <= first
     ]
     if not stored:
-        return table
-    old = _stacked(stored)
+        return sent
+    recorded = stacked(stored)
+    old = recorded.cells
     if roles.id:
         present = (
             pd.Index(as_text(table[roles.id]).unique()).get_indexer(as_text(old[roles.id])) >= 0
@@ -44,10 +44,4 @@ def with_rolled_off(
     gone = ~present & (
         as_numbers(old[roles.time]) <= first if roles.time else np.cumsum(present) == 0
     )
-    return _stacked([old[gone], table]) if gone.any() else table
-
-
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """A column of numbers and text becomes text, which each window then reads for itself."""
-    both = pd.concat([each for each in frames if len(each)], ignore_index=True)
-    return both.astype({name: "str" for name in both if both[name].dtype == object})
+    return stacked([recorded.take(gone), sent]) if gone.any() else sent

@@ -9,10 +9,13 @@ from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_json, get_table, put_json, put_table
 from heldonce.adapters.shared_looks import ARTIFACTS, column_tag
 from heldonce.adapters.store import FORMAT
+from heldonce.adapters.stored_tables import put_rows
+from heldonce.adapters.tracking import add_folder
 from heldonce.report.advice import advice
 from heldonce.report.conclusion import conclusion
 from heldonce.report.sentences import behind_naive
 from heldonce.results import Result, as_json
+from heldonce.tasks.final_model import with_final_model
 from heldonce.tasks.finalists import positions, stored_predictions
 from heldonce.tasks.judging import judge
 from heldonce.tasks.ownership import note_owner
@@ -60,6 +63,9 @@ def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
         for each in (entry, split.fingerprint)
     }
     parts["tracking"] = logged(study, parts, files=files, tags=column_tag(study.table.columns))
+    parts = with_final_model(study, parts)
+    if final := parts["artifacts"].get("final_model"):
+        add_folder(store, parts["tracking"]["run_id"], "final_model", store.verified(final))
     if promotion := promote(study, look, parts):
         parts["promotion"] = promotion
     show_in_prefect(parts)
@@ -81,4 +87,4 @@ def _renumber(study: Study, parts: dict[str, Any]) -> None:
         if name == "split":
             table = table.sort_values("row")
         artifacts[name] = put_table(study.store, name, table, **facts)
-    artifacts["data"] = put_table(study.store, "data", study.table)
+    artifacts["data"] = put_rows(study.store, "data", study.table)

@@ -8,25 +8,24 @@ from typing import Any
 import pandas as pd
 
 from heldonce.adapters.store import Store
-from heldonce.adapters.tables import read_table
 from heldonce.core.arrays import Integers
 from heldonce.core.checks.catalog import require_known_waivers
-from heldonce.core.dataset import Dataset, build_dataset, reading_of
+from heldonce.core.dataset import Dataset, build_dataset
 from heldonce.core.inference.guardrails import Guard, guards_of
 from heldonce.core.inference.intervals import Resampled
-from heldonce.core.inference.slices import Slice, slices_in
+from heldonce.core.inference.slices import Slice, slice_columns, slices_in
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.lookup import metrics_for, require_fit
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.history import Earlier
 from heldonce.core.splitting.recognition import Fingerprint, fingerprint
-from heldonce.core.tables.cells import tidy
+from heldonce.core.tables.table import Table
 from heldonce.core.views.describe import Views, describe
-from heldonce.errors import DataError, SettingError
 from heldonce.protocols.digest import digest_of, hashed_spec
-from heldonce.protocols.protocol import Protocol, name_of, origin_of
+from heldonce.protocols.protocol import Protocol, name_of
 from heldonce.tasks.request import Request
+from heldonce.tasks.sources import read_data
 from heldonce.tasks.step import step
 
 
@@ -38,7 +37,7 @@ class Study:
     protocol: Protocol
     store: Store
     spec: dict[str, Any]
-    table: pd.DataFrame
+    table: Table
     data: Dataset
     metrics: list[Metric]
     digests: dict[str, str]
@@ -48,7 +47,7 @@ class Study:
 
     @cached_property
     def guards(self) -> list[Guard]:
-        guards = guards_of(self.protocol, self.data.frame)
+        guards = guards_of(self.protocol, self._sliced_columns)
         for guard in guards:
             require_fit([guard.metric], self.data.sample.problem, (*guard.key, "metric"))
         return guards
@@ -65,24 +64,41 @@ class Study:
         """Of the challenger and the baseline that `parts` name."""
         return describe(
             self.data.sample.take(rows),
-            {parts[role]: predictions[parts[role]] for role in ("challenger", "baseline")},
+            {
+                parts[role]: predictions[parts[role]]
+                for role in ("challenger", "baseline")
+                if parts[role] in predictions
+            },
             slices=self.slices(rows),
             minutes_per_flag=self.protocol.diagnostics.minutes_per_flag,
             confidence=self.protocol.compare.confidence,
             seed=self.protocol.seed,
         )
 
+    @cached_property
+    def _sliced_columns(self) -> pd.DataFrame:
+        guarded = (name for rail in self.protocol.compare.guardrails for name in rail.slice)
+        names = dict.fromkeys([*self.protocol.slices, *guarded])
+        return slice_columns(self.table, names).iloc[self.data.rows].reset_index(drop=True)
+
     def slices(self, rows: Integers | slice) -> list[Slice]:
-        """Positions among `rows`."""
-        return slices_in({name: self.data.frame[name].iloc[rows] for name in self.protocol.slices})
+        """Return the declared slices, as positions among `rows`."""
+        columns = self._sliced_columns.iloc[rows]
+        return slices_in({name: columns[name] for name in self.protocol.slices})
 
     def fingerprint(self) -> Fingerprint:
         """Not kept: it is as large as the table, and quick to make."""
-        return fingerprint_of(self.protocol, self.table)
+        return fingerprint_of(self.protocol, self.table.cells)
 
-    def inputs(self, rows: Integers | slice) -> pd.DataFrame:
+    def inputs(self, rows: Integers | slice) -> Table:
         """All but the target: a model that was fitted elsewhere may read an excluded column."""
-        return self.table.drop(columns=self.protocol.target).iloc[self.data.rows[rows]]
+        return self.table.without(self.protocol.target).take(self.data.rows[rows])
+
+    @property
+    def features(self) -> list[str]:
+        """The features in the source's order."""
+        wanted = set(self.data.features)
+        return [name for name in self.table.columns if name in wanted]
 
     @property
     def name(self) -> str:
@@ -98,7 +114,7 @@ def read_study(request: Request) -> Study:
     return study_of(request, read_data(request))
 
 
-def study_of(request: Request, table: pd.DataFrame) -> Study:
+def study_of(request: Request, table: Table) -> Study:
     protocol = request.protocol
     require_known_waivers(protocol)
     metrics = metrics_for(protocol.metric, protocol.also, protocol.task)
@@ -115,15 +131,3 @@ def fingerprint_of(protocol: Protocol, table: pd.DataFrame) -> Fingerprint:
     return fingerprint(
         table, id=roles.id, group=roles.group, time=roles.time, target=protocol.target
     )
-
-
-def read_data(request: Request) -> pd.DataFrame:
-    protocol, source = request.protocol, request.protocol.data
-    if request.frame is not None:
-        if not isinstance(request.frame, pd.DataFrame):
-            raise DataError(f"`data` is a {type(request.frame).__name__}. Pass a pandas DataFrame.")
-        options: Any = {"missing": source.missing, "decimal": source.decimal} if source else {}
-        return tidy(request.frame, reading_of(protocol), **options)
-    if source is None:
-        raise SettingError("data", "is required. Name a file, or pass `data=` in Python.")
-    return read_table(source, origin_of(protocol).folder, reading_of(protocol))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json, get_table
+from heldonce.adapters.formats import facts_of, get_json, get_table
 from heldonce.adapters.mirrored import mirror_faults
+from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.splitting.history import differences
@@ -23,7 +24,8 @@ from heldonce.tasks.judging import judge
 from heldonce.tasks.ownership import own_looks
 from heldonce.tasks.publishing import logged_places
 from heldonce.tasks.request import Request
-from heldonce.tasks.study import Study, read_data, study_of
+from heldonce.tasks.sources import read_data
+from heldonce.tasks.study import Study, study_of
 
 
 def audit(request: Request) -> Iterator[Finding]:
@@ -70,6 +72,12 @@ def _audit_look(
         return
     parts = None if store.fault(look.result) else get_json(store, look.result)
     references |= parts["artifacts"] if parts else {}
+    if parts and not store.fault(references["data"]):
+        given = facts_of(store, references["data"]).get("given")
+        references |= {"data as given": given} if given else {}
+    with ledger.reading(store) as book:
+        for event in book.all(ledger.Event, watch=look.id, kind="final_model"):
+            references["final_model"] = (event.detail or {})["model"]
     faults = [
         f"{name} is {fault} ({store.path(each)})"
         for name, each in references.items()
@@ -89,7 +97,7 @@ def _audit_look(
     try:
         protocol = request.protocol if current else _protocol_of(look)
         study = study_of(
-            replace(request, protocol=protocol), get_table(store, parts["artifacts"]["data"])[0]
+            replace(request, protocol=protocol), get_rows(store, parts["artifacts"]["data"])
         )
     except ProtocolError:
         yield skipped("scores", f"The metric {of} is code that is no longer at hand.")
@@ -150,7 +158,7 @@ def _source(request: Request, stored: Study, *, fresh: bool) -> Finding:
         table = grown_table(request) if fresh else read_data(request)
     except (DataError, ProtocolError) as error:
         return skipped("data", f"The source was not compared: {error}")
-    hashes = frame_hashes(table.reindex(columns=stored.data.frame.columns))
+    hashes = frame_hashes(table.cells.reindex(columns=stored.data.frame.columns))
     gone = int(np.isin(stored.data.hashes, hashes, invert=True).sum())
     faults = [f"{gone:,} of the {len(stored.data):,} evaluated rows are changed or missing"] * bool(
         gone

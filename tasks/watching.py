@@ -10,6 +10,7 @@ import pandas as pd
 from heldonce.adapters import ledger
 from heldonce.adapters.expectations import validate
 from heldonce.adapters.formats import put_table
+from heldonce.adapters.stored_tables import put_rows
 from heldonce.core.checks.finding import Finding, with_waivers
 from heldonce.core.dataset import sample_of
 from heldonce.core.hashing import frame_hashes
@@ -18,6 +19,7 @@ from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.monitoring.drift import Drift, drift
 from heldonce.core.monitoring.window_summary import summarise
 from heldonce.core.prediction import Prediction, joined
+from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.protocols.digest import digest_of, read_suite
 from heldonce.report.monitoring import ONE_TIME
@@ -90,7 +92,7 @@ def assess_window(
         "timestamp": batch.timestamp,
     }
     state = _state(reference, batch, carried)
-    rows = put_table(study.store, "window", batch.frame.sort_index())
+    rows = put_rows(study.store, "window", batch.table.take(np.argsort(batch.frame.index)))
     record = ledger.WindowRecord(
         reference.look["id"],
         reference.watch,
@@ -108,17 +110,17 @@ def assess_window(
         if batch.frame.empty:
             entry |= {"status": "too_small", "reason": "no rows"}
         else:
-            entry["checks"] = as_json(_contract(reference, batch.frame))
+            entry["checks"] = as_json(_contract(reference, batch.table))
             failed = [check["message"] for check in entry["checks"] if check["status"] == "failed"]
             if failed:
                 entry |= {"status": "failed", "reason": " ".join(failed)}
             mature, challenger = entry["status"] == "mature", reference.challenger
-            predicted = _predict(reference, challenger, batch.frame)
-            entry["drift"] = as_json(_drift(reference, batch.frame, predicted, mature))
+            predicted = _predict(reference, challenger, batch.table)
+            entry["drift"] = as_json(_drift(reference, batch.table, predicted, mature))
             if mature:
-                earlier = [_predict(reference, challenger, each.frame) for each in carried]
-                frame = pd.concat([each.frame for each in (*carried, batch)])
-                record = _scored(reference, record, frame, joined([*earlier, predicted]))
+                earlier = [_predict(reference, challenger, each.table) for each in carried]
+                table = stacked([each.table for each in (*carried, batch)])
+                record = _scored(reference, record, table, joined([*earlier, predicted]))
     except (DataError, ProtocolError) as error:
         if entry["status"] != "failed":
             entry |= {"status": "failed", "reason": str(error)}
@@ -126,10 +128,10 @@ def assess_window(
         return book.add(record)
 
 
-def _contract(reference: Reference, frame: pd.DataFrame) -> list[Finding]:
+def _contract(reference: Reference, table: Table) -> list[Finding]:
     study, protocol = reference.study, reference.study.protocol
-    *findings, _ = validate(protocol, frame, study.data.features, read_suite(protocol), window=True)
-    problem, labels = study.data.sample.problem, frame[protocol.target].dropna()
+    *findings, _ = validate(protocol, table, study.data.features, read_suite(protocol), window=True)
+    problem, labels = study.data.sample.problem, table.cells[protocol.target].dropna()
     if problem.classes:
         codes = problem.codes(labels)
         if len(new := labels[(codes < 0) | (codes >= len(problem.classes))]):
@@ -141,27 +143,25 @@ def _contract(reference: Reference, frame: pd.DataFrame) -> list[Finding]:
     return with_waivers(findings, protocol.contract.waive)
 
 
-def _predict(reference: Reference, name: str, frame: pd.DataFrame) -> Prediction:
-    return reference.models[name].prediction(frame.drop(columns=reference.study.protocol.target))
+def _predict(reference: Reference, name: str, table: Table) -> Prediction:
+    return reference.models[name].prediction(table.without(reference.study.protocol.target))
 
 
 def _drift(
-    reference: Reference, frame: pd.DataFrame, predicted: Prediction, with_labels: bool
+    reference: Reference, table: Table, predicted: Prediction, with_labels: bool
 ) -> list[Drift]:
     study, protocol = reference.study, reference.study.protocol
     return drift(
         _watched(study, reference.holdout, reference.predicted, with_labels),
-        _watched(study, frame, predicted, with_labels),
-        reference_groups=group_keys(study, reference.holdout),
-        window_groups=group_keys(study, frame),
+        _watched(study, table, predicted, with_labels),
+        reference_groups=group_keys(study, reference.holdout.cells),
+        window_groups=group_keys(study, table.cells),
         ordered=protocol.columns.time is not None,
         seed=protocol.seed,
     )
 
 
-def _watched(
-    study: Study, rows: pd.DataFrame, predicted: Prediction, with_labels: bool
-) -> pd.DataFrame:
+def _watched(study: Study, rows: Table, predicted: Prediction, with_labels: bool) -> pd.DataFrame:
     """The features, what the model says, and the label."""
     problem, target = study.data.sample.problem, study.protocol.target
     names = pd.array([*map(str, problem.decisions), None], "str")
@@ -176,22 +176,21 @@ def _watched(
     columns = {PREDICTION: said}
     if with_labels:
         columns[target] = (
-            names[problem.codes(rows[target])] if problem.classes else rows[target].to_numpy(float)
+            names[problem.codes(rows.cells[target])]
+            if problem.classes
+            else rows.cells[target].to_numpy(float)
         )
-    return rows[list(study.data.features)].assign(**columns)
+    return rows.plain(study.data.features).assign(**columns)
 
 
 def _scored(
-    reference: Reference, record: ledger.WindowRecord, frame: pd.DataFrame, predicted: Prediction
+    reference: Reference, record: ledger.WindowRecord, table: Table, predicted: Prediction
 ) -> ledger.WindowRecord:
     study, protocol, entry = reference.study, reference.study.protocol, record.window
     # A missing label is left out; it is never a negative.
-    labelled = frame[protocol.target].notna().to_numpy()
-    frame, predicted, baseline = (
-        frame[labelled],
-        predicted.take(labelled),
-        reference.look["baseline"],
-    )
+    labelled = table.cells[protocol.target].notna().to_numpy()
+    table, predicted = table.take(labelled), predicted.take(labelled)
+    frame, baseline = table.cells, reference.look["baseline"]
     sample = dated = sample_of(protocol, frame, study.data.sample.problem)
     times = None if dated.times is None else len(np.unique(dated.times))
     if times == 1:
@@ -199,7 +198,7 @@ def _scored(
         sample = replace(dated, times=None)
     if lacking := shortfall(sizes(sample, study.metric)):
         return replace(record, window=entry | {"status": "too_small", "reason": lacking})
-    predictions = {reference.challenger: predicted, baseline: _predict(reference, baseline, frame)}
+    predictions = {reference.challenger: predicted, baseline: _predict(reference, baseline, table)}
     summary = summarise(dated, predicted, study.metric, group_keys(study, frame))
     if summary is None:
         return replace(

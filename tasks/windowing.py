@@ -10,6 +10,7 @@ from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.monitoring.windows import Window, calendar_windows, closed_since, counted_windows
 from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.cells import tidy
+from heldonce.core.tables.table import Table
 from heldonce.core.tables.times import as_numbers, instant
 from heldonce.errors import DataError, SettingError
 from heldonce.tasks.arrivals import as_corrected, monitor_of, read_arrivals
@@ -25,11 +26,15 @@ class Batch:
     """A window's rows. `fault` says why they cannot be read; `due` that their labels are."""
 
     window: Window
-    frame: pd.DataFrame
+    table: Table
     content: str
     fault: str | None
     due: bool
     timestamp: float | None
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.table.cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,25 +54,28 @@ def read_windows(request: Request, reference: Reference, as_of: str | None, now:
     table = as_corrected(protocol, sent, lenient=True)
     known = np.zeros(len(table), bool)
     if len(table):
-        known = recognise(fingerprint_of(protocol, table), study.fingerprint()) >= 0
+        known = recognise(fingerprint_of(protocol, table.cells), study.fingerprint()) >= 0
     left_out = {"known": int(known.sum()), "superseded": len(sent) - len(table)}
     times, limit, silent = None, np.inf, 0
-    dated = column is not None and study.table[column].dtype.kind == "M"
+    dated = column is not None and study.table.cells[column].dtype.kind == "M"
     if isinstance(monitor.window, str) and not dated:
         raise SettingError(
             "monitor.window", f"`{column}` holds numbers, not dates. Give a number of rows."
         )
     if column is None:
-        table = table[~known]
+        table = table.take(~known)
         windows = counted_windows(np.arange(len(table)), int(monitor.window), None)
     else:
-        if table[column].notna().any() and (table[column].dtype.kind == "M") != dated:
+        if table.cells[column].notna().any() and (table.cells[column].dtype.kind == "M") != dated:
             raise DataError(
                 f"Only one of `data` and `monitor.data` has dates in `{column}`. Spell them alike."
             )
-        times, end = as_numbers(table[column]), float(as_numbers(study.table[column]).max())
+        times, end = (
+            as_numbers(table.cells[column]),
+            float(as_numbers(study.table.cells[column]).max()),
+        )
         if as_of or dated:
-            limit = instant(as_of or now, study.table[column], "as_of")
+            limit = instant(as_of or now, study.table.cells[column], "as_of")
         if not protocol.columns.id:
             known &= times <= end  # a later row that looks the same is a new event
         left_out |= {
@@ -76,7 +84,7 @@ def read_windows(request: Request, reference: Reference, as_of: str | None, now:
             "undated": int(np.isnan(times).sum()),
         }
         kept = ~known & (times > end) & (times < limit)
-        table, times = table[kept], times[kept]
+        table, times = table.take(kept), times[kept]
         if isinstance(monitor.window, str):
             windows = calendar_windows(times, monitor.window, end, limit)
             silent = closed_since(times.max(initial=end), limit, monitor.window)
@@ -88,28 +96,38 @@ def read_windows(request: Request, reference: Reference, as_of: str | None, now:
     return Arrivals(batches, left_out, silent, as_of or now)
 
 
-def _batch(study: Study, table: pd.DataFrame, window: Window, present: float, dated: bool) -> Batch:
-    frame, fault = table.iloc[window.rows], None
+def _batch(study: Study, table: Table, window: Window, present: float, dated: bool) -> Batch:
+    rows, fault = table.take(window.rows), None
+    try:
+        rows = _typed_as_before(study, rows) if len(rows) else rows
+    except DataError as error:
+        fault = f"Counting this window's rows: {error}".replace("`data.", "`monitor.data.")
+    frame = rows.cells
     used = [name for name in study.data.frame if name in frame]
-    # One bad cell anywhere leaves a column as text, so it is read again for each window.
-    spoilt = [n for n in used if frame[n].dtype.kind == "O" and study.table[n].dtype.kind != "O"]
-    if spoilt and len(frame):
-        try:
-            again = tidy(
-                frame[spoilt].assign(**{" row": 0}), replace(reading_of(study.protocol), time=None)
-            )
-            frame = frame.assign(**{name: again[name].to_numpy() for name in spoilt})
-            for name in spoilt:
-                if again[name].dtype.kind == "O" and name != study.protocol.columns.group:
-                    raise DataError(
-                        f"`{name}` holds text, and held none when the model was fitted."
-                    )
-        except DataError as error:
-            fault = f"Counting this window's rows: {error}".replace("`data.", "`monitor.data.")
     hashes = frame_hashes(frame[used])
     order = np.argsort(hashes, kind="stable")
     if time := study.protocol.columns.time:
         order = np.lexsort((hashes, as_numbers(frame[time])))
     due = window.ends is None or window.ends + study.data.label_delay <= present
     timestamp = window.begins if dated else None
-    return Batch(window, frame.iloc[order], digest_of_arrays(hashes[order]), fault, due, timestamp)
+    return Batch(window, rows.take(order), digest_of_arrays(hashes[order]), fault, due, timestamp)
+
+
+def _typed_as_before(study: Study, rows: Table) -> Table:
+    """One bad cell anywhere leaves a column as text, so it is read again for each window."""
+    first, frame = study.table, rows.cells
+    spoilt = [
+        name
+        for name in study.data.frame
+        if name in frame
+        and frame[name].dtype.kind == "O"
+        and not first.columns[name].plain().holds_text
+    ]
+    if spoilt:
+        reading = replace(reading_of(study.protocol), time=None, amounts=tuple(spoilt))
+        again = tidy(frame[spoilt].assign(**{" row": 0}), reading).cells
+        for name in spoilt:
+            if again[name].dtype.kind == "O" and name != study.protocol.columns.group:
+                raise DataError(f"`{name}` holds text, and held none when the model was fitted.")
+        rows = rows.with_cells({name: again[name].to_numpy() for name in spoilt})
+    return rows.like(first, study.data.features)

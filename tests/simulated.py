@@ -46,5 +46,9 @@ def protocol(**changes):
     return Protocol(**keys(**changes))
 
 
+def table(spec, frame):
+    return tidy(frame, reading_of(spec))
+
+
 def dataset(spec, frame):
-    return build_dataset(spec, tidy(frame, reading_of(spec)))
+    return build_dataset(spec, table(spec, frame))

@@ -44,6 +44,7 @@ DESCRIPTIONS = {
         "compare": "The rule that gives the verdict.",
         "diagnostics": "Further analyses of the development rows.",
         "study": "What is claimed, and where it stops applying.",
+        "final_fit": "After the look, fit the challenger again on all labelled rows.",
         "monitor": "How the model is watched on fresh data.",
     },
     "Source": {
@@ -65,6 +66,7 @@ DESCRIPTIONS = {
         "label_delay": "How long a label takes to be known, such as 30d.",
         "weight": "Each row's weight in scores and fits.",
         "exclude": "Columns to leave out.",
+        "categorical": "Columns of categories, spelled exactly as in the source.",
     },
     "Split": {
         "by": "Follows the one declared role. Required with both a group and a time.",
@@ -108,13 +110,19 @@ DESCRIPTIONS = {
         "params": "The estimator's fixed arguments.",
         "search": "For each parameter, a list of values or a range.",
         "trials": "The size of a random search. Without it the whole grid is tried.",
-        "preprocess": "Impute, scale and encode inside each fold.",
+        "preprocess": "true imputes, scales and encodes. native suits boosters.",
+        "early_stopping": "A booster stops after this many rounds without a gain.",
+        "classes": "The target's labels in the order of a fitted model's outputs.",
         "features": "Replaces the list of features.",
         "calibrate": "Calibrates the probabilities on the inner folds.",
         "threshold": "Flags the positive class above this probability or score.",
         "model": "A fitted MLflow model, by URI or folder.",
         "predictions": "A column of ready-made predictions, or a column a class.",
         "interval": "The columns that bound ready-made predictions: low, then high.",
+    },
+    "ThresholdGoal": {
+        "recall": "The highest threshold that reaches this recall in the inner folds.",
+        "precision": "The threshold that catches the most at this precision in the inner folds.",
     },
     "Compare": {
         "baseline": "The candidate to beat. naive is the best constant.",
@@ -168,6 +176,7 @@ DESCRIPTIONS = {
     },
     "Notify": {"url_env": "The environment variable that holds a webhook's URL."},
 }
+DESCRIPTIONS["Holdout"] |= DESCRIPTIONS["Source"]
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", NoneType: "null"}
 _BOUNDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
@@ -240,7 +249,7 @@ def _value(annotation: Any, metadata: Iterable[Any], sections: dict[str, Schema]
     for mark in marks:
         schema |= {word: getattr(mark, key) for key, word in _BOUNDS.items() if hasattr(mark, key)}
         for end in ("min", "max"):
-            if hasattr(mark, f"{end}_length"):
+            if getattr(mark, f"{end}_length", None) is not None:
                 schema[end + _SIZED[schema["type"]]] = getattr(mark, f"{end}_length")
     for mark in marks:
         if isinstance(mark, BeforeValidator):

@@ -91,7 +91,7 @@ def read_delimited(path: Path, source: Source, reading: Reading) -> tuple[pd.Dat
 
 def _long_floats(layout: Layout, reading: Reading) -> set[int]:
     """Columns such as 0.73105858, which as text would take three times their memory."""
-    roles = {*reading.keys, *reading.labels, reading.time}
+    roles = {*reading.keys, *reading.labels, *reading.categorical, *reading.verbatim, reading.time}
     names = column_names(layout.header, reading.named)
     return {
         at

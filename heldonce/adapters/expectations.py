@@ -17,6 +17,7 @@ from great_expectations.expectations.registry import (
 
 from heldonce.adapters.quiet import hushed
 from heldonce.core.checks.finding import EXAMPLES, Finding, Status, skipped
+from heldonce.core.tables.table import Table
 from heldonce.errors import Key, SettingError, counted, listed, nearest
 from heldonce.protocols.schema import Spec
 from heldonce.results import as_json
@@ -35,7 +36,7 @@ class _Outcome:
 
 def validate(
     spec: Spec,
-    table: pd.DataFrame,
+    rows: Table,
     features: Sequence[str],
     suite: Sequence[dict[str, Any]],
     *,
@@ -43,8 +44,10 @@ def validate(
 ) -> tuple[Finding, Finding, dict[str, Any]]:
     """The `columns` and `expectations` findings, and the validation result behind them.
     A `window` of fresh rows may lack labels, and is not held to the whole table's shape."""
+    table = rows.cells
     declared = [(("contract", "expect", n), each) for n, each in enumerate(spec.contract.expect)]
     declared += [(("contract", "suite", n), each) for n, each in enumerate(suite)]
+    given, target = _as_given(rows, [each for _, each in declared], spec.target)
     unlabelled = window and table[spec.target].isna().any()
     if window:
         declared = [
@@ -52,25 +55,26 @@ def validate(
             for key, each in declared
             if not str(each.get("type")).startswith("expect_table_")
             and all(
-                name in table and not (unlabelled and name == spec.target)
-                for name in _columns_of(each)
+                name in given and not (unlabelled and name == target) for name in _columns_of(each)
             )
         ]
     contract = list(_column_contract(spec, table, features, window))
     with hushed("great_expectations"):
-        own = [_expectation(settings, table, key) for key, settings in declared]
-        # A context each time: one that is shared gives wrong verdicts under threads.
-        context = gx.get_context(mode="ephemeral")
-        context.variables.progress_bars = ProgressBarsConfig(globally=False)
-        asset = context.data_sources.add_pandas("data").add_dataframe_asset("table")
-        batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+        own = [_expectation(settings, given, key) for key, settings in declared]
+        batch = _batch(table)
         ours = [_outcome(batch, table, each, spec.target, problem) for each, problem in contract]
-        theirs = [_outcome(batch, table, each, spec.target) for each in own]
+        batch = _batch(given) if own else batch
+        theirs = [
+            _outcome(batch, given, each, target, parameters=settings.get("suite_parameters"))
+            for each, (_, settings) in zip(own, declared, strict=True)
+        ]
+    doubts = [] if window else [rows.doubts[name] for name in features if name in rows.doubts]
+    ours_and_doubts = ours + [_Outcome("warned", 0, [], each, {}) for each in doubts]
     records = [outcome.record for outcome in ours + theirs]
     return (
         _finding(
             "columns",
-            ours,
+            ours_and_doubts,
             f"{counted(len(table), 'row')} and {counted(len(features), 'feature')}.",
             "",
         ),
@@ -84,6 +88,23 @@ def validate(
         else skipped("expectations", "None is declared."),
         {"success": all(each["success"] for each in records), "results": records},
     )
+
+
+def _as_given(
+    rows: Table, declared: Sequence[dict[str, Any]], target: str
+) -> tuple[pd.DataFrame, Any]:
+    """Return the table and its target under the source's names, unless an expectation uses ours."""
+    named = {name for each in declared for name in _columns_of(each)}
+    labels = {name: name if name in named else each.label for name, each in rows.columns.items()}
+    return rows.given.rename(columns=labels), labels[target]
+
+
+def _batch(table: pd.DataFrame) -> Any:
+    # A context each time: one that is shared gives wrong verdicts under threads.
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    asset = context.data_sources.add_pandas("data").add_dataframe_asset("table")
+    return asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
 
 
 def _column_contract(
@@ -124,7 +145,7 @@ def _column_contract(
 
 
 def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any:
-    settings = dict(settings)
+    settings = {name: each for name, each in settings.items() if name != "suite_parameters"}
     kind, known = str(settings.pop("type", "")), list_registered_expectation_implementations()
     if kind not in known:
         raise SettingError((*key, "type"), f"unknown expectation `{kind}`. {nearest(kind, known)}")
@@ -134,15 +155,20 @@ def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any
                 raise SettingError(
                     key, f"the data has no column `{name}`. {nearest(name, table.columns)}"
                 )
-    dated = "column" in settings and settings["column"] in table.select_dtypes("datetime")
+    dtype = table.dtypes.get(settings.get("column"))
+    dated = dtype is not None and dtype.kind == "M"
     implementation = get_expectation_impl(kind)
     for name in settings.keys() - implementation.__fields__.keys():
         raise SettingError((*key, name), f"unknown key. {nearest(name, implementation.__fields__)}")
     try:
         for bound in ("min_value", "max_value"):
             if dated and isinstance(settings.get(bound), str | date):
-                instant = pd.to_datetime(settings[bound], utc=True, format="ISO8601")
-                settings[bound] = instant.tz_localize(None).to_pydatetime()
+                instant, zone = (
+                    pd.to_datetime(settings[bound], format="ISO8601"),
+                    getattr(dtype, "tz", None),
+                )
+                instant = instant.tz_convert(zone) if instant.tz else instant.tz_localize(zone)
+                settings[bound] = instant.to_pydatetime()
         return implementation(**settings)
     except Exception as error:
         raise SettingError(key, " ".join(str(error).split())[:300]) from None
@@ -156,13 +182,20 @@ def _columns_of(settings: dict[str, Any]) -> list[str]:
 
 
 def _outcome(
-    batch: Any, table: pd.DataFrame, expectation: Any, target: str, problem: str = ""
+    batch: Any,
+    table: pd.DataFrame,
+    expectation: Any,
+    target: str,
+    problem: str = "",
+    parameters: dict[str, Any] | None = None,
 ) -> _Outcome:
     """Validated one at a time: a suite drops and reorders expectations without saying so."""
     settings = expectation.configuration.to_json_dict()
     names = _columns_of(settings["kwargs"])
     try:
-        outcome = batch.validate(expectation, result_format="SUMMARY").to_json_dict()
+        outcome = batch.validate(
+            expectation, result_format="SUMMARY", expectation_parameters=parameters
+        ).to_json_dict()
         result, success = outcome["result"], bool(outcome["success"])
         broken = None if success or result else _exception_in(outcome["exception_info"])
     except Exception as error:

@@ -27,6 +27,11 @@ def get_table(store: Store, reference: str) -> tuple[pd.DataFrame, dict[str, Any
     return table.to_pandas(), json.loads(table.schema.metadata[b"heldonce"])
 
 
+def facts_of(store: Store, reference: str) -> dict[str, Any]:
+    """Return what a stored table says about itself, without reading its rows."""
+    return dict(json.loads(pq.read_schema(store.verified(reference)).metadata[b"heldonce"]))
+
+
 def put_json(store: Store, name: str, value: Any) -> str:
     return store.put_text(f"{name}.json", dumps(value))
 

@@ -1,4 +1,4 @@
-"""JSON Lines: one object a line."""
+"""JSON: one object a line, or one array of objects."""
 
 import json
 from collections.abc import Iterator
@@ -17,6 +17,9 @@ from heldonce.errors import DataError
 
 def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
     """Arrow is fast, but refuses a column of mixed types and rounds very long integers."""
+    with open_text(path, encoding) as text:
+        if text.read(4096).lstrip().startswith("["):
+            return pd.DataFrame(_array(path, encoding), dtype=object)
     try:
         with open_text(path, encoding) as text:
             table = arrow_json.read_json(Utf8(text), arrow_json.ReadOptions(use_threads=False))
@@ -26,6 +29,20 @@ def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
     except pa.ArrowException:
         pass
     return pd.DataFrame(_records(path, encoding), dtype=object)
+
+
+def _array(path: Path, encoding: str | None) -> list[dict[str, object]]:
+    with open_text(path, encoding) as text:
+        try:
+            records = json.load(text)
+        except json.JSONDecodeError as error:
+            raise DataError(
+                f"Line {error.lineno:,} is not valid JSON: {error.msg}. Write one array of "
+                "objects, or each row as one object on a line of its own."
+            ) from None
+    if odd := [at for at, each in enumerate(records, 1) if not isinstance(each, dict)]:
+        raise DataError(f"Item {odd[0]:,} of its array is no object. Write each row as one.")
+    return list(records)
 
 
 def _records(path: Path, encoding: str | None) -> Iterator[dict[str, object]]:

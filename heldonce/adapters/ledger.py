@@ -197,7 +197,7 @@ def writing(store: Store) -> Iterator[Ledger]:
         with transaction(store.shared) as connection:
             take_lock(connection, "ledger")
             book = _checked(Ledger(connection))
-            if not book.all(Format):
+            if Format(FORMAT) not in book.all(Format):
                 book.add(Format(FORMAT))
             yield book
     else:

@@ -81,3 +81,13 @@ def _relocate(database: Path, before: str, after: str) -> None:
                 f"WHERE substr({column}, 1, length(:before)) = :before",
                 {"before": before, "after": after},
             )
+
+
+def move_experiment(store: Store, experiment_id: str, location: str) -> None:
+    """Set where an experiment's further runs keep their artifacts. MLflow has no call for it."""
+    database = store.root / "mlflow" / "mlflow.db"
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        connection.execute(
+            "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
+            (location, int(experiment_id)),
+        )

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
@@ -11,16 +11,21 @@ from typing import Any
 
 import mlflow.artifacts
 import mlflow.pyfunc
-import mlflow.sklearn
 from mlflow.models import Model as MlflowModel
 
+from heldonce.adapters import portable
+from heldonce.adapters.flavours import load_foreign
 from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
 from heldonce.adapters.quiet import hushed, without_secrets
+from heldonce.adapters.signatures import input_example, signature_of
 from heldonce.adapters.store import FORMAT, Store
+from heldonce.core.fitting.foreign import Foreign
 from heldonce.core.model import Model
 from heldonce.errors import Key, SettingError
+from heldonce.protocols.own_code import imports_of
 
 _TO_PREDICT = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
+_PICKLE = Path("data/model.pkl")
 
 
 @cache
@@ -37,37 +42,69 @@ def versions(code: Iterable[Any] = ()) -> dict[str, str]:
     return found | {"python": ".".join(map(str, sys.version_info[:3]))}
 
 
-def save_model(
-    store: Store, model: Model, own_code: list[Path], libraries: dict[str, str], rows: str
-) -> str:
-    """`rows` refers to the fingerprint of the split whose development rows it was fitted on."""
-    # heldonce itself is left out: a package index may serve something else under that name.
-    pins = [
-        f"{name}=={each}" for name, each in libraries.items() if name not in ("python", "heldonce")
-    ]
-    facts = {"format": FORMAT, "version": libraries["heldonce"], "fingerprint": rows}
+def save_model(store: Store, model: Model, own_code: Mapping[str, bytes], **facts: Any) -> str:
+    """Store a model as an MLflow folder. `own_code` holds the user's files by their paths."""
+    facts = {"format": FORMAT, "version": metadata.version("heldonce"), **facts}
+    example = input_example(model)
 
     def write(path: Path) -> None:
-        mlflow.sklearn.save_model(
-            model,
-            str(path),
-            code_paths=[str(each) for each in own_code] or None,
-            serialization_format="cloudpickle",
-            pip_requirements=pins,
-            metadata={"heldonce": facts, "features": list(model.features)},
-        )
+        with store.scratch() as scratch:
+            for name, source in own_code.items():
+                (scratch / "code" / name).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / "code" / name).write_bytes(source)
+            shipped = {Path(name).parts[0].removesuffix(".py") for name in own_code}
+            modules = portable.dump(model, scratch / _PICKLE.name, shipped)
+            for name, source in own_code.items():
+                modules |= set(imports_of(source, ())) if name.endswith(".py") else set()
+            portable.write_package(scratch / "code")
+            # With this flavour too, `mlflow.sklearn.load_model` gives the model itself.
+            described = MlflowModel().add_flavor(
+                "sklearn",
+                pickled_model=str(_PICKLE),
+                serialization_format="cloudpickle",
+                sklearn_version=metadata.version("scikit-learn"),
+                code="code",
+            )
+            mlflow.pyfunc.save_model(
+                str(path),
+                loader_module=portable.in_copy(portable.LOADER),
+                data_path=str(scratch / _PICKLE.name),
+                code_paths=[str(each) for each in (scratch / "code").iterdir()],
+                mlflow_model=described,
+                signature=signature_of(model),
+                input_example=example if len(example.columns) else None,
+                pip_requirements=_requirements(modules - shipped),
+                metadata={"heldonce": facts, "features": list(model.features)},
+            )
 
     with hushed("mlflow"):
         return store.put("model", write)
 
 
-def load_model(path: Path) -> Any:
-    """The scikit-learn object where there is one, since only that gives probabilities."""
+def _requirements(modules: Iterable[str]) -> list[str]:
+    """Pin each library that the model imports. An index may serve a stranger's `heldonce`."""
+    tops = {module.split(".")[0] for module in modules} - {"heldonce"}
+    named = {name for top in tops for name in _distributions().get(top, ())}
+    names = sorted({*_TO_PREDICT, "mlflow", "pyarrow", *named})
+    return [f"{name}=={metadata.version(name)}" for name in names]
+
+
+def load_model(path: Path) -> Model | Foreign:
+    """Load one of our models, or a user's."""
     with hushed("mlflow"), _with_its_own_code(path):
-        flavour = (
-            mlflow.sklearn if "sklearn" in MlflowModel.load(str(path)).flavors else mlflow.pyfunc
-        )
-        return flavour.load_model(str(path))
+        if _facts(path).get("format", 1) == 1:
+            return load_foreign(path)
+        sys.path.insert(0, str(path / "code"))
+        model: Model = portable.load(path / _PICKLE)
+        return model
+
+
+def load_for_user(path: Path) -> Any:
+    """Load a model as its flavour does, for `result.model`."""
+    model = load_model(path)
+    if isinstance(model, Model):
+        return model
+    return mlflow.pyfunc.load_model(str(path)) if model.estimator is None else model.estimator
 
 
 @contextmanager
@@ -90,14 +127,12 @@ def _with_its_own_code(path: Path) -> Iterator[None]:
         sys.path[:] = search_path
 
 
-def declared_inputs(path: Path) -> list[str] | None:
-    schema = MlflowModel.load(str(path)).get_input_schema()
-    return list(schema.input_names()) if schema and schema.has_input_names() else None
+def _facts(path: Path) -> dict[str, Any]:
+    return dict((MlflowModel.load(str(path)).metadata or {}).get("heldonce", {}))
 
 
 def training_fingerprint(path: Path) -> str | None:
-    facts = (MlflowModel.load(str(path)).metadata or {}).get("heldonce", {})
-    return str(facts["fingerprint"]) if "fingerprint" in facts else None
+    return _facts(path).get("fingerprint")
 
 
 def fetch_model(store: Store, uri: str, folder: Path, into: Path, key: Key) -> tuple[Path, str]:

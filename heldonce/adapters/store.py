@@ -17,9 +17,10 @@ from filelock import FileLock
 from heldonce.errors import HeldonceError
 
 FOLDER = ".heldonce"
-FORMAT = 1
+FORMAT = 2
 # From each older format to the next. One that a crash interrupts is run again.
-MIGRATIONS: dict[int, Callable[["Store"], None]] = {}
+# Format 2 adds kinds of file, and each file of format 1 is still read as it is.
+MIGRATIONS: dict[int, Callable[["Store"], None]] = {1: lambda store: None}
 
 
 @dataclass(frozen=True)

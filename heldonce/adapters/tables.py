@@ -1,4 +1,4 @@
-"""A protocol's `data` as a tidy frame: which files, in which format, with which keys."""
+"""A protocol's `data` as a table: which files, in which format, with which keys."""
 
 import zlib
 from collections.abc import Iterator
@@ -12,12 +12,14 @@ import pyarrow as pa
 from heldonce.adapters.delimited import read_delimited
 from heldonce.adapters.json_lines import read_json_lines
 from heldonce.adapters.queries import read_query
-from heldonce.core.tables.cells import Reading, as_table, named_columns
+from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
+from heldonce.core.tables.cells import Part, Reading, as_table, named_columns
 from heldonce.core.tables.columns import Cells, joined
 from heldonce.core.tables.header import column_names
 from heldonce.core.tables.numerals import Marks
+from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError, listed
-from heldonce.protocols.files import files_of
+from heldonce.protocols.files import files_of, partition_of
 from heldonce.protocols.schema import Source
 
 _FORMATS = {
@@ -35,27 +37,49 @@ _KEYS = {
 }
 
 
-def read_table(source: Source, folder: Path, reading: Reading) -> pd.DataFrame:
-    """Read and tidy a source. A relative path starts at `folder`."""
+def read_table(source: Source, folder: Path, reading: Reading) -> Table:
+    """Read a source. A relative path starts at `folder`."""
     parts, marks = [], Marks(source.decimal)
     if source.sql:
         _refuse_idle_keys(source, {"SQL"})
         if not source.url_env:
             raise SettingError("data.sql", "A query needs a database. Add `data.url_env`.")
         for batch in read_query(source.sql, source.url_env):
-            parts.append(("the query", named_columns(batch, reading, None)))
+            part = named_columns(batch, reading, None, typed=True)
+            part.own = {name: inferred(each) for name, each in (part.own or {}).items()}
+            parts.append(("the query", part))
     else:
         paths = files_of(source, folder)
         _refuse_idle_keys(source, set(map(_format, paths)))
         for path in paths:
             with _about(path, source):
                 frame, hint = _read_file(path, source, reading)
-                parts.append((path.name, named_columns(frame, reading, source.decimal)))
+                typed = _format(path) == "Parquet"
+                part = named_columns(frame, reading, source.decimal, typed=typed)
+            _add_partition(part, partition_of(path, source, folder), reading)
+            parts.append((path.name, part))
             marks = marks.with_hint(hint)
             del frame
-    columns = _stacked(parts, reading, source.decimal)
+    part = _stacked(parts, reading, source.decimal)
     del parts
-    return as_table(columns, reading, source.missing, marks)
+    return as_table(part, reading, source.missing, marks)
+
+
+def with_keys_of(source: Source, data: Source | None, folder: Path) -> Source:
+    """Fill in the keys of `data` that apply to this source, where it does not set its own."""
+    formats = {"SQL"} if source.sql else set(map(_format, files_of(source, folder)))
+    keys = set.intersection(*(_KEYS[kind] for kind in formats)) - {"path", "sql", "url_env"}
+    unset = keys - source.model_fields_set
+    return source.model_copy(update={key: getattr(data, key) for key in unset} if data else {})
+
+
+def _add_partition(part: Part, partition: dict[str, str | None], reading: Reading) -> None:
+    """Add the columns that only the names of the file's folders hold, as in `year=2025`."""
+    rows = len(next(iter(part.cells.values()), ()))
+    for name, header in zip(column_names(partition, reading.named), partition, strict=True):
+        if name not in part.cells:
+            part.cells[name] = pa.repeat(pa.scalar(partition[header], pa.string()), rows)
+            part.headers[name] = header
 
 
 def _format(path: Path) -> str:
@@ -90,8 +114,7 @@ def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFra
         case "JSON Lines":
             return read_json_lines(path, source.encoding), Marks()
         case "Parquet":
-            with path.open("rb") as file:
-                return pd.read_parquet(file, dtype_backend="pyarrow"), Marks()
+            return read_parquet(path), Marks()
         case _:
             from heldonce.adapters.workbooks import read_workbook  # openpyxl is slow to import
 
@@ -125,23 +148,27 @@ def _about(path: Path, source: Source) -> Iterator[None]:
         ) from None
 
 
-def _stacked(
-    parts: list[tuple[str, dict[str, Cells]]], reading: Reading, decimal: str | None
-) -> dict[str, Cells]:
-    """Files end to end, matched by column name, before any type is decided."""
-    parts = [(name, part) for name, part in parts if any(map(len, part.values()))]
+def _stacked(parts: list[tuple[str, Part]], reading: Reading, decimal: str | None) -> Part:
+    """Put files end to end, matched by column name, before any type is decided."""
+    parts = [(name, part) for name, part in parts if any(map(len, part.cells.values()))]
     if len(parts) < 2:
-        return parts[0][1] if parts else {}
-    first, names = parts[0][0], list(parts[0][1])
+        return parts[0][1] if parts else Part({}, {})
+    first, names = parts[0][0], list(parts[0][1].cells)
     pieces: dict[str, list[Cells]] = {name: [] for name in names}
+    own: dict[str, list[pd.Series | None]] = {name: [] for name in names}
     for file, part in parts:
-        columns = dict(zip(column_names(part, names), part.values(), strict=True))
-        if odd := sorted(name for name in {*columns} ^ {*names} if not reading.ignores(name)):
+        spelled = dict(zip(column_names(part.cells, names), part.cells, strict=True))
+        if odd := sorted(name for name in {*spelled} ^ {*names} if not reading.ignores(name)):
             raise DataError(
                 f"Only one of {first} and {file} has {listed(odd)}. Give all files the same "
                 "columns, narrow the glob, or leave those columns out with `columns.exclude`."
             )
-        absent = pa.nulls(len(next(iter(part.values()))))
+        absent = pa.nulls(len(next(iter(part.cells.values()))))
         for name in names:
-            pieces[name].append(columns.get(name, absent))
-    return {name: joined(cells, decimal) for name, cells in pieces.items()}
+            pieces[name].append(part.cells.get(spelled.get(name, ""), absent))
+            own[name].append((part.own or {}).get(spelled.get(name, "")))
+    return Part(
+        {name: joined(cells, decimal) for name, cells in pieces.items()},
+        parts[0][1].headers,
+        {name: end_to_end(each) for name, each in own.items() if all(e is not None for e in each)},
+    )

@@ -14,6 +14,7 @@ from heldonce.adapters.ledger import exclusive
 from heldonce.adapters.mlflow_store import (
     artifact_root,
     mlflow_client,
+    move_experiment,
     tracking_uri,
     users_uri,
 )
@@ -100,6 +101,14 @@ def mirror(
     return tracking
 
 
+def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
+    """Add a folder to a finished run, once. The tag comes last, and so marks it as whole."""
+    with exclusive(store, f"mirror-{run_id}"), mlflow_client(store) as client:
+        if f"heldonce.{place}" not in client.get_run(run_id).data.tags:
+            client.log_artifacts(run_id, str(folder), place)
+            client.set_tag(run_id, f"heldonce.{place}", "not scored")
+
+
 def search(client: MlflowClient, condition: str, view: int = ViewType.ACTIVE_ONLY) -> Iterator[Run]:
     """In every experiment: a protocol's name may have changed."""
 
@@ -129,6 +138,9 @@ def experiment_id(client: MlflowClient, store: Store, name: str) -> str:
             # Another process may have been faster.
             if (experiment := client.get_experiment_by_name(name)) is None:
                 raise
+    if not users_uri() and not experiment.artifact_location.startswith(artifact_root(store)):
+        # MLflow makes an experiment called Default, whose artifacts go to ./mlruns.
+        move_experiment(store, experiment.experiment_id, f"{artifact_root(store)}/{key_part(name)}")
     if experiment.lifecycle_stage != "active":
         raise HeldonceError(
             f"The MLflow experiment `{name}` was deleted. Restore it with `mlflow experiments "

@@ -1,5 +1,6 @@
 """One sheet of an xlsx workbook."""
 
+import re
 import warnings
 from contextlib import closing
 from itertools import islice
@@ -22,9 +23,15 @@ def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             sheet, at, header = _chosen(book, source, reading)
             rows = list(islice(_rows(sheet), at + 1, None))
+            merged = _merged_ranges(sheet)
         width = max(map(len, [header, *rows]))
         names = header + [""] * (width - len(header))
         padded = [[*row, *[None] * (width - len(row))] for row in rows]
+        for column, top, _, bottom in merged:
+            # Only the first cell of a merged range holds its value.
+            below = padded[top - at - 2 : bottom - at - 1] if top > at + 1 else []
+            for row in below[1:] if column <= width else ():
+                row[column - 1] = below[0][column - 1]
         frame = pd.DataFrame(padded, columns=names, dtype=object)
         _refuse_uncalculated(path, sheet.title, at, frame, reading)
     return frame
@@ -33,6 +40,13 @@ def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
 def _rows(sheet: Any) -> Any:
     sheet.reset_dimensions()  # some writers record a smaller range than they fill
     return sheet.iter_rows(values_only=True)
+
+
+def _merged_ranges(sheet: Any) -> list[tuple[int, int, int, int]]:
+    """Read the merged ranges from the sheet's XML, since a streamed sheet does not list them."""
+    with sheet._get_source() as source:
+        ranges = re.findall(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z\d:]+)""", source.read())
+    return [openpyxl.utils.range_boundaries(each.decode()) for each in ranges]
 
 
 def _header(sheet: Any, source: Source, reading: Reading) -> tuple[int, list[str]] | None:

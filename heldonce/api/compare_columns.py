@@ -1,7 +1,8 @@
 """The arrays given to `compare`, as columns of one length that are matched by position."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,11 @@ def _by_name(key: str, given: Any) -> dict[str, Any]:
     return named
 
 
+def _are_long_ids(values: Iterable[Any]) -> bool:
+    """Beside a blank, pandas would round these to floats."""
+    return any(isinstance(each, Integral) and abs(int(each)) >= 2**53 for each in values)
+
+
 class _Rows:
     """Holds each array against those that came before it."""
 
@@ -83,6 +89,8 @@ class _Rows:
             self._refuse_other_order(name, values.index)
         elif hasattr(values, "columns") and hasattr(values, "to_pandas"):
             values = values.to_pandas()  # as an array it would lose the names of its classes
+        if isinstance(values, list | tuple) and any(each is None for each in values):
+            values = pd.Series(values, dtype=object) if _are_long_ids(values) else values
         try:
             table = pd.DataFrame(
                 values if isinstance(values, _KEPT) else np.asarray(values), copy=False

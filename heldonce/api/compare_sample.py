@@ -9,6 +9,7 @@ import pandas as pd
 from heldonce.api.compare_columns import Columns
 from heldonce.api.compare_settings import Settings
 from heldonce.core.arrays import Floats, Integers
+from heldonce.core.inference.slices import told_apart
 from heldonce.core.items import Scored, Tally, as_items, severities
 from heldonce.core.metrics import CATALOG, Metric, metric_for
 from heldonce.core.metrics.lookup import metrics_for, require_fit
@@ -17,7 +18,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem, are_amounts, classification, label_key
 from heldonce.core.ready_made import holds_labels, numbers, prediction_from, which_rows
 from heldonce.core.sample import Sample
-from heldonce.errors import DataError, SettingError, nearest
+from heldonce.errors import DataError, SettingError, listed, nearest
 
 _OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
 
@@ -95,6 +96,8 @@ def _without_effect(
 def _problem(columns: Columns, settings: Settings) -> Problem:
     target: Any = columns.target
     labels = list(_distinct(target, "target")[1])
+    if len({label_key(label) for label in labels}) < len(labels):
+        _refuse_merged(target, labels)
     if are_amounts(labels):
         raise DataError(
             f"The target `{target.name}` holds {len(labels):,} distinct numbers, not classes. "
@@ -106,6 +109,20 @@ def _problem(columns: Columns, settings: Settings) -> Problem:
     if len(problem.classes) < 2:
         raise DataError(f"Every target is `{labels[0]}`. Say which class is `positive`.")
     return problem
+
+
+def _refuse_merged(target: pd.Series, labels: list[Any]) -> None:
+    """Refuse classes such as Car and car, or 01 and 1. Yes and yes, or 1 and 1.0, are one."""
+    alike: dict[str, set[str]] = {}
+    for label in labels:
+        if isinstance(label, str) and label.strip().lower() not in ("yes", "no", "true", "false"):
+            alike.setdefault(label_key(label), set()).add(label.strip().removesuffix(".0"))
+    for spellings in (sorted(each) for each in alike.values() if len(each) > 1):
+        raise DataError(
+            f"The target `{target.name}` has {listed(map(repr, spellings))}, which differ only by "
+            "letter case or spelling. Spell them alike if they are the same class, and give them "
+            "distinct names if they are not."
+        )
 
 
 def _absent_class(only: object, columns: Columns, positive: object) -> list[object]:
@@ -144,6 +161,8 @@ def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
 
 
 def _distinct(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
+    if role == "group" and column.dtype.kind == "f":
+        told_apart(column)  # refuses ids that were rounded
     index, distinct = pd.factorize(column, sort=True)
     blank = index < 0
     if distinct.dtype.kind == "O":

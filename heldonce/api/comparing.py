@@ -16,7 +16,7 @@ from heldonce.core.inference.comparison import bootstrap_facts, comparisons, dir
 from heldonce.core.inference.conditions import gain_condition, verdict_over
 from heldonce.core.inference.floors import loss_autocorrelation, sizes
 from heldonce.core.inference.intervals import Resampled
-from heldonce.core.inference.slices import slices_in
+from heldonce.core.inference.slices import slices_in, told_apart
 from heldonce.core.metrics import Metric
 from heldonce.protocols.schema import Rule
 from heldonce.report.advice import advice, advice_on_several
@@ -100,7 +100,8 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
         seed=settings.seed,
     )
     challengers = [model for model in predictions if model != rule.baseline]
-    slices, pairs = slices_in(columns.slices), [(each, rule.baseline) for each in challengers]
+    slices = slices_in({name: told_apart(each) for name, each in columns.slices.items()})
+    pairs = [(each, rule.baseline) for each in challengers]
     in_slices, gains = by_slice(whole, metrics, SET, slices, pairs)
     parts = envelope(
         "compare",

@@ -34,7 +34,7 @@ def init(
     named = tuple(filter(None, (target, group, time)))
     groups = (group,) if group else ()
     reading = Reading(named, keys=groups, labels=groups, time=time, time_format=time_format)
-    table = read_table(source, Path.cwd(), reading)
+    table = read_table(source, Path.cwd(), reading).cells
     for name in named:
         if name not in table:
             raise ProtocolError(f"The data has no column `{name}`. {nearest(name, table.columns)}")

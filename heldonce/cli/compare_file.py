@@ -11,6 +11,7 @@ from heldonce.adapters.tables import read_table
 from heldonce.api.compare_columns import columns_from
 from heldonce.api.compare_settings import Settings, checked
 from heldonce.api.comparing import compare_columns
+from heldonce.core.inference.slices import slice_columns
 from heldonce.core.items import NO_ERROR
 from heldonce.core.metrics import CATALOG
 from heldonce.core.tables.cells import Reading
@@ -96,9 +97,15 @@ def _read(args: argparse.Namespace, settings: Settings, predictions: list[str]) 
         time=args.time,
         time_format=args.time_format,
         only=(*needed, *predictions),
+        amounts=tuple(name for name in needed if name not in (args.slice or ())),
     )
     try:
-        return read_table(source, Path.cwd(), reading)
+        table = read_table(source, Path.cwd(), reading)
+        return table.cells.assign(
+            **dict(
+                slice_columns(table, [n for n in args.slice or () if n in table.columns]).items()
+            )
+        )
     except (DataError, SettingError) as error:
         message = str(error)
         for key, flag in _AS_FLAGS.items():

@@ -1,20 +1,23 @@
 """A table with its roles, in an order that depends on its content alone."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Floats, Integers
+from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.hashing import cell_hashes, digest_of_arrays, frame_hashes
 from heldonce.core.problem import Problem, are_amounts, classification
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.copies import Twins, find_twins
 from heldonce.core.tables.cells import Reading
+from heldonce.core.tables.table import Table, given_hashes
 from heldonce.core.tables.times import as_numbers, duration
 from heldonce.errors import DataError, Key, SettingError, listed, nearest
 from heldonce.protocols.schema import Spec
+
+_EXCLUDE, _CATEGORICAL = ("columns", "exclude"), ("columns", "categorical")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,23 +31,22 @@ class Dataset:
     features: tuple[str, ...]
     twins: Twins
     label_delay: float
+    in_holdout_file: Mask
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @property
     def digest(self) -> str:
-        return digest_of_arrays(np.sort(self.hashes))
+        held = self.in_holdout_file
+        files = (self.hashes[~held], self.hashes[held]) if held.any() else (self.hashes,)
+        return digest_of_arrays(*map(np.sort, files))
 
     def as_read(self, values: Integers) -> Integers:
         """One value a row, put into the order of the table as read."""
         ordered = np.empty_like(values)
         ordered[self.rows] = values
         return ordered
-
-    def inputs(self, rows: Integers, target: str) -> pd.DataFrame:
-        """What a model may see of these rows. The index holds their positions as read."""
-        return self.frame.drop(columns=target).iloc[rows].set_axis(self.rows[rows])
 
 
 def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
@@ -57,6 +59,8 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
         yield ("split", "column"), spec.split.column
     for position, name in enumerate(spec.columns.exclude):
         yield ("columns", "exclude", position), name
+    for position, name in enumerate(spec.columns.categorical):
+        yield ("columns", "categorical", position), name
     for position, name in enumerate(spec.contract.nuisance):
         yield ("contract", "nuisance", position), name
     for position, name in enumerate(spec.slices):
@@ -73,7 +77,7 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
                 yield ("candidates", label, setting), name
 
 
-def reading_of(spec: Spec, like: pd.DataFrame | None = None) -> Reading:
+def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     """Further rows are read `like` an earlier table, whose columns of text stay text."""
     columns = spec.columns
     labels = (
@@ -81,7 +85,10 @@ def reading_of(spec: Spec, like: pd.DataFrame | None = None) -> Reading:
         columns.group,
         spec.split.column,
     )
-    texts = [] if like is None else [name for name in like if like[name].dtype.kind == "O"]
+    known = {} if like is None else like.columns
+    texts = [name for name in known if like is not None and like.cells[name].dtype.kind == "O"]
+    amounts = [spec.target, columns.weight]
+    amounts += [n for each in spec.candidates.values() for n in each.predictions or ()]
     return Reading(
         needed=tuple(dict.fromkeys(name for _, name in named_columns(spec))),
         keys=tuple(filter(None, (columns.id, columns.group))),
@@ -90,16 +97,27 @@ def reading_of(spec: Spec, like: pd.DataFrame | None = None) -> Reading:
         time_format=columns.time_format,
         ignored=_unused(spec),
         texts=tuple(name for name in texts if name not in (*labels, columns.id)),
+        categorical=columns.categorical,
+        amounts=tuple(filter(None, amounts)),
+        verbatim=tuple(
+            n for n, each in known.items() if each.holds_text or each.plain().holds_text
+        ),
     )
 
 
 def _is_role(key: Key) -> bool:
-    """A column that is sliced by, guarded, ablated or listed as a feature stays a feature."""
-    return key[0] not in ("slices", "compare", "diagnostics") and key[-1] != "features"
+    """Tell whether naming a column under this key keeps it from being a feature."""
+    describes = key[0] in ("slices", "compare", "diagnostics") or key[:2] == _CATEGORICAL
+    return not describes and key[-1] != "features"
+
+
+def features_of(spec: Spec, columns: Iterable[str]) -> tuple[str, ...]:
+    roles = {name for key, name in named_columns(spec) if _is_role(key)}
+    return tuple(name for name in columns if name not in roles)
 
 
 def _unused(spec: Spec) -> tuple[str, ...]:
-    used = {name for key, name in named_columns(spec) if "exclude" not in key[:2]}
+    used = {name for key, name in named_columns(spec) if key[:2] not in (_EXCLUDE, _CATEGORICAL)}
     return tuple(name for name in spec.columns.exclude if name not in used)
 
 
@@ -111,19 +129,19 @@ def require_columns(spec: Spec, table: pd.DataFrame) -> None:
             )
 
 
-def build_dataset(spec: Spec, table: pd.DataFrame) -> Dataset:
-    require_columns(spec, table)
+def build_dataset(spec: Spec, table: Table) -> Dataset:
+    require_columns(spec, table.cells)
     columns = spec.columns
-    frame = table.drop(columns=list(_unused(spec)))
+    frame = table.cells.drop(columns=list(_unused(spec)))
     hashes = frame_hashes(frame)
-    times = as_numbers(frame[columns.time]) if columns.time else None
-    order = np.argsort(hashes, kind="stable") if times is None else np.lexsort((hashes, times))
-    # Sorted columns too: a seeded forest depends on their order.
+    # Rows whose cells are alike can still differ for a model, as the codes 0117 and 117 do.
+    differing = [name for name in table.differing() if name in frame]
+    keys = [given_hashes(table, differing), hashes] if differing else [hashes]
+    order = np.lexsort([*keys, *([as_numbers(frame[columns.time])] if columns.time else [])])
     frame = frame[sorted(frame.columns)].take(order).reset_index(drop=True)
-    not_features = {name for key, name in named_columns(spec) if _is_role(key)}
-    features = tuple(name for name in frame if name not in not_features)
+    features = features_of(spec, frame.columns)
     twins = find_twins(frame[list(features)])
-    problem = _problem(spec, frame[spec.target])
+    problem = _problem(spec, table)
     together = {
         "together": twins.nature != "none",
         "auto": twins.nature == "copies" or (twins.nature, spec.split_by) == ("unsure", "random"),
@@ -132,7 +150,8 @@ def build_dataset(spec: Spec, table: pd.DataFrame) -> Dataset:
     delay = 0.0
     if columns.time and columns.label_delay:
         delay = duration(columns.label_delay, frame[columns.time], "columns.label_delay")
-    return Dataset(frame, order, hashes[order], sample, features, twins, delay)
+    held = order >= len(table) - table.held
+    return Dataset(frame, order, hashes[order], sample, features, twins, delay, held)
 
 
 def sample_of(
@@ -150,15 +169,21 @@ def sample_of(
     )
 
 
-def _problem(spec: Spec, target: pd.Series) -> Problem:
+def _problem(spec: Spec, table: Table) -> Problem:
     if spec.task == "regression":
         return Problem()
+    target = table.cells[spec.target]
     labels = target.dropna().unique()
     if are_amounts(labels):
         raise SettingError(
             "task", f"`{target.name}` holds {len(labels):,} distinct numbers. Use `regression`."
         )
-    return classification(labels, spec.positive, spec.costs, spec.priors)
+    problem = classification(labels, spec.positive, spec.costs, spec.priors)
+    if target.dtype.kind == "O" or not table.columns[spec.target].holds_text:
+        return problem
+    # The text "1" is the class 1, and an estimator still gets and gives the text.
+    spelled = table.given[spec.target].astype("str").groupby(problem.codes(target)).min()
+    return replace(problem, spelled=tuple(spelled[code] for code in range(len(problem.classes))))
 
 
 def _numbers(column: pd.Series, role: str) -> Floats:

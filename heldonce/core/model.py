@@ -8,70 +8,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.metaestimators import available_if
 
-from heldonce.core.arrays import Floats, Integers
+from heldonce.core.arrays import Floats
 from heldonce.core.calibration import Calibrator
-from heldonce.core.prediction import Form, Prediction, two_columns
+from heldonce.core.outputs import Classes, ask
+from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem
-
-
-def forms_of(estimator: Any, problem: Problem) -> set[Form]:
-    if not problem.classes:
-        return {"values"}
-    if hasattr(estimator, "predict_proba"):
-        return {"decisions", "scores", "probabilities"}
-    return {"decisions", "scores"} if hasattr(estimator, "decision_function") else {"decisions"}
-
-
-def raw_prediction(
-    estimator: Any, inputs: Any, problem: Problem, trained: Any = None
-) -> Prediction:
-    """The estimator's own output, with a column for every class, seen in training or not."""
-    forms = forms_of(estimator, problem)
-    if "values" in forms:
-        return Prediction(
-            values=_finite(estimator.predict(inputs), len(inputs)).reshape(len(inputs))
-        )
-    if "probabilities" in forms:
-        found = _finite(estimator.predict_proba(inputs), len(inputs))
-        if found.ndim != 2 or found.min() < 0 or np.abs(found.sum(axis=1) - 1).max() > 1e-3:
-            raise ValueError("predict_proba must give a column a class, and rows that sum to 1")
-        return Prediction(probabilities=_aligned(found, estimator, problem, trained, 0))
-    decisions = own_decisions(estimator, inputs, problem)
-    if "scores" not in forms:
-        return Prediction(decisions)
-    found = _finite(estimator.decision_function(inputs), len(inputs))
-    found = two_columns(found, 0) if found.ndim == 1 else found
-    return Prediction(
-        decisions, scores=_aligned(found, estimator, problem, trained, found.min() - 1)
-    )
-
-
-def own_decisions(estimator: Any, inputs: Any, problem: Problem) -> Integers:
-    decisions = problem.codes(np.ravel(estimator.predict(inputs)))
-    if (decisions < 0).any() or len(decisions) != len(inputs):
-        raise ValueError("predict did not give one of the target's classes for each row")
-    return decisions
-
-
-def _finite(output: Any, rows: int) -> Floats:
-    values = np.asarray(output, float)
-    if values.shape[:1] != (rows,):
-        raise ValueError(f"it gave predictions of shape {values.shape} for {rows:,} rows")
-    if not np.isfinite(values).all():
-        raise ValueError(f"{(~np.isfinite(values)).sum():,} predictions are missing or infinite")
-    return values
-
-
-def _aligned(
-    found: Floats, estimator: Any, problem: Problem, trained: Any, absent: float
-) -> Floats:
-    labels = getattr(estimator, "classes_", sorted(problem.classes) if trained is None else trained)
-    codes = problem.codes(list(labels))
-    if (codes < 0).any() or len(codes) != found.shape[1]:
-        raise ValueError(f"its classes {list(labels)} do not match the target's or its own output")
-    aligned = np.full((len(found), len(problem.classes)), float(absent))
-    aligned[:, codes] = found
-    return aligned
+from heldonce.core.tables.column import Column, read_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +25,8 @@ class DecisionRule:
     calibrator: Calibrator | None = None
     shares: Floats | None = None
     constant: int | None = None
+    # Whether the estimator's own decisions stand, where no threshold is set.
+    own: bool = False
 
     def apply(self, raw: Prediction) -> Prediction:
         if raw.values is not None:
@@ -101,19 +45,39 @@ class DecisionRule:
             return Prediction(np.full(len(p), self.constant, np.int16), p)
         if self.threshold is not None:
             return Prediction((p[:, 1] > self.threshold).astype(np.int16), p)
+        if self.own and raw.decisions is not None:
+            return Prediction(raw.decisions, p)
         return Prediction(self.problem.decide(p), p)
 
 
+def inputs_of(frame: pd.DataFrame, columns: tuple[Column, ...]) -> pd.DataFrame:
+    """Read the columns from raw rows, under the names that the estimator knows."""
+    inputs = read_columns(frame, columns).reset_index(drop=True)
+    return inputs.set_axis([column.label for column in columns], axis=1)
+
+
 class Model(BaseEstimator):  # type: ignore[misc]
-    """Takes a frame with the feature columns. `predict` applies the protocol's decision rule."""
+    """Cleans raw rows, preprocesses them, asks the estimator and applies the decision rule."""
+
+    # Models of format 1 have neither. They take a table's cells, and their classes are named.
+    columns: tuple[Column, ...] | None = None
+    classes: Classes | None = None
 
     def __init__(
-        self, features: tuple[str, ...], preprocessor: Any, estimator: Any, rule: DecisionRule
+        self,
+        features: tuple[str, ...],
+        preprocessor: Any,
+        estimator: Any,
+        rule: DecisionRule,
+        columns: tuple[Column, ...] | None = (),
+        classes: Classes | None = None,
     ) -> None:
         self.features = features
         self.preprocessor = preprocessor
         self.estimator = estimator
         self.rule = rule
+        self.columns = columns
+        self.classes = classes
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -125,7 +89,7 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     @property
     def classes_(self) -> Floats:
-        return np.array(sorted(self.rule.problem.classes))
+        return np.sort(self.rule.problem.labels)
 
     @property
     def feature_names_in_(self) -> Floats:
@@ -134,18 +98,23 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def prediction(self, frame: pd.DataFrame) -> Prediction:
         if not isinstance(frame, pd.DataFrame):
             raise TypeError(f"Pass a DataFrame with the columns {list(self.features)}.")
-        inputs = frame[list(self.features)]
+        inputs = (
+            frame[list(self.features)] if self.columns is None else inputs_of(frame, self.columns)
+        )
         if self.preprocessor is not None:
             inputs = self.preprocessor.transform(inputs)
-        problem, shares = self.rule.problem, self.rule.shares
-        trained = None if shares is None else sorted(np.array(problem.classes, object)[shares > 0])
-        return self.rule.apply(raw_prediction(self.estimator, inputs, problem, trained))
+        problem, shares, classes = self.rule.problem, self.rule.shares, self.classes
+        if classes is None and shares is not None:
+            classes = Classes(tuple(sorted(problem.labels[shares > 0])))
+        return self.rule.apply(ask(self.estimator, inputs, problem, classes, decide=self.rule.own))
 
     def predict(self, frame: pd.DataFrame) -> Floats:
         prediction, problem = self.prediction(frame), self.rule.problem
         if prediction.values is not None:
             return prediction.values
-        labels = np.array(problem.decisions, object if problem.extra_decisions else None)
+        labels = problem.labels
+        if problem.extra_decisions:
+            labels = np.array([*labels.tolist(), *problem.extra_decisions], object)
         return np.asarray(labels[prediction.get("decisions")])
 
     def _gives_probabilities(self) -> bool:

@@ -32,7 +32,7 @@ class Prediction:
         """Probabilities serve as scores."""
         return self.parts()["probabilities" if form == "scores" and self.scores is None else form]
 
-    def take(self, rows: Integers | Mask) -> "Prediction":
+    def take(self, rows: Integers | Mask | slice) -> "Prediction":
         return Prediction(**{form: array[rows] for form, array in self.parts().items()})
 
     def same_as(self, other: "Prediction") -> bool:

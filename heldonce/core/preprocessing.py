@@ -1,4 +1,4 @@
-"""The default preprocessing: impute, scale and encode. Stored models refer to these names."""
+"""The default and the native preprocessing. Stored models refer to these names."""
 
 from typing import Any
 
@@ -24,22 +24,68 @@ def numbers(frame: pd.DataFrame) -> Floats:
 
 
 def seconds(frame: pd.DataFrame) -> Floats:
-    epoch = pd.Timestamp(0, tz="UTC")
-    instants = (pd.to_datetime(frame[name], utc=True, format="ISO8601") for name in frame)
-    return np.column_stack([(each - epoch).dt.total_seconds() for each in instants])
+    return np.column_stack([_seconds(frame[name]) for name in frame])
+
+
+def _seconds(column: pd.Series) -> pd.Series:
+    """Return a duration's length, or a time's distance from 1970."""
+    if column.dtype.kind != "m":
+        epoch = pd.Timestamp("1970-01-01", tz="UTC").as_unit("us")
+        column = pd.to_datetime(column, utc=True, format="ISO8601") - epoch
+    return column.dt.total_seconds().astype(float)
+
+
+def _names(frame: pd.DataFrame, *, exact: bool) -> Floats:
+    def names(column: pd.Series) -> Floats:
+        index, distinct = pd.factorize(column)
+        spelled = pd.Series(distinct).astype("str").str.strip()
+        found = spelled.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
+        if exact:
+            # Both formats sort codes alike, since a seeded forest depends on its columns' order.
+            found = found.where(found == spelled, found + "\x01" + spelled)
+        return np.asarray(np.append(found.to_numpy(object), "")[index])
+
+    return np.column_stack([names(frame[name]) for name in frame])
+
+
+def categories(frame: pd.DataFrame) -> Floats:
+    """Name each cell's category. A blank is a category of its own."""
+    return _names(frame, exact=True)
 
 
 def texts(frame: pd.DataFrame) -> Floats:
-    """A blank is a category of its own. Codes such as 01 match 1 and 1.0, because a later batch
-    without a letter among them arrives as numbers."""
+    """Name categories as models of format 1 do, for which 01, 1 and 1.0 are one."""
+    return _names(frame, exact=False)
 
-    def categories(column: pd.Series) -> Floats:
-        index, distinct = pd.factorize(column)
-        names = pd.Series(distinct).astype("str").str.strip()
-        names = names.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
-        return np.asarray(np.append(names.to_numpy(object), "")[index])
 
-    return np.column_stack([categories(frame[name]) for name in frame])
+class Native:
+    """Turns text into `category` and times into seconds, and leaves all else as it is.
+
+    CatBoost takes neither blanks nor fractions as categories, so with `as_text` it gets words.
+    """
+
+    def __init__(self, *, as_text: bool) -> None:
+        self.as_text = as_text
+        self.dtypes: dict[Any, pd.CategoricalDtype] = {}
+
+    def fit_transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+        texts = (name for name, dtype in frame.dtypes.items() if dtype.kind in "OU")
+        self.dtypes = {name: frame[name].astype("category").dtype for name in texts}
+        return self.transform(frame)
+
+    def transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+        found = frame.copy(deep=False)
+        for name, column in frame.items():
+            if name in self.dtypes and self.as_text:
+                found[name] = column.astype(object).astype("str").fillna("").astype("category")
+            elif name in self.dtypes:
+                # A category that training did not have becomes a blank.
+                found[name] = column.astype("category").cat.set_categories(
+                    self.dtypes[name].categories, self.dtypes[name].ordered
+                )
+            elif column.dtype.kind in "Mm":
+                found[name] = _seconds(column)
+        return found
 
 
 def preprocessor_for(frame: pd.DataFrame) -> Any:
@@ -55,12 +101,12 @@ def preprocessor_for(frame: pd.DataFrame) -> Any:
         max_categories=MOST_CATEGORIES,
         sparse_output=False,
         # Bytes take an eighth of the memory until they are stacked with the numbers, as floats.
-        dtype=np.uint8 if of_kind("fibM") else float,
+        dtype=np.uint8 if of_kind("fibMm") else float,
     )
     return ColumnTransformer(
         [
             ("numbers", scaled(numbers), of_kind("fib")),
-            ("dates", scaled(seconds), of_kind("M")),
-            ("categories", make_pipeline(FunctionTransformer(texts), encoder), of_kind("O")),
+            ("dates", scaled(seconds), of_kind("Mm")),
+            ("categories", make_pipeline(FunctionTransformer(categories), encoder), of_kind("O")),
         ]
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ import pandas as pd
 from heldonce.core.arrays import Floats, Integers
 from heldonce.errors import DataError, Key, SettingError, listed, nearest
 from heldonce.protocols import limits
-from heldonce.protocols.schema import Costs
+
+if TYPE_CHECKING:  # a stored model runs this module without pydantic
+    from heldonce.protocols.schema import Costs
 
 
 def label_key(value: object) -> str:
@@ -31,10 +33,17 @@ class Problem:
     extra_decisions: tuple[str, ...] = ()
     costs: Floats | None = None
     priors: Floats | None = None
+    # The classes as the source spells them, where it holds numbers or truths as text.
+    spelled: tuple[str, ...] = ()
 
     @property
     def binary(self) -> bool:
         return len(self.classes) == 2
+
+    @property
+    def labels(self) -> Floats:
+        """Return the classes as models get and give them."""
+        return np.array(self.spelled or self.classes)
 
     @property
     def decisions(self) -> tuple[Any, ...]:
@@ -81,7 +90,7 @@ def are_amounts(labels: Any) -> bool:
 def classification(
     labels: Iterable[Any],
     positive: object = None,
-    costs: Costs | None = None,
+    costs: "Costs | None" = None,
     priors: Mapping[str, float] | None = None,
 ) -> Problem:
     """The problem that these distinct labels pose."""
@@ -129,7 +138,7 @@ def _positive_last(classes: list[Any], positive: object) -> tuple[Any, ...]:
     return tuple(classes if keys[1] == label_key(positive) else reversed(classes))
 
 
-def _with_costs(problem: Problem, costs: Costs) -> Problem:
+def _with_costs(problem: Problem, costs: "Costs") -> Problem:
     if costs.matrix is None:
         if not problem.binary:
             raise SettingError(

@@ -126,19 +126,19 @@ def _from_labels(what: str, column: pd.Series, problem: Problem) -> Prediction:
     return Prediction(decisions)
 
 
-def _within_unit_range(values: Floats) -> bool:
+def within_unit_range(values: Floats) -> bool:
     return bool(values.min(initial=0) >= -OVERSHOOT and values.max(initial=1) <= 1 + OVERSHOOT)
 
 
 def _from_positive(values: Floats) -> Prediction:
-    if _within_unit_range(values):
+    if within_unit_range(values):
         return Prediction(probabilities=two_columns(np.clip(values, 0, 1, out=values)))
     return Prediction(scores=two_columns(values, total=0))
 
 
 def _from_classes(what: str, columns: pd.DataFrame, problem: Problem) -> Prediction:
-    values = numbers(what, columns.iloc[:, _class_order(what, list(columns.columns), problem)])
-    if not _within_unit_range(values):
+    values = numbers(what, columns.iloc[:, class_order(what, list(columns.columns), problem)])
+    if not within_unit_range(values):
         # Of two logits, only the difference says which class is likelier.
         return Prediction(
             scores=two_columns(values[:, 1] - values[:, 0], total=0) if problem.binary else values
@@ -153,7 +153,7 @@ def _from_classes(what: str, columns: pd.DataFrame, problem: Problem) -> Predict
     return Prediction(probabilities=np.clip(values, 0, 1, out=values))
 
 
-def _class_order(what: str, names: list[Any], problem: Problem) -> list[int]:
+def class_order(what: str, names: list[Any], problem: Problem) -> list[int]:
     """Each class's column. Names may share a prefix or suffix, as `old_cat` and `old_dog` do."""
     texts, wanted = [str(name) for name in names], [label_key(c) for c in problem.classes]
     prefix, suffix = _shared(texts), _shared([text[::-1] for text in texts])

@@ -12,7 +12,11 @@ def number(value: float | None, like: float | None = None) -> str:
     if value is None:
         return "undefined"
     size = abs(like or value)
-    decimals = 3 if size < 1e-12 else min(max(2 - floor(log10(size)), 0), 8)
+    # Beside an estimate, a width this small is rounding.
+    size = abs(value) if size < 1e-10 * abs(value) else size
+    if 0 < size < 1e-6:
+        return f"{value:.2e}"
+    decimals = max(2 - floor(log10(size)), 0) if size else 3
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
 
 

@@ -25,6 +25,7 @@ _SPLITS = {
     "time": "By time, so that the holdout comes later",
     "group_time": "By group and time: the later rows of unseen groups are held out",
     "column": "As given in a column of the data",
+    "file": "As given in a file of its own",
 }
 _UNITS = {"row": "independent row", "group": "group", "time": "time block", "group_time": "group"}
 _URGENCY = ["failed", "waived", "warned", "skipped", "passed"]

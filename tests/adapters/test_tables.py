@@ -30,7 +30,7 @@ def read(tmp_path):
     def read(content=None, path="t.csv", reading=READING, **keys):
         if content is not None:
             (tmp_path / path).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(Source(path=path, **keys), tmp_path, reading).to_dict("list")
+        return read_table(Source(path=path, **keys), tmp_path, reading).cells.to_dict("list")
 
     return read
 
@@ -191,7 +191,7 @@ def test_a_password_reaches_no_message_or_chained_exception(monkeypatch, tmp_pat
 
 def test_queries_are_sent_as_written_and_their_faults_are_named(monkeypatch, tmp_path):
     def query(sql):
-        return read_table(Source(sql=sql, url_env="DB"), tmp_path, READING)
+        return read_table(Source(sql=sql, url_env="DB"), tmp_path, READING).cells
 
     monkeypatch.delenv("DB", raising=False)
     with pytest.raises(SettingError, match="`DB`"):
@@ -231,13 +231,15 @@ def test_every_format_gives_the_same_frame(tmp_path_factory, rows):
     sources = [Source(path=path.name) for path in folder.iterdir()]
     with closing(sqlite3.connect(folder / "t.db")) as database:
         frame.to_sql("t", database, index=False)
-    expected = tidy(frame, reading)
+    expected = tidy(frame, reading).cells
     assert expected["when"].tolist() == [row["when"] for row in rows]
     assert expected["key"].nunique() == frame["key"].nunique()
     with pytest.MonkeyPatch.context() as environment:
         environment.setenv("DB", f"sqlite:///{folder / 't.db'}")
         for source in [*sources, Source(sql="select * from t", url_env="DB")]:
-            assert_frame_equal(read_table(source, folder, reading), expected, check_exact=True)
+            assert_frame_equal(
+                read_table(source, folder, reading).cells, expected, check_exact=True
+            )
 
 
 @pytest.mark.parametrize(
@@ -265,7 +267,7 @@ def test_real_files_read_as_pandas_reads_them_when_told_how(name, rows):
         skipinitialspace=True,
         parse_dates=["dteday"] if name == "bike_sharing" else None,
     )
-    table = read_table(Source(path=path.name), path.parent, Reading())
+    table = read_table(Source(path=path.name), path.parent, Reading()).cells
     assert len(table) == rows
     assert_frame_equal(table, expected, check_dtype=False, rtol=1e-14, atol=0)
 

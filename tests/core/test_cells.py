@@ -17,7 +17,7 @@ PLAIN = Reading()
 def column(cells, reading=PLAIN, beside=None, **keys):
     """The dtype and values of a tidied column. Its neighbour keeps blank rows in the table."""
     frame = pd.DataFrame({"x": pd.Series(cells, dtype=object), "n": beside or range(len(cells))})
-    result = tidy(frame, reading, **keys)["x"]
+    result = tidy(frame, reading, **keys).cells["x"]
     return str(result.dtype), [None if pd.isna(value) else value for value in result]
 
 
@@ -144,8 +144,8 @@ def test_dtypes_and_index_leave_no_trace_and_the_frame_is_not_changed():
     fancy = plain.astype({"a": "UInt8", "b": "category", "c": "boolean", "7": "Float32"})
     fancy = fancy.rename(columns={"7": 7}).set_axis(pd.Index([500, 500], name="old"))
     before = fancy.copy()
-    assert_frame_equal(tidy(fancy, PLAIN), plain, check_index_type=True)
-    result = tidy(plain, PLAIN)
+    assert_frame_equal(tidy(fancy, PLAIN).cells, plain, check_index_type=True)
+    result = tidy(plain, PLAIN).cells
     result.loc[0, ["a", "7"]] = 9
     assert plain.loc[0, ["a", "7"]].tolist() == [1, 0.5]
     assert_frame_equal(fancy, before)
@@ -153,7 +153,7 @@ def test_dtypes_and_index_leave_no_trace_and_the_frame_is_not_changed():
 
 def test_names_take_the_spelling_of_the_user_and_absent_ones_pass():
     frame = pd.DataFrame({" Churned ": [1], "a": [2], "A": [3]}, pd.Index([4], name="Id"))
-    result = tidy(frame, Reading(needed=("churned", "a", "id", "absent")))
+    result = tidy(frame, Reading(needed=("churned", "a", "id", "absent"))).cells
     assert result.to_dict("list") == {"id": [4], "churned": [1], "a": [2], "A": [3]}
 
 
@@ -161,7 +161,7 @@ def test_a_repeated_name_is_refused_unless_ignored():
     frame = pd.DataFrame([[1, 2, 3]], columns=["a", "a ", "b"])
     with pytest.raises(DataError, match="More than one column is called `a`"):
         tidy(frame, PLAIN)
-    assert list(tidy(frame, Reading(only=("b",)))) == ["a", "b"]
+    assert list(tidy(frame, Reading(only=("b",))).cells) == ["a", "b"]
 
 
 @pytest.mark.parametrize("content", [{}, {"a": []}, {"a": [None], "b": [" "]}])

@@ -12,7 +12,7 @@ from support import real_data
 
 
 def match(new, old, **roles):
-    prints = (fingerprint(tidy(each, Reading()), target="y", **roles) for each in (new, old))
+    prints = (fingerprint(tidy(each, Reading()).cells, target="y", **roles) for each in (new, old))
     return recognise(*prints)
 
 

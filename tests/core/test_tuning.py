@@ -31,7 +31,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.preprocessing import preprocessor_for
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Fold, Folding, folding_of, outer_folds
-from simulated import LINEAR, dataset, patients, protocol
+from simulated import LINEAR, dataset, patients, protocol, table
 
 NUMBERS = ["x1", "x2", "x3"]
 
@@ -41,7 +41,9 @@ def bench_for(frame, candidate, **changes):
     data, metric = dataset(spec, frame), metric_for(spec.metric, spec.task)
     recipe = recipe_for("m", spec.candidates["m"], data.features, data.sample.problem, metric, 0)
     folding = folding_of(spec, data.label_delay)
-    bench = Workbench(data.frame, data.sample, metric, folding, spec.cv.inner)
+    bench = Workbench(
+        data.frame, table(spec, frame).columns, data.sample, metric, folding, spec.cv.inner
+    )
     return bench, recipe, outer_folds(spec, data.sample, folding)
 
 

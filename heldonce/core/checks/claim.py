@@ -19,7 +19,7 @@ def claim(e: Evidence) -> Finding:
 def _unmet_needs(spec: Spec) -> dict[str, str]:
     def split_by(role: str, check: str) -> bool:
         """The user's own split counts while the contract holds it to the role."""
-        own = spec.split_by == "column" and check not in spec.contract.waive
+        own = spec.brings_split and check not in spec.contract.waive
         return role in spec.split_by or (own and getattr(spec.columns, role) is not None)
 
     needs = {

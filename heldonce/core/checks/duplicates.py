@@ -22,11 +22,11 @@ def duplicates(e: Evidence) -> Finding:
     as_read = np.argsort(e.data.rows)
     repeated[as_read] = pd.Series(keys[as_read]).duplicated()
     crossing = e.holdout & np.isin(keys, keys[e.development])
-    rows = crossing if e.spec.split_by == "column" else repeated
+    rows = crossing if e.spec.brings_split else repeated
     if not repeated.any():
         return Finding("duplicates", "passed", 0, "No row repeats another.")
     status, advice = _judged(mode, nature, together, crossing, rows)
-    if e.spec.split_by == "column":
+    if e.spec.brings_split:
         facts = f"{crossing.sum():,} of {e.holdout.sum():,} holdout rows repeat a development row."
     else:
         facts = f"Rows that repeat an earlier one: {repeated.sum():,} of {len(keys):,}."

@@ -1,63 +1,205 @@
-"""Candidates with nothing to fit: columns of predictions, and models fitted elsewhere."""
+"""Candidates with nothing to fit: columns of predictions, and models that are fitted already."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
+from sklearn.base import is_classifier, is_regressor
 
+from heldonce.core.fitting.foreign import (
+    Foreign,
+    Meaning,
+    classes_of,
+    inputs_for,
+    meaning_of,
+    prediction_of,
+)
 from heldonce.core.fitting.recipes import blamed
-from heldonce.core.model import DecisionRule, Model, own_decisions, raw_prediction
+from heldonce.core.model import DecisionRule, Model
+from heldonce.core.outputs import Classes, ask, by_class, has_threshold
 from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem
 from heldonce.core.ready_made import prediction_from
-from heldonce.errors import SettingError, listed
+from heldonce.core.tables.column import Column, read_columns
+from heldonce.core.tables.header import folded
+from heldonce.core.tables.table import Table
+from heldonce.errors import Key, SettingError, listed
 from heldonce.protocols.schema import Candidate
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Fixed:
+    """`columns` are those that the model reads. The first rows that it is asked about settle the
+    `meaning` of its output, so they should be many."""
+
     name: str
     candidate: Candidate
     problem: Problem
-    model: Any = None
-    features: tuple[str, ...] = ()
+    model: Model | Foreign | None = None
+    columns: tuple[Column, ...] = ()
+    meaning: Meaning | None = None
+
+    @property
+    def key(self) -> Key:
+        return "candidates", self.name
 
     @property
     def decides_by_protocol(self) -> bool:
-        """A fitted model decides as it does in use, unless it has no threshold of its own and the
-        protocol has costs."""
-        last = self.model[-1] if isinstance(self.model, Pipeline) else self.model
-        has_own = any(hasattr(last, name) for name in ("threshold", "best_threshold_", "rule"))
-        by_costs = self.problem.costs is not None and not has_own
+        """A fitted model decides as it does in use, unless the protocol gives it a threshold, or
+        has costs while the model has no threshold of its own."""
+        own = self.model.estimator if isinstance(self.model, Foreign) else self.model
+        by_costs = self.problem.costs is not None and not has_threshold(own)
         return self.candidate.threshold is not None or by_costs
 
-    def prediction(self, frame: pd.DataFrame) -> Prediction:
-        """`frame`'s index holds the row numbers that messages quote."""
-        candidate, problem, model = self.candidate, self.problem, self.model
-        if candidate.predictions:
-            bounds = frame[list(candidate.interval)] if candidate.interval else None
-            columns = frame[list(candidate.predictions)]
+    @property
+    def assumed_positive(self) -> bool:
+        """Whether only convention says that the model's output 1 is the positive class."""
+        classes = self.meaning and self.meaning.classes
+        if not classes or not classes.numbered or self.candidate.classes:
+            return False
+        return self.problem.binary and self.problem.labels.tolist() != [0, 1]
+
+    def prediction(self, rows: Table) -> Prediction:
+        """The index of `rows` holds the numbers that messages quote."""
+        candidate, model = self.candidate, self.model
+        if model is None:
+            bounds = rows.cells[list(candidate.interval)] if candidate.interval else None
+            columns = rows.cells[list(candidate.predictions or ())]
             return prediction_from(
-                self.name, columns, problem, threshold=candidate.threshold, bounds=bounds
+                self.name, columns, self.problem, threshold=candidate.fixed_threshold, bounds=bounds
             )
-        if missing := [name for name in self.features if name not in frame]:
-            raise SettingError(
-                ("candidates", self.name),
-                f"the model reads {listed(missing)}, which the data lacks or is the target. "
-                "Restore the column; `columns.exclude` keeps it from the other candidates.",
-            )
-        inputs = frame[list(self.features)]
+        rule = DecisionRule(
+            self.problem, candidate.fixed_threshold, own=not self.decides_by_protocol
+        )
         with blamed(self.name, "predicting"):
-            if not isinstance(model, Model) and not hasattr(model, "fit"):
-                output = pd.DataFrame(model.predict(inputs)).set_axis(frame.index)
-                return prediction_from(self.name, output, problem, threshold=candidate.threshold)
-            rule = DecisionRule(problem, candidate.threshold)
-            if isinstance(model, Model) and model.rule.problem.decisions == problem.decisions:
-                # One of ours carries the decision rule that it was deployed with.
-                own = model.prediction(inputs)
-                return own if candidate.threshold is None else rule.apply(own)
-            prediction = rule.apply(raw_prediction(model, inputs, problem))
-            if problem.classes and not self.decides_by_protocol:
-                return replace(prediction, decisions=own_decisions(model, inputs, problem))
-            return prediction
+            if isinstance(model, Model):
+                own = model.prediction(rows.cells if model.columns is None else rows.given)
+                if candidate.threshold is None and self._same_problem(model):
+                    return own
+                return rule.apply(self._renamed(own, model.rule.problem))
+            inputs = inputs_for(
+                model, read_columns(rows.given, self.columns), self.columns, self.key
+            )
+            return rule.apply(self._asked(model, inputs))
+
+    def _same_problem(self, model: Model) -> bool:
+        return model.rule.problem.decisions == self.problem.decisions
+
+    def _renamed(self, own: Prediction, theirs: Problem) -> Prediction:
+        """Put the output of a model from another protocol into this one's order of classes."""
+        if bool(theirs.classes) != bool(self.problem.classes):
+            raise SettingError(self.key, "was fitted for the other task. Name another model.")
+        parts = own.parts()
+        if own.decisions is not None:
+            parts["decisions"] = self.problem.codes(list(theirs.decisions))[own.decisions]
+            if (parts["decisions"] < 0).any():
+                raise ValueError("it makes decisions that this protocol does not have")
+        for form in parts.keys() & {"probabilities", "scores"}:
+            absent = 0 if form == "probabilities" else parts[form].min() - 1
+            parts[form] = by_class(parts[form], theirs.classes, self.problem, absent)
+        return Prediction(**parts)
+
+    def _asked(self, model: Foreign, inputs: Any) -> Prediction:
+        problem, declared = self.problem, self.candidate.classes
+        with warnings.catch_warnings():
+            # The order of the columns was settled, which is all that this warns of.
+            warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
+            if model.predict is None:
+                self.meaning = self.meaning or Meaning("decisions", self._classes(model.estimator))
+                return ask(model.estimator, inputs, problem, self.meaning.classes)
+            output = pd.DataFrame(model.predict(inputs))
+        if len(output) != len(inputs):
+            raise ValueError(f"it gave {len(output):,} predictions for {len(inputs):,} rows")
+        self.meaning = self.meaning or meaning_of(model, output, problem, declared, self.key)
+        return prediction_of(output, self.meaning, problem)
+
+    def _classes(self, estimator: Any) -> Classes | None:
+        wrong = is_regressor if self.problem.classes else is_classifier
+        if hasattr(estimator, "__sklearn_tags__") and wrong(estimator):
+            raise SettingError(self.key, "was fitted for the other task. Name another model.")
+        if not self.problem.classes:
+            return None
+        own = getattr(estimator, "classes_", range(len(self.problem.classes)))
+        return classes_of(list(own), self.problem, self.candidate.classes, self.key)
+
+
+def fixed_model(
+    name: str,
+    candidate: Candidate,
+    problem: Problem,
+    model: Model | Foreign,
+    table: Table,
+    features: Sequence[str],
+) -> Fixed:
+    """Match a model's inputs with the table's columns. `table` does not hold the target."""
+    fixed, key = Fixed(name, candidate, problem, model), ("candidates", name)
+    own = model.features if isinstance(model, Model) else model.names
+    if own is not None:
+        names = _found(own, table, key)
+        if candidate.features and set(candidate.features) != set(names):
+            raise SettingError(
+                (*key, "features"), f"the model says that it reads {listed(names, 20)}. Remove it."
+            )
+    elif candidate.features:
+        names = list(candidate.features)
+    else:
+        names = [column for column in table.columns if column in features]
+        if not table.cells_only and not _reads_by_name(fixed, table, names):
+            raise SettingError(
+                key,
+                "the model does not name its inputs, so their order is unknown. List the columns "
+                "under `features`, in the order that it was fitted on.",
+            )
+    if isinstance(model, Foreign):
+        for at, column in enumerate(names):
+            wants_text = at in model.dtypes and model.dtypes[at].kind == "O"
+            if wants_text and column in table.doubts and not table.columns[column].typed:
+                raise SettingError(key, f"the model takes text. {table.doubts[column]}")
+            is_category = table.columns[column].dtype == "category"
+            if at in (model.categorical or ()) and at not in model.known and not is_category:
+                raise SettingError(
+                    key,
+                    f"the model takes `{column}` as category codes, and does not say what they "
+                    "stand for. Pass a frame or Parquet file that has its `category` dtype.",
+                )
+    return replace(fixed, columns=tuple(table.columns[column] for column in names))
+
+
+def _found(own: Sequence[Any], table: Table, key: Key) -> list[str]:
+    """LightGBM writes the spaces in a name as underscores, and a reader trims them."""
+
+    def loose(name: object) -> str:
+        return folded(str(name)).replace("_", "")
+
+    names, absent = [], []
+    for wanted in own:
+        exact = [n for n, column in table.columns.items() if wanted in (n, column.header)]
+        alike = exact or [name for name in table.columns if loose(name) == loose(wanted)]
+        names += alike[:1]
+        absent += [wanted] * (len(alike) != 1)
+    if absent:
+        raise SettingError(
+            key,
+            f"the model reads {listed(absent)}, which the data lacks or is the target. "
+            "Restore the column; `columns.exclude` keeps it from the other candidates.",
+        )
+    return names
+
+
+def _reads_by_name(fixed: Fixed, table: Table, names: list[str]) -> bool:
+    """Try whether a Python model, which says nothing of its inputs, ignores their order."""
+    model = fixed.model
+    if not isinstance(model, Foreign) or model.predict is None or model.form or model.tensor:
+        return len(names) == 1
+    rows = table.given.iloc[:: max(len(table) // 1000, 1)]
+    answers = []
+    for order in (names, names[::-1], names[1:] + names[:1]):
+        columns = [table.columns[name] for name in order]
+        try:
+            answers.append(np.asarray(model.predict(inputs_for(model, rows, columns, fixed.key))))
+        except Exception:
+            return False
+    return all(np.array_equal(answers[0], each) for each in answers[1:])

@@ -41,7 +41,7 @@ def fit_naive(sample: Sample, metric: Metric) -> Model:
     if metric.needs == "decisions":
         decisions = range(len(problem.decisions))
         decision = best(decisions, lambda each: Prediction(np.full(rows, each, np.int16)))
-    classifier = DummyClassifier().fit(no_inputs, np.array(problem.classes)[sample.y], weights)
+    classifier = DummyClassifier().fit(no_inputs, problem.labels[sample.y], weights)
     return Model((), None, classifier, DecisionRule(problem, shares=shares, constant=decision))
 
 

@@ -10,11 +10,14 @@ from scipy.stats import rankdata
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.class_shares import share_influence
 from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Fold
 from heldonce.protocols.schema import NAIVE
+
+HOLDOUT_ONLY = "some development rows have no prediction, so only the holdout is scored"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,10 @@ class OutOfFold:
 
     def _folds_of(self, repeat: int) -> list[int]:
         return [position for position, fold in enumerate(self.folds) if fold.repeat == repeat]
+
+    def covers(self, model: str) -> bool:
+        """Tell whether a model has predictions here. A column may hold the holdout's alone."""
+        return bool(self.predictions[model][0].parts())
 
     def rows(self, repeat: int = 0) -> Integers:
         return np.concatenate([self.folds[each].validation for each in self._folds_of(repeat)])
@@ -78,6 +85,8 @@ class OutOfFold:
 
     def contrast(self, metric: Metric, signs: Mapping[str, int], confidence: float) -> Interval:
         """A signed sum of models' scores, paired by fold, and positive where it is better."""
+        if not all(map(self.covers, signs)):
+            return Interval(reason=HOLDOUT_ONLY)
         values = metric.direction * np.sum(
             [sign * self.by_fold(metric, model) for model, sign in signs.items()], axis=0
         )
@@ -104,6 +113,8 @@ class OutOfFold:
         return float(np.mean(pooled))
 
     def score(self, metric: Metric, model: str, confidence: float) -> Interval:
+        if not self.covers(model):
+            return Interval(reason=HOLDOUT_ONLY)
         if not all(part.offers(metric.needs) for part in self.predictions[model]):
             return Interval(reason=f"`{model}` gives no {metric.needs}")
         values = self.by_fold(metric, model)
@@ -119,7 +130,7 @@ class OutOfFold:
             return Interval(float(estimate), reason=reason)
         reach = self._reach(defined, self._hidden_error(metric, {model: 1}), confidence)
         low, high = estimate - reach, estimate + reach
-        if np.ptp(defined) < 1e-12 or model == NAIVE:
+        if np.ptp(defined) <= 1e-12 * rounding_scale(self.sample, estimate) or model == NAIVE:
             # A score that is the same in every fold has a sampling error all the same.
             rows = self._resampled(metric, model, confidence)
             if rows.low is None or rows.high is None:

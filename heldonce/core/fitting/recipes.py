@@ -2,19 +2,31 @@
 
 import errno
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.ensemble import StackingClassifier, StackingRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
+from heldonce.core.fitting.boosters import (
+    SEEDS,
+    can_stop_early,
+    estimators_in,
+    library_of,
+    parameters_of,
+    settle,
+    uses,
+)
 from heldonce.core.fitting.search import settings_of
 from heldonce.core.metrics import Metric
-from heldonce.core.model import forms_of
+from heldonce.core.outputs import forms_of
 from heldonce.core.prediction import Form
 from heldonce.core.problem import Problem
 from heldonce.errors import HeldonceError, Key, SettingError, nearest
@@ -55,83 +67,119 @@ class Recipe:
 
     @property
     def needs_inner_folds(self) -> bool:
-        return len(self.settings) > 1 or self.candidate.calibrate is not None
+        return len(self.settings) > 1 or self.learns_rule
+
+    @property
+    def learns_rule(self) -> bool:
+        """Whether a calibration or a threshold is fitted on the inner folds' predictions."""
+        return self.candidate.calibrate is not None or self.candidate.chooses_threshold
 
     def build(self, setting: dict[str, Any], seed: int) -> Any:
-        """A new estimator. What its maker does not take goes to `set_params`."""
+        """Make a new, seeded estimator. What its maker does not take goes to `set_params`."""
         params = deepcopy(self.candidate.params | setting)
         with blamed(self.name, "building the estimator"):
-            if hasattr(self.maker, "fit") and not inspect.isclass(self.maker):
-                taken: list[str] = []
-                estimator = clone(self.maker, safe=False)
-            else:
-                signature = inspect.signature(self.maker).parameters
-                if "random_state" in signature and signature["random_state"].default is None:
-                    params = {"random_state": seed} | params
-                takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.values())
-                taken = list(signature) + [
-                    name for name in params if takes_any and "__" not in name
-                ]
-                estimator = self.maker(
-                    **{name: params.pop(name) for name in taken if name in params}
-                )
+            estimator, taken = self._made(params, seed)
             known = estimator.get_params() if hasattr(estimator, "get_params") else {}
             for name in params:
-                if name not in known:
+                owner, link, _ = name.rpartition("__")
+                booster = known.get(owner) if owner else estimator
+                if library_of(booster) == "catboost":
+                    taken += [f"{owner}{link}{each}" for each in parameters_of(booster)]
+                takes_any = library_of(booster) in ("xgboost", "lightgbm")
+                if name not in known and name not in taken and not takes_any:
                     section = "search" if name in setting else "params"
                     raise SettingError(
                         ("candidates", self.name, section, name),
                         f"the estimator has no such parameter. {nearest(name, [*known, *taken])}",
                     )
             unseeded = [
-                n for n, v in known.items() if n.split("__")[-1] == "random_state" and v is None
+                name
+                for name, value in known.items()
+                if name.split("__")[-1] == "random_state"
+                and value is None
+                and not library_of(known.get(name.rpartition("__")[0], estimator))
             ]
             if changes := dict.fromkeys(unseeded, seed) | params:
                 estimator.set_params(**changes)
+            for booster in filter(library_of, list(estimators_in(estimator))):
+                settle(booster, seed, native=self.candidate.preprocess == "native")
         return estimator
 
+    def _made(self, params: dict[str, Any], seed: int) -> tuple[Any, list[str]]:
+        """Return the estimator and the names that its maker takes, which leave `params`."""
+        if hasattr(self.maker, "fit") and not inspect.isclass(self.maker):
+            # CatBoost copies its lists, which `clone` takes for a fault.
+            copy = deepcopy if uses(self.maker, "catboost") else partial(clone, safe=False)
+            return copy(self.maker), []
+        signature = inspect.signature(self.maker).parameters
+        seeded = any(name in params for name in SEEDS) and library_of(self.maker)
+        if "random_state" in signature and signature["random_state"].default is None and not seeded:
+            params.setdefault("random_state", seed)
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.values())
+        taken = [*signature, *(name for name in params if takes_any and "__" not in name)]
+        return self.maker(**{name: params.pop(name) for name in taken if name in params}), taken
+
+    def example(self) -> Any:
+        """Build the first setting, to see what kind of estimator this is."""
+        return _completed(self.build(self.settings[0], 0))
+
     def forms(self, problem: Problem) -> set[Form]:
-        forms = set.intersection(
-            *(forms_of(self.build(each, 0), problem) for each in self.settings[:50])
-        )
+        built = (_completed(self.build(each, 0)) for each in self.settings[:50])
+        forms = set.intersection(*(forms_of(each, problem) for each in built))
         return (
             forms | {"probabilities"} if self.candidate.calibrate and "scores" in forms else forms
         )
 
 
-def weight_argument(estimator: Any) -> str | None:
-    """The keyword by which `fit` takes row weights, if it does."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = weight_argument(last)
-        return inner and f"{step}__{inner}"
-    return (
-        "sample_weight" if "sample_weight" in inspect.signature(estimator.fit).parameters else None
-    )
+def _completed(estimator: Any) -> Any:
+    """Give each stack its default final estimator, without which it hides its methods."""
+    for each in list(estimators_in(estimator)):
+        if isinstance(each, StackingClassifier) and each.final_estimator is None:
+            each.final_estimator = LogisticRegression()
+        elif isinstance(each, StackingRegressor) and each.final_estimator is None:
+            each.final_estimator = RidgeCV()
+    return estimator
 
 
 def recipe_for(
     name: str,
     candidate: Candidate,
-    features: tuple[str, ...],
+    features: Sequence[str],
     problem: Problem,
     metric: Metric,
     seed: int,
 ) -> Recipe:
+    """`features` are in the source's order."""
     key: Key = ("candidates", name)
     maker = resolve(candidate.estimator, (*key, "estimator"))
-    features = tuple(dict.fromkeys(candidate.features or features))
+    # The default preprocessing sorts them, so that its results do not depend on their order.
+    usual = sorted(features) if candidate.preprocess is True else features
+    features = tuple(dict.fromkeys(candidate.features or usual))
     if not features:
         raise SettingError(
             key, "no column is left as a feature. Exclude fewer, or list `features`."
         )
     recipe = Recipe(name, candidate, maker, settings_of(candidate, seed, key), features)
-    _require_estimator(recipe.build(recipe.settings[0], 0), problem, (*key, "estimator"))
+    estimator = recipe.example()
+    _require_estimator(estimator, problem, (*key, "estimator"))
+    last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    if candidate.early_stopping and not can_stop_early(last):
+        raise SettingError(
+            (*key, "early_stopping"),
+            "is for XGBoost, LightGBM, CatBoost and HistGradientBoosting, alone or as the last "
+            "step of a pipeline. Remove it.",
+        )
     forms = recipe.forms(problem)
     for setting in ("calibrate", "threshold"):
         if getattr(candidate, setting) is not None and "scores" not in forms:
             raise SettingError((*key, setting), "needs `predict_proba` or `decision_function`.")
     require_threshold(name, candidate, problem, probabilities="probabilities" in forms)
+    if candidate.threshold == "tuned" and metric.needs != "decisions":
+        raise SettingError(
+            (*key, "threshold"),
+            f"`tuned` seeks the best `{metric.name}`, which no threshold changes. Give "
+            "`{recall: 0.9}` or `{precision: 0.8}`, or decide by a metric such as `f1`.",
+        )
     if metric.needs not in forms:
         fix = "Add `calibrate: sigmoid`" if "scores" in forms else "Choose another estimator"
         raise SettingError(
@@ -148,7 +196,7 @@ def require_threshold(
     key = ("candidates", name, "threshold")
     if not problem.binary:
         raise SettingError(key, "is for two classes. Declare `costs` instead.")
-    if probabilities and not 0 <= candidate.threshold <= 1:
+    if probabilities and not 0 <= (candidate.fixed_threshold or 0) <= 1:
         raise SettingError(key, "is compared with a probability. Give a number from 0 to 1.")
 
 

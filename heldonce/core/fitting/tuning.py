@@ -15,7 +15,8 @@ from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.calibration import fit_calibrator
 from heldonce.core.fitting.ensembles import families
 from heldonce.core.fitting.recipes import Recipe, blamed
-from heldonce.core.fitting.workbench import Rows, Workbench
+from heldonce.core.fitting.thresholds import choose_threshold
+from heldonce.core.fitting.workbench import Rows, Workbench, with_repeats
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.sample import Sample
@@ -59,23 +60,20 @@ class _Search:
     def add(self, rows: Rows) -> None:
         self.rows.append(rows.validation)
         self.samples.append(self.bench.sample.take(rows.validation))
-        for (largest, _), *smaller in families(self.recipe.maker, self.recipe.settings):
-            model, raw = rows.fit(self.recipe, self.recipe.settings[largest])
-            assert raw is not None
-            self._record(largest, model.rule, raw)
-            for position, size in smaller:
-                assert size is not None
-                self._record(position, model.rule, rows.at_size(self.recipe, model, size) or raw)
+        recipe, decide = self.recipe, self.bench.metric.needs == "decisions"
+        for (largest, _), *smaller in families(recipe.maker, recipe.settings):
+            model = rows.fit(recipe, recipe.settings[largest])
+            for position, size in [(largest, None), *smaller]:
+                raw = rows.predict(recipe, model, size=size, decide=decide)
+                if recipe.learns_rule:
+                    self.raw[position].append((model.rule, raw))
+                else:
+                    score = self.bench.metric.value(self.samples[-1], model.rule.apply(raw))
+                    self.scores[position].append(score)
 
-    def _record(self, position: int, rule: DecisionRule, raw: Prediction) -> None:
-        if self.recipe.candidate.calibrate:
-            self.raw[position].append((rule, raw))
-        else:
-            self.scores[position].append(self.bench.metric.value(self.samples[-1], rule.apply(raw)))
-
-    def choose(self) -> tuple[list[float], int, Any]:
-        """The mean inner score of each setting, the best one, and its calibrator."""
-        calibrators = [self._calibrate(position) for position in range(len(self.scores))]
+    def choose(self) -> tuple[list[float], int, dict[str, Any]]:
+        """Return each setting's mean inner score, the best one, and what its rule learnt."""
+        learnt = [self._learn_rule(position) for position in range(len(self.scores))]
         scores: Floats = np.array(self.scores).reshape(len(self.scores), -1)
         # A fold that no setting can be scored on, such as one with a single class, says nothing.
         scores = scores[:, ~np.isnan(scores).all(axis=0)]
@@ -84,25 +82,31 @@ class _Search:
                 warnings.warn(
                     "no inner fold could be scored, so the first setting was used", stacklevel=1
                 )
-            return [], 0, calibrators[0]
+            return [], 0, learnt[0]
         means = scores.mean(axis=1)
         best = int(np.argmax(np.nan_to_num(self.bench.metric.direction * means, nan=-np.inf)))
-        return means.tolist(), best, calibrators[best]
+        return means.tolist(), best, learnt[best]
 
-    def _calibrate(self, position: int) -> Any:
-        method, held = self.recipe.candidate.calibrate, self.raw[position]
-        if not method:
-            return None
+    def _learn_rule(self, position: int) -> dict[str, Any]:
+        """Fit a setting's calibrator and threshold, and score it with them."""
+        candidate, held, metric = self.recipe.candidate, self.raw[position], self.bench.metric
+        if not self.recipe.learns_rule:
+            return {}
         if not held:
-            with blamed(self.recipe.name, "calibrating"):
-                raise ValueError("`label_delay` leaves no inner fold to calibrate on")
-        pooled = self.bench.sample.take(np.concatenate(self.rows))
-        calibrator = fit_calibrator(method, joined([raw for _, raw in held]), pooled)
-        self.scores[position] = [
-            self.bench.metric.value(sample, replace(rule, calibrator=calibrator).apply(raw))
-            for sample, (rule, raw) in zip(self.samples, held, strict=True)
-        ]
-        return calibrator
+            with blamed(self.recipe.name, "calibrating or choosing a threshold"):
+                raise ValueError("`label_delay` leaves no inner fold to do it on")
+        pooled, learnt = self.bench.sample.take(np.concatenate(self.rows)), dict[str, Any]()
+
+        def predictions() -> list[Prediction]:
+            return [replace(rule, **learnt).apply(raw) for rule, raw in held]
+
+        if method := candidate.calibrate:
+            learnt["calibrator"] = fit_calibrator(method, joined([r for _, r in held]), pooled)
+        if candidate.chooses_threshold:
+            scores = joined(predictions()).get("scores")[:, 1]
+            learnt["threshold"] = choose_threshold(candidate.threshold, scores, pooled, metric)
+        self.scores[position] = list(map(metric.value, self.samples, predictions()))
+        return learnt
 
 
 def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
@@ -132,16 +136,19 @@ def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
     with threadpool_limits(1), parallel_config(backend="sequential"):
         if tuned := [recipe.name for recipe in job.recipes if recipe.needs_inner_folds]:
             folding = replace(bench.folding, seed=seed)
-            for inner in folding.folds(_with_repeats(bench.sample, train), bench.inner, "inner"):
+            for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner"):
                 rows = Rows(bench, train[inner.train], train[inner.validation], seed)
                 for name in tuned:
                     observed(name, searches[name].add, rows)
         rows, found = Rows(bench, train, validation, seed), {}
         for name, search in searches.items():
-            scores, best, calibrator = observed(name, search.choose)
-            model, raw = observed(name, rows.fit, search.recipe, search.recipe.settings[best])
-            model.rule = replace(model.rule, calibrator=calibrator)
-            kept: Any = {"prediction": model.rule.apply(raw)} if raw else {"model": model}
+            recipe = search.recipe
+            scores, best, learnt = observed(name, search.choose)
+            model = observed(name, rows.fit, recipe, recipe.settings[best])
+            model.rule = replace(model.rule, **learnt)
+            kept: Any = {"model": model}
+            if len(validation):
+                kept = {"prediction": model.rule.apply(observed(name, rows.predict, recipe, model))}
             if job.scores_training:
                 with blamed(name, "predicting"):
                     seen = observed(name, model.prediction, rows.frame(search.recipe, train))
@@ -150,13 +157,6 @@ def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
                 kept["model_bytes"] = _size(model)
             found[name] = Fitted(scores, best, seconds[name], tuple(said[name]), **kept)
     return found
-
-
-def _with_repeats(sample: Sample, rows: Integers) -> Sample:
-    """A row that was drawn twice must not be on both sides of an inner fold."""
-    part = sample.take(rows)
-    repeats = part.copies is None and np.bincount(rows).max() > 1
-    return replace(part, copies=rows) if repeats else part
 
 
 def _size(model: Model) -> int | None:

@@ -1,30 +1,40 @@
 """Fitting one setting on some of the development rows."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from heldonce.core.arrays import Integers
+from heldonce.core.fitting.boosters import Labelled, fit_until_no_gain, library_of, uses
 from heldonce.core.fitting.ensembles import cut_to
 from heldonce.core.fitting.naive import class_shares, fit_naive
-from heldonce.core.fitting.recipes import Recipe, blamed, weight_argument
+from heldonce.core.fitting.recipes import Recipe, blamed
+from heldonce.core.fitting.row_weights import fit_weighted, takes_weights
 from heldonce.core.metrics import Metric
-from heldonce.core.model import DecisionRule, Model, raw_prediction
+from heldonce.core.model import DecisionRule, Model, inputs_of
+from heldonce.core.outputs import Classes, ask, forms_of, has_threshold, last_step
 from heldonce.core.prediction import Prediction
-from heldonce.core.preprocessing import preprocessor_for
+from heldonce.core.preprocessing import Native, preprocessor_for
 from heldonce.core.sample import Sample
-from heldonce.core.splitting.folds import Folding
+from heldonce.core.splitting.folds import Fold, Folding
+from heldonce.core.tables.column import Column
+from heldonce.errors import SettingError
 
 
 @dataclass(frozen=True, eq=False)
 class Workbench:
-    """The development rows. Nothing of the holdout is in here."""
+    """The rows that may be fitted on, as given, and how each of their columns is read."""
 
     frame: pd.DataFrame
+    columns: Mapping[str, Column]
     sample: Sample
     metric: Metric
     folding: Folding
@@ -44,14 +54,39 @@ def _protected(inputs: Any, estimator: Any) -> Any:
     return view
 
 
+def columns_for(recipe: Recipe, columns: Mapping[str, Column]) -> tuple[Column, ...]:
+    """Return the recipe's columns in the form that its kind of preprocessing takes."""
+
+    def form(column: Column) -> Column:
+        # No booster takes Python objects such as dates or decimals.
+        objects = column.dtype == object and not column.holds_text
+        plain = {True: True, False: False, "native": objects}[recipe.candidate.preprocess]
+        return column.plain() if plain else column
+
+    return tuple(form(columns[name]) for name in recipe.features)
+
+
+def _classes_for(estimator: Any, sample: Sample) -> Classes:
+    """XGBoost takes only 0, 1, 2 and so on. Of two classes, the positive one is then 1."""
+    labels = sample.problem.labels[np.unique(sample.y)].tolist()
+    counts_up = sorted(labels) == list(range(len(labels)))
+    if uses(estimator, "xgboost") and not counts_up:
+        return Classes(tuple(labels), numbered=True)
+    return Classes(tuple(sorted(labels)))
+
+
+def _rows_of(inputs: Any, rows: Integers) -> Any:
+    return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
+
+
 class Rows:
     """Rows to train on and to predict. Their preprocessing is fitted once for all who use it."""
 
     def __init__(self, bench: Workbench, train: Integers, validation: Integers, seed: int) -> None:
         self.bench, self.seed, self.validation = bench, seed, validation
-        self.sample = bench.sample.take(train)
+        self.sample = with_repeats(bench.sample, train)
         self.train = train
-        self._prepared: dict[tuple[tuple[str, ...], bool], tuple[Any, Any, Any]] = {}
+        self._prepared: dict[object, tuple[Any, Any, Any]] = {}
 
     def frame(self, recipe: Recipe, rows: Integers) -> pd.DataFrame:
         columns = self.bench.frame[list(recipe.features)]
@@ -59,59 +94,116 @@ class Rows:
         whole = np.array_equal(rows, np.arange(len(columns)))
         return (columns if whole else columns.iloc[rows]).reset_index(drop=True)
 
-    def _prepare(self, recipe: Recipe) -> tuple[Any, Any, Any]:
-        key = recipe.features, recipe.candidate.preprocess
-        if key not in self._prepared:
+    def _prepare(self, recipe: Recipe, estimator: Any) -> tuple[Any, Any, Any]:
+        """Return the fitted preprocessor, and the training and validation inputs."""
+        kind = recipe.candidate.preprocess
+        as_text = kind == "native" and uses(estimator, "catboost")
+        if (key := (recipe.features, kind, as_text)) not in self._prepared:
             self._prepared, preprocessor = {}, None
-            train = self.frame(recipe, self.train)
-            if recipe.candidate.preprocess:
-                preprocessor = preprocessor_for(train)
+            columns = columns_for(recipe, self.bench.columns)
+            train = inputs_of(self.frame(recipe, self.train), columns)
+            if kind:
+                preprocessor = preprocessor_for(train) if kind is True else Native(as_text=as_text)
                 # In two steps, so that the frame is gone before the matrix is copied.
                 train = preprocessor.fit_transform(train)
-                train = np.ascontiguousarray(train)
-            validation = self.frame(recipe, self.validation)
-            if preprocessor is not None and len(validation):
-                validation = preprocessor.transform(validation)
+                train = np.ascontiguousarray(train) if kind is True else train
+            validation = None
+            if len(self.validation):
+                validation = inputs_of(self.frame(recipe, self.validation), columns)
+                validation = preprocessor.transform(validation) if preprocessor else validation
             self._prepared = {key: (preprocessor, train, validation)}
         return self._prepared[key]
 
-    def fit(self, recipe: Recipe, setting: dict[str, Any]) -> tuple[Model, Prediction | None]:
-        """The model, and its raw output on the validation rows."""
-        sample, problem = self.sample, self.sample.problem
-        estimator, rows = recipe.build(setting, self.seed), len(self.validation)
-        y = np.array(problem.classes)[sample.y] if problem.classes else sample.y.copy()
-        seen = np.unique(y) if problem.classes else None
-        if seen is not None and len(seen) == 1:
-            return self._constant(recipe, estimator)
+    def fit(self, recipe: Recipe, setting: dict[str, Any]) -> Model:
+        sample, problem, candidate = self.sample, self.sample.problem, recipe.candidate
+        estimator = recipe.build(setting, self.seed)
+        if problem.classes and len(np.unique(sample.y)) == 1:
+            warnings.warn(
+                "a training fold has one class, so a constant stood in for it", stacklevel=1
+            )
+            return fit_naive(sample, self.bench.metric)
+        weighted = sample.weights is not None and takes_weights(estimator)
         with blamed(recipe.name, f"fitting{f' with {setting}' if setting else ''}"):
-            preprocessor, train, validation = self._prepare(recipe)
-            argument = weight_argument(estimator) if sample.weights is not None else None
-            estimator.fit(
-                _protected(train, estimator), y, **({argument: sample.weights} if argument else {})
-            )
-        shares = class_shares(sample, sample.weights if argument else None)
-        rule = DecisionRule(problem, recipe.candidate.threshold, shares=shares)
-        with blamed(recipe.name, "predicting"):
-            raw = (
-                raw_prediction(estimator, _protected(validation, estimator), problem, seen)
-                if rows
-                else None
-            )
-        return Model(recipe.features, preprocessor, estimator, rule), raw
-
-    def at_size(self, recipe: Recipe, model: Model, size: int) -> Prediction | None:
-        """The raw output of a smaller ensemble; None where a constant stood in."""
-        if not model.features:
-            return None
-        validation = self._prepare(recipe)[2]
-        return raw_prediction(cut_to(model.estimator, size), validation, self.sample.problem)
-
-    def _constant(self, recipe: Recipe, estimator: Any) -> tuple[Model, Prediction | None]:
-        warnings.warn("a training fold has one class, so a constant stood in for it", stacklevel=1)
-        model = fit_naive(self.sample, self.bench.metric)
-        raw = (
-            model.prediction(self.frame(recipe, self.validation)) if len(self.validation) else None
+            preprocessor, train, _ = self._prepare(recipe, estimator)
+            classes = self._fit(recipe, estimator, train, weighted)
+        # Calibration and priors change the probabilities, from which the decisions then follow.
+        corrected = candidate.calibrate is not None or problem.priors is not None
+        rule = DecisionRule(
+            problem,
+            candidate.fixed_threshold,
+            shares=class_shares(sample, sample.weights if weighted else None),
+            own=problem.costs is None
+            and candidate.threshold is None
+            and (not corrected or has_threshold(estimator)),
         )
-        if raw and not hasattr(estimator, "predict_proba"):
-            raw = Prediction(raw.decisions, scores=np.zeros_like(raw.get("probabilities")))
-        return model, raw
+        columns = columns_for(recipe, self.bench.columns)
+        return Model(recipe.features, preprocessor, estimator, rule, columns, classes)
+
+    def _fit(self, recipe: Recipe, estimator: Any, train: Any, weighted: bool) -> Classes | None:
+        problem, rounds = self.sample.problem, recipe.candidate.early_stopping
+        fitted_on = self.sample.take(self._stopping.train) if rounds else self.sample
+        classes = _classes_for(estimator, fitted_on) if problem.classes else None
+        y = self.sample.y.copy() if classes is None else problem.labels[self.sample.y]
+        if classes and classes.numbered:
+            y = pd.Index(classes.labels).get_indexer(y)
+        weights, more = self.sample.weights if weighted else None, {}
+        native = recipe.candidate.preprocess == "native" and library_of(estimator) == "catboost"
+        if native and "cat_features" not in estimator.get_params():
+            more["cat_features"] = np.flatnonzero(train.dtypes == "category").tolist()
+        if rounds:
+            parts = [
+                Labelled(_rows_of(train, rows), y[rows], None if weights is None else weights[rows])
+                for rows in (self._stopping.train, self._stopping.validation)
+            ]
+            if isinstance(estimator, Pipeline) and len(estimator) > 1:
+                steps = estimator[:-1]
+                inputs = steps.fit_transform(parts[0].inputs, parts[0].y)
+                parts[0] = replace(parts[0], inputs=inputs)
+                parts[1] = replace(parts[1], inputs=steps.transform(parts[1].inputs))
+                estimator.steps[:-1] = steps.steps
+            fit_until_no_gain(last_step(estimator), parts[0], parts[1], rounds, more)
+        elif weights is None:
+            estimator.fit(_protected(train, estimator), y, **more)
+        else:
+            fit_weighted(estimator, _protected(train, estimator), y, weights, **more)
+        return classes
+
+    @cached_property
+    def _stopping(self) -> Fold:
+        """Set aside a tenth of the training rows: whole groups, or the latest rows."""
+        folding, sample = replace(self.bench.folding, seed=self.seed), self.sample
+        # Folds by time cut only the later half.
+        for count in (5, 2, 1) if folding.by_time else (10, 5, 2):
+            with suppress(SettingError, IndexError):
+                fold = folding.folds(sample, count, "stopping")[-1]
+                # A booster cannot be judged on a class that it was not fitted on.
+                known = np.isin(sample.y[fold.validation], sample.y[fold.train])
+                if not sample.problem.classes or known.any():
+                    judged = fold.validation[known] if sample.problem.classes else fold.validation
+                    return replace(fold, validation=judged)
+        raise ValueError("a training fold is too small to spare rows for `early_stopping`")
+
+    def predict(
+        self, recipe: Recipe, model: Model, *, size: int | None = None, decide: bool = True
+    ) -> Prediction:
+        """Return the raw output on the validation rows; with `size`, of a smaller ensemble."""
+        if not model.features:
+            return self._constant(recipe, model)
+        with blamed(recipe.name, "predicting"):
+            inputs = _protected(self._prepare(recipe, model.estimator)[2], model.estimator)
+            estimator = model.estimator if size is None else cut_to(model.estimator, size)
+            decide = decide and model.rule.own
+            return ask(estimator, inputs, self.sample.problem, model.classes, decide=decide)
+
+    def _constant(self, recipe: Recipe, model: Model) -> Prediction:
+        raw = model.prediction(self.frame(recipe, self.validation))
+        if "probabilities" in forms_of(recipe.example(), self.sample.problem):
+            return raw
+        return Prediction(raw.decisions, scores=np.zeros_like(raw.get("probabilities")))
+
+
+def with_repeats(sample: Sample, rows: Integers) -> Sample:
+    """Take rows, and mark one that was drawn twice as a copy, so that no fold splits it."""
+    part = sample.take(rows)
+    repeats = part.copies is None and np.bincount(rows).max() > 1
+    return replace(part, copies=rows) if repeats else part

@@ -73,7 +73,7 @@ class Resampled:
         if (metric, model) not in self._replicates:
             predicted = metric.input(self.predictions[model])
             self._replicates[metric, model] = [
-                each.split(metric.replicates(self.sample, predicted, each.weights))
+                each.split(metric.replicates(self.sample, predicted, each.weights), self.sample)
                 for each in self._resamplings
             ]
         return self._replicates[metric, model]
@@ -155,7 +155,11 @@ class Resampled:
     def _bias(self, formula: Callable[..., Floats], metric: Metric, predicted: Floats) -> float:
         bound = replace(metric, formula=formula)
         means = [
-            np.nanmean(each.split(bound.replicates(self.sample, predicted, each.weights)).bootstrap)
+            np.nanmean(
+                each.split(
+                    bound.replicates(self.sample, predicted, each.weights), self.sample
+                ).bootstrap
+            )
             for each in self._resamplings
         ]
         return float(max(means, key=abs))

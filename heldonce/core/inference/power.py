@@ -38,7 +38,7 @@ def power(
     """`gain` is the one seen in nested CV. Of the holdout, only the number of units is used."""
     held = units_of(holdout)
     unit, size = "group" if held[0].kind == "group" else "row", size_of(held[0])
-    gains = development.replicates(metric, *pair)
+    gains = [] if gain is None else development.replicates(metric, *pair)
     varies = all(each.usable for each in gains) and any(each.standard_error for each in gains)
     if gain is None or not varies:
         reason = "the gain's error cannot be estimated on the development rows"

@@ -16,6 +16,14 @@ MOST_UNDEFINED = 0.01
 BATCH = 32
 
 
+def rounding_scale(sample: Sample, value: float) -> float:
+    """Return the size beside which a statistic's variation may be mere rounding.
+
+    Metrics of classes come from terms near 1. Amounts have no such unit, however small they are.
+    """
+    return max(abs(value), 1e-3 if sample.problem.classes else 0.0)
+
+
 @dataclass(frozen=True, eq=False)
 class Replicates:
     """A statistic on all units, on each bootstrap resample, and without each unit in turn."""
@@ -33,7 +41,7 @@ class Replicates:
             direction * (self.bootstrap - other.bootstrap),
             direction * (self.jackknife - other.jackknife),
             self.effective,
-            max(abs(self.estimate), abs(other.estimate)),
+            max(self.magnitude, other.magnitude),
         )
 
     @property
@@ -47,7 +55,7 @@ class Replicates:
         """0 where the statistic varies by rounding alone."""
         units = len(self.jackknife)
         error = float(np.sqrt((units - 1) * np.var(self.jackknife)))
-        return 0.0 if error < 1e-11 * max(abs(self.estimate), self.magnitude, 1e-3) else error
+        return 0.0 if error < 1e-11 * max(abs(self.estimate), self.magnitude) else error
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -81,10 +89,14 @@ class Resampling:
     resamples: int
     effective: float
 
-    def split(self, values: Floats) -> Replicates:
-        first_deletion = 1 + self.resamples
+    def split(self, values: Floats, sample: Sample) -> Replicates:
+        first_deletion, estimate = 1 + self.resamples, float(values[0])
         return Replicates(
-            float(values[0]), values[1:first_deletion], values[first_deletion:], self.effective
+            estimate,
+            values[1:first_deletion],
+            values[first_deletion:],
+            self.effective,
+            rounding_scale(sample, estimate),
         )
 
 

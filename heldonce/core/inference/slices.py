@@ -1,6 +1,6 @@
 """The parts of a sample that share a value in some column."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,35 @@ import pandas as pd
 from heldonce.core.arrays import Integers
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.sample import Sample
+from heldonce.core.tables.columns import as_cells, is_text
+from heldonce.core.tables.kinds import one_spelling, refuse_rounded
+from heldonce.core.tables.table import Table
 from heldonce.errors import DataError
 from heldonce.protocols import limits
 
 Slice = tuple[Mapping[str, object], Integers]
+
+
+def slice_columns(table: Table, names: Iterable[str]) -> pd.DataFrame:
+    """Return the columns to slice by: codes as they are spelled, and times in their own zone."""
+    columns = table.plain(names)
+    for name, column in columns.items():
+        if getattr(table.given[name].dtype, "tz", None):
+            columns[name] = table.given[name]
+        elif not table.cells_only:
+            columns[name] = told_apart(column)
+    return columns
+
+
+def told_apart(column: pd.Series) -> pd.Series:
+    """Refuse values that only look different, such as North and north, or only look alike."""
+    if column.dtype.kind == "f":
+        refuse_rounded(as_cells(column), str(column.name))
+    elif pd.api.types.infer_dtype(column) in ("string", "categorical"):
+        cells = as_cells(column)
+        if is_text(cells) and (spelled := one_spelling(cells, str(column.name))) is not cells:
+            return pd.Series(spelled.to_pylist(), column.index, "str", column.name)
+    return column
 
 
 def slices_in(columns: Mapping[str, pd.Series]) -> list[Slice]:

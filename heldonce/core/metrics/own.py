@@ -1,6 +1,7 @@
 """The user's own function as a metric, by scikit-learn's conventions."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,6 +16,9 @@ from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights
 from heldonce.errors import Key, SettingError
 
+# Names that ask for something finer than decisions, without saying what.
+_UNCLEAR = re.compile(r"pred_decision|decision_(f|v)|logit|margin|conf|risk|raw|dist|likel|odds")
+
 
 def own_metric(function: Callable[..., float], higher: bool, task: Task, key: Key) -> Metric:
     """The name of the function's second parameter says which predictions it gets."""
@@ -28,6 +32,14 @@ def own_metric(function: Callable[..., float], higher: bool, task: Task, key: Ke
     if task == "classification":
         second = names[1].lower()
         probabilities = "prob" in second or second == "p"
+        if not probabilities and "score" not in second and _UNCLEAR.search(second):
+            raise SettingError(
+                key,
+                f"the function's second parameter, `{names[1]}`, does not say which predictions it "
+                "takes. Wrap it in a function that calls it `y_pred` for decisions, `y_proba` for "
+                "probabilities, or `y_score` for probabilities where a model has them and its "
+                "`decision_function` where it does not.",
+            )
         needs = "probabilities" if probabilities else "scores" if "score" in second else "decisions"
     return Metric(
         getattr(function, "__name__", "own_metric"),

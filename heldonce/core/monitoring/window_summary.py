@@ -8,6 +8,7 @@ import numpy as np
 
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.hashing import row_hashes
+from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
@@ -76,7 +77,9 @@ def summarise(
         return None
 
     # Rounding alone is no variation.
-    errors = {kind: e if e > 1e-11 * max(abs(value), 1e-3) else 0.0 for kind, e in errors.items()}
+    errors = {
+        kind: e if e > 1e-11 * rounding_scale(sample, value) else 0.0 for kind, e in errors.items()
+    }
     least = 0.0 if errors["row"] else _one_row(sample, predicted, metric, value)
     row_error, time_error = errors["row"] or least, errors.get("time", 0.0)
     weights = sample.row_weights()

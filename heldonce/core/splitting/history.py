@@ -11,7 +11,7 @@ from heldonce.core.arrays import Integers, Mask
 from heldonce.core.hashing import BLANK
 from heldonce.core.splitting.recognition import Fingerprint, recognise, renamed_like
 from heldonce.core.splitting.splits import DEVELOPMENT, HOLDOUT, UNKNOWN
-from heldonce.protocols.digest import plain
+from heldonce.protocols.digest import HOLDOUT_FILE, plain
 from heldonce.protocols.schema import Spec
 
 
@@ -39,7 +39,7 @@ def rule_of(spec: Spec) -> dict[str, Any]:
     rule = {
         "by": spec.split_by,
         "column": spec.split.column,
-        "holdout": plain(spec.split.holdout),
+        "holdout": HOLDOUT_FILE if spec.split_by == "file" else plain(spec.split.holdout),
         "group": columns.group,
         "time": columns.time if "time" in spec.split_by else None,
         "label_delay": columns.label_delay if "time" in spec.split_by else None,

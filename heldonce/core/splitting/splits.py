@@ -19,7 +19,9 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
     if not spec.has_holdout:
         return np.full(len(data), DEVELOPMENT, np.int8)
     holdout = spec.split.holdout
-    if spec.split.column and holdout.value:
+    if spec.split_by == "file":
+        proposed = data.in_holdout_file
+    elif spec.split.column and holdout.value:
         wanted = _is_one_of(data, spec.split.column, (holdout.value,))
         proposed = np.where(data.frame[spec.split.column].isna(), GAP, wanted)
     elif spec.columns.group and holdout.groups is not None:

@@ -1,7 +1,8 @@
-"""One canonical frame for a table, whichever way it was saved."""
+"""From a source's columns to a table: without its layout, and in both views."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +19,11 @@ from heldonce.core.tables.columns import (
     matches,
     trimmed,
 )
+from heldonce.core.tables.given import Sides, given_column
 from heldonce.core.tables.header import column_names, folded
 from heldonce.core.tables.kinds import Rules, as_series, typed
 from heldonce.core.tables.numerals import Marks, marks_seen
+from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, NoRowsError
 
 _SAMPLE = 2000
@@ -39,6 +42,9 @@ class Reading:
     ignored: tuple[str, ...] = ()  # never the cause of an error
     texts: tuple[str, ...] = ()  # known to be text, whatever these rows look like
     only: tuple[str, ...] | None = None  # all others are ignored
+    categorical: tuple[str, ...] = ()  # categories, however much they look like numbers
+    amounts: tuple[str, ...] = ()  # must be numbers, even where a typed source has them as text
+    verbatim: tuple[str, ...] = ()  # an earlier table's rules will read their text
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -49,24 +55,38 @@ class Reading:
         return name in self.ignored or (self.only is not None and name not in self.only)
 
 
+@dataclass(eq=False)
+class Part:
+    """One file's or frame's columns, by their final names. A typed source also has its `own`."""
+
+    cells: dict[str, Cells]
+    headers: dict[str, Hashable]
+    own: dict[str, pd.Series] | None = None
+
+
 def tidy(
     frame: pd.DataFrame,
     reading: Reading,
     *,
     missing: Sequence[str] = (),
     decimal: str | None = None,
-) -> pd.DataFrame:
-    """A new frame of float64, int64, bool, str and datetime64[us] columns with unique names."""
-    return as_table(named_columns(frame, reading, decimal), reading, missing, Marks(decimal))
+) -> Table:
+    """Read a DataFrame, which is a typed source."""
+    part = named_columns(frame, reading, decimal, typed=True)
+    return as_table(part, reading, missing, Marks(decimal))
 
 
-def named_columns(frame: pd.DataFrame, reading: Reading, decimal: str | None) -> dict[str, Cells]:
-    """The columns under their final names, without the rows and columns that are only layout."""
+def named_columns(
+    frame: pd.DataFrame, reading: Reading, decimal: str | None, *, typed: bool
+) -> Part:
+    """Name the columns, and drop the rows and columns that are only layout."""
     frame = _with_named_index(frame, reading)
     names = column_names(frame.columns, reading.named)
     cells = [as_cells(frame.iloc[:, at], decimal) for at in range(len(names))]
-    cells = _without_layout_rows(names, cells)
-    columns: dict[str, Cells] = {}
+    if (kept := _data_rows(names, cells)) is not None:
+        cells = [column.filter(pa.array(kept)) for column in cells]
+        frame = frame[kept] if typed else frame
+    places: dict[str, int] = {}
     for at, (name, column) in enumerate(zip(names, cells, strict=True)):
         if not name:
             name = f"column_{at + 1}"
@@ -78,55 +98,85 @@ def named_columns(frame: pd.DataFrame, reading: Reading, decimal: str | None) ->
                     f"out with `columns.exclude: [{name}]`. If the header is further down, set "
                     "`data.skip_rows`."
                 )
-        if name not in columns:
-            columns[name] = column
+        if name not in places:
+            places[name] = at
         elif not reading.ignores(name):
             raise DataError(
                 f"More than one column is called `{name}`. Rename one, or leave them out with "
                 "`columns.exclude`. If the header is further down, set `data.skip_rows`."
             )
-    _refuse_totals(columns)
-    return columns
+    part = Part(
+        {name: cells[at] for name, at in places.items()},
+        {name: frame.columns[at] if names[at] else name for name, at in places.items()},
+    )
+    _refuse_totals(part.cells)
+    if typed:
+        part.own = {name: frame.iloc[:, at].reset_index(drop=True) for name, at in places.items()}
+    return part
 
 
-def as_table(
-    columns: dict[str, Cells], reading: Reading, missing: Sequence[str], marks: Marks
-) -> pd.DataFrame:
-    """Type the columns. Empties `columns` on the way, so that text is freed as numbers are made."""
-    if not any(map(len, columns.values())):
+def as_table(part: Part, reading: Reading, missing: Sequence[str], marks: Marks) -> Table:
+    """Type the columns. Empties `part` on the way, so that text is freed as numbers are made."""
+    if not any(map(len, part.cells.values())):
         raise NoRowsError("The table has no rows. Check that the export or query selected any.")
     missing = tuple(word.strip() for word in missing)
     samples = (
         trimmed(cells[:_SAMPLE], missing)
-        for name, cells in columns.items()
-        if is_text(cells) and name not in reading.keys
+        for name, cells in part.cells.items()
+        if is_text(cells) and name not in (*reading.keys, *reading.categorical)
     )
     marks = marks.with_hint(Marks(seen=marks_seen(samples)))
-    table = {}
-    for name in list(columns):
-        cells = columns.pop(name)
-        key, label, time = name in reading.keys, name in reading.labels, name == reading.time
+    canonical, given, doubts = {}, {}, {}
+    for name in list(part.cells):
+        raw, own = part.cells.pop(name), part.own.pop(name, None) if part.own else None
+        roles = name in reading.keys, name in reading.labels, name == reading.time
+        rules = Rules(name, *roles, reading.time_format, missing, marks, name in reading.texts)
         try:
-            table[name] = typed(
-                cells,
-                Rules(
-                    name,
-                    key,
-                    label,
-                    time,
-                    reading.time_format,
-                    missing,
-                    marks,
-                    name in reading.texts,
-                ),
-            )
+            canonical[name] = typed(raw, rules)
         except DataError:
-            if not reading.ignores(name):
+            is_meant = reading.ignores(name) or (name in reading.categorical and not any(roles))
+            if not is_meant and (any(roles) or name in reading.amounts or not _is_text(own)):
                 raise
-            table[name] = as_series(trimmed(cells, missing) if is_text(cells) else cells)
+            canonical[name] = as_series(trimmed(raw, missing) if is_text(raw) else raw)
+            if not is_meant:
+                doubts[name] = (
+                    f"`{name}` is text in the source, so it is taken as categories, though much "
+                    "of it looks like numbers or dates. Convert it, or list it under "
+                    "`columns.categorical`."
+                )
+        given[name] = given_column(
+            Sides(raw, canonical[name], own),
+            replace(rules, label=rules.label and not rules.key and not reading.ignores(name)),
+            part.headers[name],
+            categorical=name in reading.categorical,
+            verbatim=name in reading.verbatim,
+        )
+        del raw, own
         # Otherwise Arrow keeps what it has freed, which NumPy cannot use.
         pa.default_memory_pool().release_unused()
-    return pd.DataFrame(table, copy=False)
+    cells = as_given = pd.DataFrame(canonical, copy=False)
+    if any(given[name].values is not canonical[name] for name in canonical):
+        as_given = pd.DataFrame({name: each.values for name, each in given.items()}, copy=False)
+    columns = {name: each.column for name, each in given.items()}
+    doubts |= {name: each.doubt for name, each in given.items() if each.doubt}
+    return Table(cells, as_given, columns, doubts)
+
+
+def _is_text(own: pd.Series | None) -> bool:
+    """A typed source's text is no fault, even where some of it looks like numbers."""
+    if own is None:
+        return False
+    return isinstance(own.dtype, pd.CategoricalDtype) or pd.api.types.infer_dtype(own) == "string"
+
+
+def appended(first: Table, more: Table, reading: Reading) -> Table:
+    """Add later rows to a table, in its dtypes."""
+    both = stacked([first, more.like(first, ())])
+    # Stacking can leave a column of truths and blanks, or of two sets of categories, untyped.
+    cells = tidy(both.cells, reading).cells
+    given = replace(both, cells=cells).like(first, ()).given
+    columns = {name: replace(each, dtype=given[name].dtype) for name, each in first.columns.items()}
+    return Table(cells, given, columns, first.doubts)
 
 
 def _with_named_index(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
@@ -136,14 +186,14 @@ def _with_named_index(frame: pd.DataFrame, reading: Reading) -> pd.DataFrame:
     return frame.reset_index(levels) if levels else frame
 
 
-def _without_layout_rows(names: list[str], columns: list[Cells]) -> list[Cells]:
-    """Drop empty rows, and the header where files that were joined repeat it."""
+def _data_rows(names: list[str], columns: list[Cells]) -> Any:
+    """Mark the rows that are neither empty nor a repeated header. None if that is all of them."""
     rows = len(columns[0]) if columns else 0
     empty, header = np.ones(rows, bool), np.full(rows, len(columns) > 1)
     blanks = (*NEVER_VALUES, "NA") if len(columns) > 1 else ()
     for name, cells in zip(names, columns, strict=True):
         if not empty.any() and not header.any():
-            return columns
+            return None
         if is_text(cells):
             text = pc.utf8_lower(trimmed(cells, blanks)).fill_null("")
             empty &= np.asarray(pc.equal(text, ""))
@@ -152,7 +202,7 @@ def _without_layout_rows(names: list[str], columns: list[Cells]) -> list[Cells]:
             empty &= np.asarray(pc.is_null(cells, nan_is_null=True))
             header &= filled(cells) == 0
     kept = ~(empty | header)
-    return columns if kept.all() else [cells.filter(pa.array(kept)) for cells in columns]
+    return None if kept.all() else kept
 
 
 def _is_layout(cells: Cells, at: int) -> bool:

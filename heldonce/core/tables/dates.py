@@ -34,8 +34,13 @@ _CLOCKS = tuple(
 )
 
 
-def as_dates(text: pd.Series, time_format: str | None, advice: str) -> pd.Series:
-    """Trimmed text as naive UTC times. `advice` ends a message; {} in it stands for a format."""
+def as_dates(
+    text: pd.Series, time_format: str | None, advice: str, order: str | None = None
+) -> pd.Series:
+    """Read trimmed text as naive UTC times. `advice` ends a message; {} in it stands for a format.
+
+    `order` settles day against month, as `day_order` found it for earlier rows.
+    """
     if not time_format:
         with suppress(pa.ArrowInvalid):  # Arrow is much faster at plain ISO, the usual case
             times = pa.array(text).cast(pa.timestamp("us")).to_pandas()
@@ -51,7 +56,7 @@ def as_dates(text: pd.Series, time_format: str | None, advice: str) -> pd.Series
     else:
         times = _converted(values[iso], "ISO8601").reindex(values.index)
         if not iso.all():
-            times = times.fillna(_other_spellings(values[~iso], bool(iso.any()), advice))
+            times = times.fillna(_other_spellings(values[~iso], bool(iso.any()), advice, order))
     if times.isna().any():
         bad = text.isin(values[times.isna()]).to_numpy()
         raise DataError(
@@ -67,6 +72,17 @@ def as_dates(text: pd.Series, time_format: str | None, advice: str) -> pd.Series
             f"({values[~zoned].iloc[0]}), so their order is unknown. Give all of them a zone."
         )
     return pd.Series(times.array.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def day_order(text: pd.Series, times: pd.Series) -> str | None:
+    """Return the order of day and month that gave these times; None if it made no difference."""
+    telling = (times.notna() & (times.dt.day != times.dt.month)).to_numpy().nonzero()[0][:200]
+    text, times = text.iloc[telling], times.iloc[telling]
+    fitting = []
+    for order in _RIVAL_DAYS:
+        with suppress(DataError):
+            fitting += [order] * as_dates(text, None, "", order).equals(times)
+    return fitting[0] if 0 < len(fitting) < len(_RIVAL_DAYS) else None
 
 
 def _converted(text: pd.Series, form: str) -> pd.Series:
@@ -89,26 +105,30 @@ def _first_fitting(text: pd.Series, forms: tuple[str, ...]) -> pd.Series:
     return times
 
 
-def _other_spellings(values: pd.Series, beside_iso: bool, advice: str) -> pd.Series:
+def _other_spellings(
+    values: pd.Series, beside_iso: bool, advice: str, order: str | None
+) -> pd.Series:
     """Days and clock times apart: each repeats, so there is little to convert."""
     day_codes, days = pd.factorize(values.str.replace(f"{_CLOCK}$", "", regex=True))
     clocks = values.str.replace(r"^.*?(?:(?:T|,? +)(\d{1,2}:\d\d.*))?$", r"\1", regex=True)
     clock_codes, clocks = pd.factorize(clocks.replace("", "0:00"))
     clocks = pd.Series(clocks).str.upper().str.replace(r"(UTC|GMT)$", "Z", regex=True)
     since_midnight = _first_fitting(clocks.str.replace(" ", ""), _CLOCKS) - pd.Timestamp("1900")
-    midnight = _days(pd.Series(days, name=values.name), beside_iso, advice)
+    midnight = _days(pd.Series(days, name=values.name), beside_iso, advice, order)
     times = midnight.to_numpy()[day_codes] + since_midnight.to_numpy()[clock_codes]
     return pd.Series(times, index=values.index).astype("datetime64[us]")
 
 
-def _days(written: pd.Series, beside_iso: bool, advice: str) -> pd.Series:
+def _days(written: pd.Series, beside_iso: bool, advice: str, order: str | None) -> pd.Series:
     text = written.str.replace(r"^(?i:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", "", regex=True)
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
     text = text.str.replace(r"(?i)\bsept\b", "Sep", regex=True)
     text = text.str.replace(r"[-/., ]+", " ", regex=True).str.strip()
     text = text.mask(text.str.fullmatch(r"\d{1,7}"))  # pandas would take 45123 for 4512-03
     plain = _first_fitting(text, _PLAIN_DAYS)
-    readings = {form: _converted(text[plain.isna()], form) for form in _RIVAL_DAYS}
+    readings = {
+        form: _converted(text[plain.isna()], form) for form in ([order] if order else _RIVAL_DAYS)
+    }
     most = max(times.count() for times in readings.values())
     best, *rivals = (form for form, times in readings.items() if times.count() == most)
     differing = [form for form in rivals if not readings[form].equals(readings[best])]

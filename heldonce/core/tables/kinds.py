@@ -45,7 +45,7 @@ class Rules:
 
 def typed(cells: Cells, rules: Rules) -> pd.Series:
     if is_text(cells):
-        cells = _composed(trimmed(cells, rules.missing))
+        cells = composed(trimmed(cells, rules.missing))
         if rules.text:
             cells = cells if rules.missing else without_markers(cells)
         elif not rules.time:
@@ -53,14 +53,14 @@ def typed(cells: Cells, rules: Rules) -> pd.Series:
         elif not rules.time_format:
             numbers = as_measures(cells, rules.name, rules.marks, codes=False)
             cells = cells if numbers is None else numbers
-    cells = _without_sentinels(cells, rules.missing)
+    cells = without_sentinels(cells, rules.missing)
     if rules.key and cells.type == pa.float64():
-        _refuse_rounded(cells, rules.name)
+        refuse_rounded(cells, rules.name)
     column = as_series(cells).rename(rules.name)
     return parse_times(column, rules.time_format) if rules.time else column
 
 
-def _composed(text: Cells) -> Cells:
+def composed(text: Cells) -> Cells:
     """macOS writes é as two characters where other systems write one."""
     return text if pc.all(pc.string_is_ascii(text)).as_py() else pc.utf8_normalize(text, "NFC")
 
@@ -88,15 +88,15 @@ def _inexact(numbers: Cells) -> Cells:
     return pc.greater_equal(pc.abs(numbers), EXACT)
 
 
-def _refuse_rounded(numbers: Cells, name: str) -> None:
+def refuse_rounded(numbers: Cells, name: str) -> None:
     if count(rounded := pc.and_(_inexact(numbers), pc.is_finite(numbers))):
         raise DataError(
-            f"Column `{name}` identifies rows or groups, but has {examples(numbers, rounded)} "
+            f"Column `{name}` holds ids or codes, but has {examples(numbers, rounded)} "
             "stored as rounded numbers, so different ids may have merged. Export it as text."
         )
 
 
-def _without_sentinels(cells: Cells, missing: tuple[str, ...]) -> Cells:
+def without_sentinels(cells: Cells, missing: tuple[str, ...]) -> Cells:
     """A declared -999 is also -999.0, and a declared number or date holds in typed formats too."""
     for word in missing:
         with suppress(ValueError):
@@ -127,7 +127,7 @@ def _from_text(text: Cells, rules: Rules) -> Cells:
                 raise
     if not rules.missing or not len(values):
         text = without(text, among(text, NEVER_VALUES + (() if _are_codes(values) else ("NA",))))
-    return _one_spelling(text, rules.name) if rules.label else text
+    return one_spelling(text, rules.name) if rules.label else text
 
 
 def _refuse_shortened(text: Cells, name: str) -> None:
@@ -159,7 +159,7 @@ def _dates(text: Cells, rules: Rules) -> Cells:
     return pa.array(as_dates(column, None, _DATE_ADVICE))
 
 
-def _one_spelling(text: Cells, name: str) -> Cells:
+def one_spelling(text: Cells, name: str) -> Cells:
     """Yes and yes are one answer. Aa and AA may be two genotypes, which only the user knows."""
     values = pc.unique(text).drop_null()
     folded = pc.utf8_lower(pc.utf8_normalize(values, "NFKC"))

@@ -1,12 +1,23 @@
 """Numbers from text. Arrow converts; this decides which spelling a column uses."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldonce.core.tables.columns import Cells, count, examples, filled, matches, without_markers
+from heldonce.core.tables.columns import (
+    Cells,
+    count,
+    examples,
+    filled,
+    matches,
+    trimmed,
+    without_markers,
+)
 from heldonce.errors import DataError, counted
 
 EXACT = 2**53  # from here on, float64 skips whole numbers
@@ -87,6 +98,22 @@ def as_measures(
     if numbers is None or (codes and _are_codes(written, numbers)):
         return None
     return _from_percent(written, text, numbers)
+
+
+def decimal_mark(text: Cells, values: Any, marks: Marks) -> str:
+    """Return the decimal mark by which the text was read as these values."""
+    if marks.declared:
+        return marks.declared
+    for part in (text[:100], text):
+        marked = pc.match_substring_regex(part, r"\d[.,]|[.,]\d").fill_null(False)
+        marked = np.asarray(marked) & ~np.isnan(values[: len(part)].astype(float))
+        if marked.any():
+            at = int(marked.argmax())
+            with suppress(DataError):
+                found = as_measures(trimmed(part[at : at + 1]), "", Marks("."), codes=False)
+                return "." if found is not None and found[0].as_py() == values[at] else ","
+            return ","
+    return "," if marks.seen == {","} else "."
 
 
 def as_identifiers(text: Cells) -> Cells | None:

@@ -1,0 +1,46 @@
+"""Parquet and SQL columns in the dtypes that pandas would read them in, but never rounded."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from heldonce.core.tables.numerals import EXACT
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    with path.open("rb") as file:
+        # Spark writes times as INT96, and 9999-12-31 overflows the default of nanoseconds.
+        table = pq.ParquetFile(file, coerce_int96_timestamp_unit="us").read()
+    frame = table.to_pandas()
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_integer(cells.type) and cells.null_count and name in frame:
+            least, most = (end.as_py() or 0 for end in pc.min_max(cells).values())
+            if max(-least, most) >= EXACT and frame[name].dtype.kind == "f":
+                frame[name] = pd.array(cells.to_pylist())
+    return frame
+
+
+def inferred(column: pd.Series) -> pd.Series:
+    """Type a column of Python objects, as a database driver returns them."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "integer" and column.hasnans and column.dropna().abs().max() >= EXACT:
+        return pd.Series(pd.array(column.tolist()))
+    if kind in ("decimal", "floating", "mixed-integer-float") or (
+        kind == "integer" and column.hasnans
+    ):
+        return column.astype(float)
+    return column.infer_objects()
+
+
+def end_to_end(pieces: Sequence[pd.Series]) -> pd.Series:
+    """Join one column's pieces. Categories stay categories, and a blank piece changes no type."""
+    if all(isinstance(each.dtype, pd.CategoricalDtype) for each in pieces):
+        known = pd.concat([each.cat.categories.to_series() for each in pieces]).unique()
+        pieces = [each.cat.set_categories(known) for each in pieces]
+    whole = pd.concat(pieces, ignore_index=True)
+    mixed = whole.dtype == object and any(each.dtype != object for each in pieces)
+    return inferred(whole) if mixed else whole
