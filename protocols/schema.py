@@ -29,7 +29,7 @@ def _as_text(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, int | float) or hasattr(value, "__fspath__"):
         return str(value)
-    return value.item() if hasattr(value, "item") else value
+    return _as_text(value.item()) if hasattr(value, "item") else value
 
 
 def _as_list(value: Any) -> Any:

@@ -29,8 +29,8 @@ _IMPORT = re.compile(r"^from (heldonce[\w.]*) import (\w*)", re.MULTILINE)
 
 @cache
 def _sources() -> dict[str, str]:
-    """Return the text of the loader and of each of our modules that it needs."""
-    found, pending = {}, [LOADER]
+    """Return the text of the loader, the preprocessing and each of our modules that they need."""
+    found, pending = {}, [LOADER, "heldonce.core.preprocessing"]
     while pending:
         spec = find_spec(name := pending.pop())
         assert spec is not None and spec.origin is not None

@@ -69,7 +69,8 @@ def _pickled(column: pd.Series) -> list[bytes | None]:
     values, coding = column, None
     if isinstance(column.dtype, pd.CategoricalDtype):
         values, coding = column.cat.categories, (column.cat.codes.tolist(), column.cat.ordered)
-    packed = pickle.dumps((values.tolist(), str(values.dtype), coding), protocol=5)
+    sparse = isinstance(values.dtype, pd.SparseDtype)  # its name does not hold its fill value
+    packed = pickle.dumps((values.tolist(), values.dtype if sparse else str(values.dtype), coding))
     return [packed, *[None] * (len(column) - 1)]
 
 

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from heldonce.core.tables.cells import Reading, tidy
+from heldonce.core.tables.cells import Reading, as_table, named_columns, tidy
+from heldonce.core.tables.numerals import Marks
 from heldonce.errors import DataError
 
 KEY = Reading(keys=("x",))
@@ -14,10 +15,11 @@ LABEL = Reading(labels=("x",))
 PLAIN = Reading()
 
 
-def column(cells, reading=PLAIN, beside=None, **keys):
-    """The dtype and values of a tidied column. Its neighbour keeps blank rows in the table."""
+def column(cells, reading=PLAIN, beside=None, missing=(), decimal=None):
+    """The dtype and values of a file's column. Its neighbour keeps blank rows in the table."""
     frame = pd.DataFrame({"x": pd.Series(cells, dtype=object), "n": beside or range(len(cells))})
-    result = tidy(frame, reading, **keys).cells["x"]
+    part = named_columns(frame, reading, decimal, typed=False)
+    result = as_table(part, reading, missing, Marks(decimal)).cells["x"]
     return str(result.dtype), [None if pd.isna(value) else value for value in result]
 
 

@@ -71,6 +71,6 @@ def test_a_moved_store_replays_verifies_and_logs_in_its_new_place(project, tmp_p
 
 
 def test_a_store_of_a_later_format_is_refused(project):
-    (project.folder / ".heldonce" / "format").write_text("2\n")
-    with pytest.raises(HeldonceError, match=r"has format 2.*Upgrade heldonce"):
+    (project.folder / ".heldonce" / "format").write_text("99\n")
+    with pytest.raises(HeldonceError, match=r"has format 99.*Upgrade heldonce"):
         heldonce.evaluate(project.write(patients()))

@@ -13,7 +13,13 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from heldonce.core.arrays import Integers
-from heldonce.core.fitting.boosters import Labelled, fit_until_no_gain, library_of, uses
+from heldonce.core.fitting.boosters import (
+    Labelled,
+    estimators_in,
+    fit_until_no_gain,
+    library_of,
+    uses,
+)
 from heldonce.core.fitting.ensembles import cut_to
 from heldonce.core.fitting.naive import class_shares, fit_naive
 from heldonce.core.fitting.recipes import Recipe, blamed
@@ -66,13 +72,24 @@ def columns_for(recipe: Recipe, columns: Mapping[str, Column]) -> tuple[Column, 
     return tuple(form(columns[name]) for name in recipe.features)
 
 
-def _classes_for(estimator: Any, sample: Sample) -> Classes:
-    """XGBoost takes only 0, 1, 2 and so on. Of two classes, the positive one is then 1."""
+def _classes_for(estimator: Any, sample: Sample, *, stops_early: bool) -> Classes:
+    """Name the classes, or number them for a booster that needs it: the positive one is then 1.
+
+    XGBoost takes no other labels. LightGBM and scikit-learn misread the rows that stop them early.
+    """
     labels = sample.problem.labels[np.unique(sample.y)].tolist()
-    counts_up = sorted(labels) == list(range(len(labels)))
-    if uses(estimator, "xgboost") and not counts_up:
+    if sorted(labels) == list(range(len(labels))):
+        return Classes(tuple(sorted(labels)))
+    if uses(estimator, "xgboost"):
         return Classes(tuple(labels), numbered=True)
-    return Classes(tuple(sorted(labels)))
+    return Classes(tuple(sorted(labels)), stops_early and not uses(estimator, "catboost"))
+
+
+def _renumber_class_weights(estimator: Any, classes: Classes) -> None:
+    for each in estimators_in(estimator):
+        if isinstance(weights := getattr(each, "class_weight", None), dict):
+            numbers = {label: number for number, label in enumerate(classes.labels)}
+            each.class_weight = {numbers.get(label, label): w for label, w in weights.items()}
 
 
 def _rows_of(inputs: Any, rows: Integers) -> Any:
@@ -142,10 +159,15 @@ class Rows:
     def _fit(self, recipe: Recipe, estimator: Any, train: Any, weighted: bool) -> Classes | None:
         problem, rounds = self.sample.problem, recipe.candidate.early_stopping
         fitted_on = self.sample.take(self._stopping.train) if rounds else self.sample
-        classes = _classes_for(estimator, fitted_on) if problem.classes else None
+        classes = (
+            _classes_for(estimator, fitted_on, stops_early=bool(rounds))
+            if problem.classes
+            else None
+        )
         y = self.sample.y.copy() if classes is None else problem.labels[self.sample.y]
         if classes and classes.numbered:
             y = pd.Index(classes.labels).get_indexer(y)
+            _renumber_class_weights(estimator, classes)
         weights, more = self.sample.weights if weighted else None, {}
         native = recipe.candidate.preprocess == "native" and library_of(estimator) == "catboost"
         if native and "cat_features" not in estimator.get_params():

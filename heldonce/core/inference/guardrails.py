@@ -87,8 +87,9 @@ def _spelled(column: pd.Series, text: str, key: Key) -> object:
         when = pd.to_datetime(text, errors="coerce", format="ISO8601", utc=True)
         found = [each for each in distinct if pd.to_datetime(each, utc=True) == when]
     else:
-        found = [each for each in distinct if each == text]
-        found = found or [each for each in distinct if label_key(each) == label_key(text)]
+        found = [each for each in distinct if label_key(each) == label_key(text)]
+        # The codes 0117 and 117 are two slices, where North and north are one spelled twice.
+        found = [text] if text in found and text[0].isdigit() else found
     if not found:
         raise SettingError(key, f"no row is `{text}`. {nearest(text, distinct[:1000])}")
     if len(found) > 1:
