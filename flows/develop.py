@@ -1,38 +1,30 @@
 """Everything that can be learnt without the holdout."""
 
-from prefect import flow
-
-from heldonce.adapters.console import progress
-from heldonce.flows.stages import (
-    checked_plan,
-    frozen_plan,
-    nested_cv,
-    require_one_place,
-    require_reasons,
-)
-from heldonce.results import Result
-from heldonce.tasks.fitting import Fitting
-from heldonce.tasks.publishing import track_development
-from heldonce.tasks.request import request_for
-from heldonce.tasks.study import read_study
+from heldonce.results.result import Result
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.publish.gate import enforce_promise
+from heldonce.study.request import opened
+from heldonce.tasks.develop import nested_cv
+from heldonce.tasks.engine import entrypoint
+from heldonce.tasks.plan import check_contract, freeze_split, read_study
+from heldonce.tasks.publish import track_development
 
 
-@flow(name="develop", persist_result=False)
-def develop(
+def method(
     protocol_path: str,
     *,
+    gate: bool = False,
     resplit: str | None = None,
     workers: int | None = None,
     dask: str | None = None,
 ) -> Result:
     """Check the contract, freeze the split and rank the candidates by nested CV."""
-    require_reasons(resplit=resplit)
-    require_one_place(workers, dask)
-    with request_for(protocol_path).active() as request:
-        plan = checked_plan("develop", read_study(request), resplit)
-        plan = frozen_plan("develop", plan, resplit)
-        fitting = Fitting(plan.study, plan.partition.development, plan.candidates.recipes)
-        with fitting.pool(workers, dask) as pool:
-            development = nested_cv(plan, fitting, pool)
-        with progress("Logging to MLflow"):
-            return track_development(development)
+    with opened(protocol_path, resplit=resplit, workers=workers, dask=dask) as request:
+        plan = freeze_split(check_contract(read_study(request)))
+        with Fitting.of(plan).fitter() as fitter:
+            development = nested_cv(plan, fitter)
+        result = track_development(development)
+    return enforce_promise(result, request.protocol.compare.margin) if gate else result
+
+
+__getattr__ = entrypoint("develop", method)

@@ -1,36 +1,22 @@
 """Development, then the one look."""
 
-from prefect import flow
-
-from heldonce.adapters.console import declined, progress
 from heldonce.adapters.ledger import Look
-from heldonce.errors import SettingError
-from heldonce.flows.stages import (
-    checked_plan,
-    fit_all,
-    frozen_plan,
-    nested_cv,
-    require_one_place,
-    require_reasons,
-    scheduled_time,
-)
-from heldonce.protocols.protocol import Protocol
-from heldonce.report.sentences import before_the_look
-from heldonce.results import Result, as_json
-from heldonce.tasks.claiming import claim_holdout, find_look, refuse_used_holdout
-from heldonce.tasks.final_model import fit_final_model
-from heldonce.tasks.fitting import Fitting
-from heldonce.tasks.gate import enforce, require_baseline
-from heldonce.tasks.growing import read_grown_study, too_few_new_rows
-from heldonce.tasks.pinning import final_jobs, predict_holdout
-from heldonce.tasks.publishing import stop_at_contract, track_development
-from heldonce.tasks.request import request_for
-from heldonce.tasks.scoring import score_holdout, track_look
-from heldonce.tasks.study import Study, read_study
+from heldonce.results.result import Result
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.look.final_model import lacks_final_model
+from heldonce.study.look.fresh import too_few_new_rows
+from heldonce.study.look.predictions import reason_to_wait
+from heldonce.study.publish.gate import enforce, require_baseline
+from heldonce.study.request import opened
+from heldonce.study.study import Study
+from heldonce.tasks import look as steps
+from heldonce.tasks.develop import nested_cv
+from heldonce.tasks.engine import entrypoint, scheduled_time
+from heldonce.tasks.plan import check_contract, freeze_split
+from heldonce.tasks.publish import track_look
 
 
-@flow(name="evaluate", persist_result=False)
-def evaluate(
+def method(
     protocol_path: str,
     *,
     yes: bool = False,
@@ -42,58 +28,34 @@ def evaluate(
     dask: str | None = None,
 ) -> Result:
     """Score the holdout once. An unfavourable verdict is a completed run, unless `gate` is set."""
-    require_reasons(reuse=reuse, resplit=resplit)
-    require_one_place(workers, dask)
-    with request_for(protocol_path).active() as request:
-        _require_holdout(request.protocol)
+    flags = {"yes": yes, "fresh": fresh, "reuse": reuse, "resplit": resplit, "workers": workers}
+    with opened(protocol_path, looks=True, now=scheduled_time(), dask=dask, **flags) as request:
         if gate:
             require_baseline(request.protocol)
-        study = read_grown_study(request, scheduled_time()) if fresh else read_study(request)
-        result = find_look(study) or _claim(study, yes, reuse, resplit, workers, dask)
-        if isinstance(result, Look):
-            with progress("Scoring the holdout"):
-                look, replayed = score_holdout(study, result)
-            if study.protocol.final_fit:
-                with progress("Fitting the final model on all rows"):
-                    fit_final_model(study, look, workers, dask)
-            with progress("Logging to MLflow"):
-                result = track_look(study, look, replayed)
-    return enforce(result) if gate else result
+        study = steps.read_study(request)
+        outcome = steps.find_look(study) or develop_and_claim(study)
+        if isinstance(outcome, Look):
+            look, replayed = steps.score_holdout(study, outcome)
+            if lacks_final_model(study, look):
+                steps.fit_final_model(study, look)
+            outcome = track_look(study, look, replayed)
+    return enforce(outcome) if gate else outcome
 
 
-def _claim(
-    study: Study,
-    yes: bool,
-    reuse: str | None,
-    resplit: str | None,
-    workers: int | None,
-    dask: str | None,
-) -> Look | Result:
-    """The claimed look; or the result so far, if the holdout is kept for later."""
-    plan = checked_plan("evaluate", study, resplit)
+def develop_and_claim(study: Study) -> Look | Result:
+    """Do all that can fail before the look. A result means that the holdout is kept for later."""
+    steps.refuse_known_holdout(study)
+    plan = check_contract(study)
     if plan.awaits_rows:
         return too_few_new_rows(plan)
-    refuse_used_holdout(plan, reuse)
-    plan = frozen_plan("evaluate", plan, resplit, ask=not yes)
-    fitting = Fitting(study, plan.partition.development, plan.candidates.recipes)
-    with fitting.pool(workers, dask) as pool:
-        development = nested_cv(plan, fitting, pool)
-        floors = development.plan.with_floors(development.autocorrelation, before_look=True)
-        if floors.awaits_rows:
-            return too_few_new_rows(floors)
-        if floors.failed:
-            stop_at_contract("evaluate", floors)
-        question = before_the_look(as_json(development.parts), len(plan.partition.holdout))
-        if not yes and declined(question):
-            return track_development(development)
-        fitted = fit_all("Fitting the finalists", fitting, final_jobs(development), pool)
-    with progress("Predicting the holdout"):
-        pinned = predict_holdout(development, fitted)
-    return claim_holdout(development.plan, pinned, reuse)
+    steps.refuse_used_holdout(plan)
+    plan = freeze_split(plan)
+    with Fitting.of(plan).fitter() as fitter:
+        development = nested_cv(plan, fitter)
+        if result := reason_to_wait(development):
+            return result
+        finalists = steps.fit_finalists(development, fitter)
+    return steps.claim_holdout(development.plan, steps.predict_holdout(development, finalists))
 
 
-def _require_holdout(protocol: Protocol) -> None:
-    if not protocol.has_holdout:
-        raise SettingError(
-            "split.holdout", "is 0, so there is nothing to look at. Use `heldonce develop`."
-        )
+__getattr__ = entrypoint("evaluate", method)

@@ -6,7 +6,6 @@ The public API is `__all__` and the flows' entrypoints. Every other module is in
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from heldonce.adapters.quiet import configure_frameworks
 from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsedError, ProtocolError
 
 if TYPE_CHECKING:
@@ -15,9 +14,6 @@ if TYPE_CHECKING:
     from heldonce.api.running import check, develop, evaluate, load, monitor
     from heldonce.api.starting import init
     from heldonce.protocols.protocol import Protocol
-
-# Here, because a flow can be imported directly, and Prefect reads its switch on import.
-configure_frameworks()
 
 # Imported on first use, so that `import heldonce` and `--help` load no heavy library.
 _HOMES = {

@@ -1,30 +1,36 @@
-"""heldonce's own split, folds, tuning and intervals, without the store and the servers."""
+"""The product's own steps on simulated rows, without the contract and with nothing recorded."""
 
+import os
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from heldonce import Protocol
-from heldonce.core.dataset import build_dataset
-from heldonce.core.fitting.fixed import Fixed
+from heldonce.adapters.store import Store
 from heldonce.core.fitting.leaderboard import paired_gain
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.out_of_fold import OutOfFold
-from heldonce.core.fitting.recipes import recipe_for
-from heldonce.core.fitting.tuning import Fitted, Job, Workbench, fit
+from heldonce.core.fitting.tuning import Fitted, Job, fit
 from heldonce.core.inference.comparison import Comparison, comparisons
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.slices import slices_in
 from heldonce.core.metrics import Metric
-from heldonce.core.metrics.lookup import metrics_for
 from heldonce.core.model import Model
-from heldonce.core.splitting.folds import Fold, folding_of, outer_folds
-from heldonce.core.splitting.splits import DEVELOPMENT, HOLDOUT, UNKNOWN, assign_sides
+from heldonce.core.records import as_json
+from heldonce.core.splitting.folds import Fold
+from heldonce.core.splitting.partition import Partition
 from heldonce.core.tables.table import Table
-from heldonce.core.views.describe import describe
 from heldonce.protocols.schema import NAIVE
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.develop.ranking import out_of_fold, outer_jobs
+from heldonce.study.look.predictions import on_holdout
+from heldonce.study.plan.candidates import prepare_candidates
+from heldonce.study.plan.contract import Plan, with_folds
+from heldonce.study.plan.proposal import propose
+from heldonce.study.request import Request
+from heldonce.study.study import study_of
 
 NO_HOLDOUT = {"holdout": 0}
 
@@ -44,46 +50,35 @@ class Study:
     """Each part is computed when it is first asked for. The frame must be tidy already."""
 
     def __init__(self, spec: Protocol, frame: pd.DataFrame) -> None:
-        self.spec, self.table, self.rows = spec, frame, Table.of_cells(frame)
-        self.data = data = build_dataset(spec, self.rows)
-        self.metrics = {each.name: each for each in metrics_for(spec.metric, spec.also, spec.task)}
-        unknown = np.full(len(data), UNKNOWN)
-        self.sides = assign_sides(spec, data, unknown, unknown)
-        self.holdout = np.flatnonzero(self.sides == HOLDOUT)
-        rows = np.flatnonzero(self.sides == DEVELOPMENT)
-        self.bench = Workbench(
-            data.frame.iloc[rows].reset_index(drop=True),
-            self.rows.columns,
-            data.sample.take(rows),
-            self.metric(),
-            folding_of(spec, data.label_delay),
-            spec.cv.inner,
-        )
-        self.recipes = {
-            name: recipe_for(
-                name, each, data.features, data.sample.problem, self.metric(), spec.seed
-            )
-            for name, each in spec.candidates.items()
-            if each.estimator is not None
-        }
+        # The store is never written, so each study is the first on its rows.
+        request = Request(spec, Store(Path(os.devnull)))
+        self.study = study = study_of(request, Table.of_cells(frame[sorted(frame.columns)]))
+        self.spec, self.table, self.data = spec, frame, study.data
+        self.metrics = {each.name: each for each in study.metrics}
+        proposal, candidates = propose(study), prepare_candidates(study, record=False)
+        self.sides, self.recipes = proposal.sides(), candidates.recipes
+        self.plan = Plan(study, proposal, Partition(self.sides, []), candidates, [], {}, {}, [])
+        self.holdout, self.fitting = self.plan.partition.holdout, Fitting.of(self.plan)
+        self.bench = self.fitting.bench()
 
     def metric(self, name: str | None = None) -> Metric:
         return self.metrics[name or str(self.spec.metric.name)]
 
     @cached_property
+    def _folded(self) -> Plan:
+        return with_folds(self.plan)
+
+    @property
     def folds(self) -> list[Fold]:
-        return outer_folds(self.spec, self.bench.sample, self.bench.folding)
+        return self._folded.partition.folds
 
     @cached_property
     def outer(self) -> list[dict[str, Fitted]]:
-        return [fit(self.bench, Job(tuple(self.recipes.values()), fold)) for fold in self.folds]
+        return [fit(self.bench, job) for job in outer_jobs(self._folded)]
 
     @cached_property
     def predicted(self) -> OutOfFold:
-        predictions: Any = {
-            name: [each[name].prediction for each in self.outer] for name in self.recipes
-        }
-        return OutOfFold(self.bench.sample, self.folds, predictions)
+        return out_of_fold(self._folded, self.fitting, self.outer)
 
     def nested(self, name: str, metric: str | None = None) -> Interval:
         """The leaderboard's entry."""
@@ -106,22 +101,11 @@ class Study:
 
     @cached_property
     def look(self) -> Resampled:
-        problem, rule = self.data.sample.problem, self.spec.compare
-        models = {
-            name: self.model(name) if name in self.recipes else Fixed(name, each, problem)
-            for name, each in self.spec.candidates.items()
-        } | {NAIVE: self.model(NAIVE)}
-        inputs = self.rows.take(self.data.rows[self.holdout])
-        return Resampled(
-            self.data.sample.take(self.holdout),
-            {
-                name: model.prediction(inputs if isinstance(model, Fixed) else inputs.given)
-                for name, model in models.items()
-            },
-            resamples=rule.resamples,
-            confidence=rule.confidence,
-            seed=self.spec.seed,
-        )
+        names = [*self.spec.candidates, NAIVE]
+        models = {name: self.plan.candidates.fixed.get(name) or self.model(name) for name in names}
+        predictions = {name: on_holdout(self.plan, name, each) for name, each in models.items()}
+        sample, pair = self.data.sample.take(self.holdout), (names[0], self.spec.compare.baseline)
+        return self.study.scoring("holdout", sample, predictions, pair).resampled
 
     def score(self, name: str, metric: str | None = None) -> Interval:
         """On the holdout."""
@@ -136,9 +120,7 @@ class Study:
 
     def views(self, name: str) -> dict[str, Any]:
         """What the report says of one model's calibration, residuals and prediction intervals."""
-        columns = {each: self.data.frame[each].iloc[self.holdout] for each in self.spec.slices}
-        predictions = {name: self.look.predictions[name]}
-        return describe(self.look.sample, predictions, slices=slices_in(columns)).parts
+        return as_json(self.study.views(self.holdout, {name: self.look.predictions[name]}).tables)
 
 
 def covers(interval: Interval | Comparison, value: float) -> bool:

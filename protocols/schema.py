@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     StringConstraints,
     Tag,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -18,6 +19,7 @@ from heldonce.protocols import limits
 
 NAIVE = "naive"
 
+ClaimKind = Literal["better", "future", "new_groups", "component", "useful"]
 SplitBy = Literal["random", "group", "time", "group_time", "column", "file"]
 
 
@@ -36,19 +38,42 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | dict) else value
 
 
-def _short_for(key: str) -> BeforeValidator:
-    """Lets `metric: f1` stand for `metric: {name: f1}`."""
-    return BeforeValidator(lambda v: v if isinstance(v, dict | BaseModel) else {key: v})
+def _short_for(key: str, short: Any, section: type[BaseModel]) -> BeforeValidator:
+    """Let `metric: f1` stand for `metric: {name: f1}`."""
+    return BeforeValidator(
+        lambda v: v if isinstance(v, dict | BaseModel) else {key: v},
+        json_schema_input_type=short | section,
+    )
 
 
-Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list)]
+def _one_or_more(item: Any) -> BeforeValidator:
+    """Let a single item stand for a list of it."""
+    return BeforeValidator(_as_list, json_schema_input_type=item | tuple[item, ...])
+
+
+_AS_TEXT = BeforeValidator(_as_text, json_schema_input_type=str | float | bool)
+Text = Annotated[str, Field(min_length=1), _AS_TEXT]
+Names = Annotated[tuple[Text, ...], _one_or_more(Text)]
+SomeNames = Annotated[
+    tuple[Text, ...],
+    Field(min_length=1),
+    BeforeValidator(
+        _as_list, json_schema_input_type=Text | Annotated[list[Text], Field(min_length=1)]
+    ),
+]
 Number = Annotated[float, Field(allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+# The metrics are known to the core. The schema's writer puts their names in place of this one.
+MetricName = Annotated[str, WithJsonSchema({"enum": ["METRICS"]})]
+# In Python it may be the object itself.
+Code = Annotated[Any, WithJsonSchema({"type": "string"})]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, use_attribute_docstrings=True
+    )
 
 
 class Source(Section):
@@ -56,88 +81,130 @@ class Source(Section):
     model_config = ConfigDict(str_strip_whitespace=False)
 
     path: Text | None = None
+    """A file or a glob, relative to the protocol."""
     separator: str | None = None
+    """The character between cells. By default the best fit."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark. By default taken from the values."""
     encoding: str | None = None
+    """A Python codec name. By default UTF-8."""
     skip_rows: Annotated[int, Field(ge=0)] | None = None
-    missing: Annotated[
-        tuple[Annotated[str, BeforeValidator(_as_text)], ...], BeforeValidator(_as_list)
-    ] = ()
+    """The number of lines above the header."""
+    missing: Annotated[tuple[Annotated[str, _AS_TEXT], ...], _one_or_more(Text)] = ()
+    """Further values that mean no value."""
     sheet: Text | None = None
+    """The workbook's sheet."""
     sql: str | None = None
+    """A query, in place of path."""
     url_env: str | None = None
+    """The environment variable that holds the database's URL."""
 
 
-SourceOrPath = Annotated[Source, _short_for("path")]
+SourceOrPath = Annotated[Source, _short_for("path", Text, Source)]
 
 
 class Columns(Section):
     id: Text | None = None
+    """Names each row, so that it is recognised after an edit."""
     group: Text | None = None
+    """Rows that are not independent, such as a patient's."""
     time: Text | None = None
+    """Dates, timestamps or numbers."""
     time_format: str | None = None
+    """Such as %d/%m/%Y, where the spelling is ambiguous."""
     label_delay: Text | None = None
+    """How long a label takes to be known, such as 30d."""
     weight: Text | None = None
+    """Each row's weight in scores and fits."""
     exclude: Names = ()
+    """Columns to leave out."""
     categorical: Names = ()
+    """Columns of categories, spelled exactly as in the source."""
 
 
-Stripped = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1), BeforeValidator(_as_text)
-]
+Stripped = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), _AS_TEXT]
 
 
 class Holdout(Source):
     """With `by: file` it is a source. Otherwise it says which rows of `data` are held out."""
 
-    fraction: Annotated[float, Field(ge=0, lt=1)] | None = None
+    fraction: Fraction | None = None
+    """The share to hold out. 0 means nested CV only."""
     start: Stripped | None = Field(None, alias="from")
-    groups: Annotated[tuple[Stripped, ...], BeforeValidator(_as_list)] | None = None
+    """The time at which the holdout begins."""
+    groups: Annotated[tuple[Stripped, ...], _one_or_more(Text)] | None = None
+    """The groups to hold out."""
     value: Stripped | None = None
+    """The value of split.column that marks holdout rows."""
 
 
 class Split(Section):
     by: SplitBy | None = None
+    """Follows the one declared role. Required with both a group and a time."""
     column: Text | None = None
-    holdout: Annotated[Holdout, _short_for("fraction")] = Holdout.model_validate({"fraction": 0.2})
+    """The column that marks a split of your own."""
+    holdout: Annotated[Holdout, _short_for("fraction", Fraction, Holdout)] = Holdout.model_validate(
+        {"fraction": 0.2}
+    )
+    """A fraction (by default 0.2), or which rows to hold out."""
 
 
 class CrossValidation(Section):
     outer: Annotated[int, Field(ge=2, le=limits.FOLDS)] = 5
+    """Folds that score each candidate."""
     inner: Annotated[int, Field(ge=2, le=limits.FOLDS)] = 3
+    """Folds that tune it."""
     repeats: Annotated[int, Field(ge=1, le=limits.REPEATS)] | Literal["auto"] = "auto"
+    """auto is 3 up to 5,000 development rows, else 1, and always 1 by time."""
 
 
 class Contract(Section):
     duplicates: Literal["auto", "together", "fail", "allow"] = "auto"
-    expect: Annotated[tuple[dict[str, Any], ...], BeforeValidator(_as_list)] = ()
+    """What to do with rows whose features are equal."""
+    expect: Annotated[tuple[dict[str, Any], ...], _one_or_more(dict[str, Any])] = ()
+    """Expectations, by Great Expectations' names and arguments."""
     suite: Text | None = None
+    """A Great Expectations suite, saved as JSON."""
     nuisance: Names = ()
+    """Columns that must not predict the label."""
     deployment: SourceOrPath | None = None
+    """An unlabelled sample of what the model will meet."""
     waive: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    """For each waived check, the reason."""
 
 
 class MetricSpec(Section):
     name: str | None = None
+    """A built-in metric, or a name for your function."""
     threshold: Share | None = None
+    """For net_benefit: the probability above which a row is flagged."""
     quantile: Share | None = None
+    """For pinball. By default 0.5."""
     bins: Annotated[int, Field(ge=2, le=100)] | None = None
-    function: Any = None
+    """For ece. By default 10."""
+    function: Code = None
+    """Your own metric, as module.name."""
     higher_is_better: bool | None = None
+    """Required with function."""
 
 
-MetricOrName = Annotated[MetricSpec, _short_for("name")]
+MetricOrName = Annotated[MetricSpec, _short_for("name", MetricName, MetricSpec)]
 
 
 class Costs(Section):
     false_positive: Annotated[Number, Field(gt=0)] | None = None
+    """The cost of a false alarm."""
     false_negative: Annotated[Number, Field(gt=0)] | None = None
+    """The cost of a miss."""
     matrix: dict[Text, dict[Text, Number]] | None = None
+    """The cost by truth, then by decision."""
 
 
 class ThresholdGoal(Section):
     recall: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The highest threshold that reaches this recall in the inner folds."""
     precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The threshold that catches the most at this precision in the inner folds."""
 
 
 def _kind_of_threshold(value: Any) -> str:
@@ -156,19 +223,32 @@ Threshold = Annotated[
 
 
 class Candidate(Section):
-    estimator: Any = None
+    estimator: Code = None
+    """The dotted name of a class or a factory."""
     params: dict[str, Any] = {}
+    """The estimator's fixed arguments."""
     search: dict[str, Any] = {}
+    """For each parameter, a list of values or a range."""
     trials: Annotated[int, Field(ge=1, le=limits.SETTINGS)] | None = None
+    """The size of a random search. Without it the whole grid is tried."""
     preprocess: Annotated[bool, Tag("[flag]")] | Literal["native"] = True
+    """true imputes, scales and encodes. native suits boosters."""
     early_stopping: Annotated[int, Field(ge=1)] | None = None
-    features: Annotated[Names, Field(min_length=1)] | None = None
+    """A booster stops after this many rounds without a gain."""
+    features: SomeNames | None = None
+    """Replaces the list of features."""
     calibrate: Literal["sigmoid", "isotonic"] | None = None
+    """Calibrates the probabilities on the inner folds."""
     threshold: Threshold | None = None
+    """Flags the positive class above a number, or one chosen in the folds."""
     model: Text | None = None
+    """A fitted MLflow model, by URI or folder."""
     classes: Annotated[Names, Field(min_length=2)] | None = None
-    predictions: Annotated[Names, Field(min_length=1)] | None = None
+    """The target's labels in the order of a fitted model's outputs."""
+    predictions: SomeNames | None = None
+    """A column of ready-made predictions, or a column a class."""
     interval: tuple[Text, Text] | None = None
+    """The columns that bound ready-made predictions: low, then high."""
 
     @property
     def fixed_threshold(self) -> float | None:
@@ -188,33 +268,50 @@ class Rule(Section):
     """How a gain is judged."""
 
     baseline: Text = NAIVE
+    """The candidate to beat. naive is the best constant."""
     challenger: Text | None = None
+    """By default the best other candidate in nested CV."""
     margin: Number = 0.0
+    """The gain that counts, in the metric's units. Negative for non-inferiority."""
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+    """The level of the intervals."""
     resamples: Annotated[int, Field(ge=limits.FEWEST_RESAMPLES, le=limits.RESAMPLES)] = 2000
+    """The size of the bootstrap."""
 
 
 class Guardrail(Section):
     metric: MetricOrName
+    """The guarded metric."""
     slice: dict[Text, Text] = {}
+    """Only the rows that have these values."""
     at_least: Number | None = None
+    """The challenger's whole interval must be above this."""
     at_most: Number | None = None
+    """The challenger's whole interval must be below this."""
     margin: Number | None = None
+    """The gain over the baseline must be shown to exceed this."""
 
 
 class Budget(Section):
     predict_time_ratio: Annotated[Number, Field(gt=0)]
+    """The limit on prediction time, over the baseline's."""
 
 
 class Compare(Rule):
     refits: Annotated[int, Field(ge=limits.FEWEST_REFITS, le=limits.REFITS)] | None = None
+    """Compares methods over this many seeds, not single fitted models."""
     resample_training: bool = False
+    """Each refit also resamples the training units."""
     guardrails: Annotated[
-        tuple[Guardrail, ...], BeforeValidator(_as_list), Field(max_length=limits.GUARDRAILS)
+        tuple[Guardrail, ...], Field(max_length=limits.GUARDRAILS), _one_or_more(Guardrail)
     ] = ()
+    """Further conditions that must be shown to hold."""
     budget: Budget | None = None
+    """What the challenger may cost to run."""
     extra_sets: Annotated[dict[Text, SourceOrPath], Field(max_length=limits.EXTRA_SETS)] = {}
+    """Further labelled files, by name, scored in the same look."""
     promote: Text | None = None
+    """NAME@ALIAS: the MLflow alias that a pass on a first look moves."""
 
     @property
     def refit_count(self) -> int:
@@ -223,75 +320,115 @@ class Compare(Rule):
 
 class Diagnostics(Section):
     curves: bool = False
-    ablation: Annotated[
-        dict[Text, Annotated[Names, Field(min_length=1)]], Field(max_length=limits.COMPONENTS)
-    ] = {}
+    """Learning and validation curves."""
+    ablation: Annotated[dict[Text, SomeNames], Field(max_length=limits.COMPONENTS)] = {}
+    """For each component, the columns to do without."""
     minutes_per_flag: Annotated[Number, Field(gt=0)] | None = None
+    """Turns the report's flags into hours of review."""
 
 
 class Boundary(Section):
     dimension: Text
+    """What differs, such as region."""
     studied: Text | None = None
+    """What the data covers."""
     intended: Text | None = None
+    """Where the model is to be used."""
     question: Text | None = None
+    """What is left open."""
 
 
 class Declaration(Section):
     """The `study` section: what is claimed, and where it stops applying."""
 
     claim: Text | None = None
-    kind: Annotated[
-        tuple[Literal["better", "future", "new_groups", "component", "useful"], ...],
-        BeforeValidator(_as_list),
-    ] = ()
+    """The claim, in a sentence."""
+    kind: Annotated[tuple[ClaimKind, ...], _one_or_more(ClaimKind)] = ()
+    """What the design must be able to support."""
     alternative: Text | None = None
+    """Another explanation of a gain."""
     population: Text | None = None
+    """What the rows stand for."""
     exclusions: Text | None = None
+    """What was left out."""
     sampling: Literal["frequency", "stress"] | None = None
-    boundary: Annotated[tuple[Boundary, ...], BeforeValidator(_as_list)] = ()
+    """Whether rows occur as in use, or were chosen to be hard."""
+    boundary: Annotated[tuple[Boundary, ...], _one_or_more(Boundary)] = ()
+    """Where use reaches beyond the study, the weightiest first."""
 
 
 class Notify(Section):
     url_env: str
+    """The environment variable that holds a webhook's URL."""
 
 
 class Monitor(Section):
     data: SourceOrPath
+    """The fresh rows: a file, a glob or a query."""
     labels: SourceOrPath | None = None
+    """Labels that arrive apart, joined on columns.id."""
     window: Literal["day", "week", "month", "quarter"] | Annotated[int, Field(ge=1)] = "month"
+    """A period, or a number of rows."""
     tolerance: Annotated[Number, Field(ge=0)]
+    """How much worse the model may get without an alarm, in the metric's units."""
     horizon: Annotated[int, Field(ge=1, le=limits.HORIZON)] = 52
+    """The windows over which the chance of any false alarm stays under 5%."""
     min_labelled: Annotated[float, Field(gt=0, le=1)] = 0.95
+    """The share of a window's rows that must be labelled."""
     notify: Notify | None = None
+    """Where a new alarm is posted."""
 
 
 class Spec(Section):
     version: Literal[1] = 1
+    """The protocol's format. Its defaults are frozen."""
     name: Annotated[Text, Field(max_length=200)] | None = None
+    """The MLflow experiment. By default the file's stem."""
     data: SourceOrPath | None = None
+    """The table: a file, a glob or a query."""
     task: Literal["classification", "regression"]
+    """What kind of target is predicted."""
     target: Text
+    """The column to predict."""
     positive: Text | None = None
+    """The positive one of two classes, unless they are 0/1, true/false or yes/no."""
     columns: Columns = Columns()
+    """Columns that have a role, and are no features."""
     split: Split = Split()
+    """How the holdout is set apart."""
     cv: CrossValidation = CrossValidation()
+    """The folds of nested cross-validation."""
     seed: Annotated[int, Field(ge=0)] = 0
+    """Seeds the split, the folds, the estimators and the bootstrap."""
     contract: Contract = Contract()
+    """What the data must satisfy before any fitting."""
     metric: MetricOrName
-    also: Annotated[tuple[MetricOrName, ...], BeforeValidator(_as_list)] = ()
+    """Tunes, selects and decides."""
+    also: Annotated[tuple[MetricOrName, ...], _one_or_more(MetricOrName)] = ()
+    """Further metrics to report."""
     costs: Costs | None = None
+    """What errors cost. Decisions then minimise the expected cost."""
     priors: dict[Text, Share] | None = None
+    """Each class's share in deployment."""
     aggregate: Literal["rows", "groups"] = "rows"
+    """Whether each row or each group weighs the same."""
     slices: Annotated[Names, Field(max_length=limits.SLICES)] = ()
+    """Columns to report by."""
     candidates: Annotated[
         dict[Text, Candidate],
         Field(min_length=1, max_length=limits.CANDIDATES),
     ]
+    """By name, each with one of estimator, model and predictions."""
     compare: Compare = Compare()
+    """The rule that gives the verdict."""
     diagnostics: Diagnostics = Diagnostics()
+    """Further analyses of the development rows."""
     study: Declaration = Declaration()
+    """What is claimed, and where it stops applying."""
     final_fit: bool = False
+    """After the look, fit the challenger again on all labelled rows."""
     monitor: Monitor | None = None
+    """How the model is watched on fresh data."""
 
     @property
     def split_by(self) -> SplitBy:

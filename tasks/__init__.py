@@ -1,0 +1,1 @@
+"""The steps of a study as Prefect tasks: each gets a name, retries and perhaps an artifact."""

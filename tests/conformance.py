@@ -31,12 +31,13 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import heldonce
 from heldonce.adapters.store import Store
+from heldonce.core.fitting.recipes import blamed
 from heldonce.core.fitting.tuning import Job, fit
-from heldonce.tasks.candidates import prepare_candidates
-from heldonce.tasks.finalists import store_model
-from heldonce.tasks.fitting import Fitting
-from heldonce.tasks.request import Request
-from heldonce.tasks.study import read_study
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.look.finalists import store_model
+from heldonce.study.plan.candidates import prepare_candidates
+from heldonce.study.request import Request
+from heldonce.study.study import read_study
 
 ROWS, TOLERANCE = 150, 1e-9
 NUMBERS = ["float64", "float32", "int64", "int8", "uint16"]
@@ -261,7 +262,7 @@ def _run(case, folder):
         protocol, Store(folder / "store"), None if case.source == "parquet" else frame
     )
     try:
-        study = read_study.fn(request)
+        study = read_study(request)
         candidates = prepare_candidates(study, record=False)
         if case.route == "model":
             _require_equal(
@@ -270,11 +271,12 @@ def _run(case, folder):
             return "equal"
         fitting = Fitting(study, np.arange(100), candidates.recipes)
         model = fit(fitting.bench(), Job((candidates.recipes["m"],)))["m"].model
+        with blamed("m", "predicting the holdout"):
+            ours = model.prediction(study.inputs(slice(100, None)).given).parts()
     except heldonce.HeldonceError as error:
         return f"refused: {error}"
     train, rest = study.data.rows[:100], study.data.rows[100:]
     direct = Direct(case, estimator, inputs.iloc[train], y[train])
-    ours = model.prediction(study.inputs(slice(100, None)).given).parts()
     expected = _require_equal(case, ours, direct, inputs.iloc[rest])
     _require_served(
         study.store.path(store_model(study, "m", model)), frame.iloc[rest], direct, expected

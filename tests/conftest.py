@@ -23,32 +23,46 @@ configure_frameworks()
 
 @pytest.fixture(scope="session")
 def shared_store(tmp_path_factory):
-    """One Prefect server for all flow tests, and an empty MLflow database to copy."""
+    """An empty MLflow database to copy."""
     from heldonce.adapters.mlflow_store import mlflow_client
-    from heldonce.adapters.servers import prefect_server
     from heldonce.adapters.store import Store
 
     store = Store(tmp_path_factory.mktemp("shared") / "store")
-    with prefect_server(store) as server:
-        with mlflow_client(store):
-            server.wait_until_ready()
-        yield store, f"{server.url}/api"
+    with mlflow_client(store):
+        return store
+
+
+@pytest.fixture(scope="session")
+def server_url(shared_store):
+    """One Prefect server for all the tests that need one."""
+    from heldonce.tasks.embedded import prefect_server
+
+    with prefect_server(shared_store) as server:
+        server.wait_until_ready()
+        yield f"{server.url}/api"
 
 
 @pytest.fixture
-def new_project(shared_store, tmp_path_factory, monkeypatch):
+def server(server_url, monkeypatch):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
-    store, url = shared_store
+    monkeypatch.setenv("PREFECT_API_URL", server_url)
+    with temporary_settings({PREFECT_API_URL: server_url}):
+        yield
+
+
+@pytest.fixture
+def new_project(shared_store, tmp_path_factory, request):
+    """The tests of the steps run without Prefect, so only the others get a server."""
+    if request.path.parent.name != "study":
+        request.getfixturevalue("server")
 
     def make():
         folder = tmp_path_factory.mktemp("project")
-        shutil.copytree(store.root / "mlflow", folder / ".heldonce" / "mlflow")
+        shutil.copytree(shared_store.root / "mlflow", folder / ".heldonce" / "mlflow")
         return Project(folder)
 
-    monkeypatch.setenv("PREFECT_API_URL", url)
-    with temporary_settings({PREFECT_API_URL: url}):
-        yield make
+    return make
 
 
 @pytest.fixture

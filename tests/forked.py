@@ -7,7 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["heldonce.flows.evaluate", "heldonce.adapters.orchestration", "mlflow.store.db.utils"]
+    [
+        "heldonce.flows.evaluate",
+        "heldonce.api.running",
+        "prefect.main",
+        "prefect.flow_engine",
+        "mlflow.store.db.utils",
+        "mlflow.pyfunc",
+        "great_expectations",
+    ]
 )
 
 

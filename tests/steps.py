@@ -1,21 +1,28 @@
 """A study's steps, called without a flow or a server."""
 
+from functools import partial
+
 import numpy as np
 
+import heldonce
 from heldonce.adapters.store import Store
 from heldonce.core.fitting.tuning import Job, fit
-from heldonce.tasks.candidates import prepare_candidates
-from heldonce.tasks.fitting import Fitting
-from heldonce.tasks.request import Request
-from heldonce.tasks.study import read_study
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.plan.candidates import prepare_candidates
+from heldonce.study.request import Request
+from heldonce.study.study import read_study
 from simulated import protocol
+
+develop = partial(heldonce.develop, prefect=False)
+evaluate = partial(heldonce.evaluate, prefect=False)
+monitor = partial(heldonce.monitor, prefect=False)
 
 
 def study_for(folder, data, **changes):
     """`data` is a frame, a path or the keys of a source."""
     frame = data if hasattr(data, "columns") else None
     keys = {} if frame is not None else {"data": data}
-    return read_study.fn(Request(protocol(**keys | changes), Store(folder / "store"), frame))
+    return read_study(Request(protocol(**keys | changes), Store(folder / "store"), frame))
 
 
 def predicted(folder, data, candidate, **changes):

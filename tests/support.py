@@ -1,15 +1,16 @@
 """Helpers that several test files share."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-REAL_DATA = ROOT.parent / "shared" / "data"
+REAL_DATA = Path(os.environ.get("PUBLIC_DATA_DIR") or ROOT.parent / "shared" / "data")
 
 
 def real_data(name):
-    """A public data set that is kept outside the repository; docs/architecture.md lists them."""
+    """A public data set that is kept outside the repository; docs/architecture.md says where."""
     if not REAL_DATA.is_dir():
-        pytest.skip(f"the public data sets are not in {REAL_DATA}")
+        pytest.skip(f"the public data sets are not in {REAL_DATA}; set PUBLIC_DATA_DIR")
     return REAL_DATA / name

@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import cloudpickle
 
 from heldonce.adapters.cluster_worker import Parcel, fit_parcel
 from heldonce.adapters.quiet import hushed, without_secrets
-from heldonce.core.fitting.tuning import Fitted, Job
+from heldonce.adapters.workers import Outcome
+from heldonce.core.fitting.tuning import Job
 from heldonce.core.fitting.workbench import Workbench
 from heldonce.errors import PoolError, SettingError
 
@@ -32,10 +34,11 @@ class Cluster:
         libraries: Mapping[str, str],
     ) -> None:
         try:
-            from prefect_dask import DaskTaskRunner
+            from distributed import Client
         except ImportError:
             raise SettingError((), "`--dask` needs heldonce's extra `dask`. Install it.") from None
-        self._runner = DaskTaskRunner(address=address, client_kwargs={"timeout": 10})
+        self._new_client = partial(Client, address, timeout=10, set_as_default=False)
+        self._client: Any = None
         self._name = f"The Dask cluster at {without_secrets(address)}"
         self._bench, self._code, self._libraries = bench, code, libraries
         self._stack, self._turn = ExitStack(), threading.Lock()
@@ -47,12 +50,12 @@ class Cluster:
         self._fault = PoolError("The run was stopped before this fold began.")
         self._stack.close()
 
-    def expect(self, jobs: int) -> None:
+    def expect(self, pieces: int) -> None:
         """A cluster is used however few they are."""
 
     def _connect(self) -> None:
         try:
-            client = self._stack.enter_context(self._runner).client
+            client = self._client = self._stack.enter_context(self._new_client())
         except (OSError, ValueError):
             raise PoolError(
                 f"{self._name} does not answer. Give its scheduler's address, such as "
@@ -67,7 +70,7 @@ class Cluster:
 
     def _require_worker(self) -> None:
         try:
-            self._runner.client.wait_for_workers(1, timeout=WAIT_SECONDS)
+            self._client.wait_for_workers(1, timeout=WAIT_SECONDS)
         except TimeoutError:
             raise PoolError(f"{self._name} has no worker. Start one, and run again.") from None
 
@@ -80,7 +83,7 @@ class Cluster:
             self._require_worker()
         return future.result()
 
-    def fit(self, job: Job) -> dict[str, Fitted]:
+    def run(self, work: Callable[..., Outcome], job: Job, *arguments: Any) -> Outcome:
         from distributed import KilledWorker
 
         with self._turn:
@@ -91,14 +94,14 @@ class Cluster:
                 self._fault = error
             if self._fault:
                 raise self._fault
-        sent = cloudpickle.dumps(job)
+        sent = cloudpickle.dumps((work, job, *arguments))
         try:
-            future = self._runner.client.submit(fit_parcel, self._parcel, sent, pure=False)
+            future = self._client.submit(fit_parcel, self._parcel, sent, pure=False)
             answer = self._answer(future)
         except (KilledWorker, CancelledError, OSError, ImportError, RuntimeError) as error:
             raise PoolError(
                 f"{self._name} failed ({type(error).__name__}: {str(error)[:200]}). Check that its "
                 "scheduler and workers have heldonce and enough memory. Finished folds are kept."
             ) from None
-        fitted: dict[str, Fitted] = cloudpickle.loads(answer)
-        return fitted
+        outcome: Outcome = cloudpickle.loads(answer)
+        return outcome

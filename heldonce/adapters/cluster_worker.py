@@ -12,7 +12,6 @@ from pathlib import Path
 
 import cloudpickle
 
-from heldonce.core.fitting.tuning import fit
 from heldonce.core.fitting.workbench import Workbench
 from heldonce.errors import HeldonceError
 from heldonce.protocols.own_code import importable
@@ -39,7 +38,8 @@ def fit_parcel(packed: bytes, job: bytes) -> bytes:
         parcel: Parcel = pickle.loads(packed)
         _require_versions(parcel.libraries)
         with _unpacked(parcel.code):
-            return bytes(cloudpickle.dumps(fit(pickle.loads(parcel.bench), pickle.loads(job))))
+            work, *arguments = pickle.loads(job)
+            return bytes(cloudpickle.dumps(work(pickle.loads(parcel.bench), *arguments)))
 
 
 def _require_versions(libraries: Mapping[str, str]) -> None:

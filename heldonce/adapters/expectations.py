@@ -6,22 +6,17 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-import great_expectations as gx
 import numpy as np
 import pandas as pd
-from great_expectations.data_context.types.base import ProgressBarsConfig
-from great_expectations.expectations.registry import (
-    get_expectation_impl,
-    list_registered_expectation_implementations,
-)
 
-from heldonce.adapters.quiet import hushed
+from heldonce.adapters.quiet import framework, hushed
 from heldonce.core.checks.finding import EXAMPLES, Finding, Status, skipped
+from heldonce.core.records import as_json
 from heldonce.core.tables.table import Table
 from heldonce.errors import Key, SettingError, counted, listed, nearest
 from heldonce.protocols.schema import Spec
-from heldonce.results import as_json
 
+GX = "great_expectations"
 _COUNTS = ("element_count", "missing_count", "unexpected_count", "partial_unexpected_index_list")
 
 
@@ -68,7 +63,7 @@ def validate(
             _outcome(batch, given, each, target, parameters=settings.get("suite_parameters"))
             for each, (_, settings) in zip(own, declared, strict=True)
         ]
-    doubts = [] if window else [rows.doubts[name] for name in features if name in rows.doubts]
+    doubts = [] if window else _grouped({n: rows.doubts[n] for n in features if n in rows.doubts})
     ours_and_doubts = ours + [_Outcome("warned", 0, [], each, {}) for each in doubts]
     records = [outcome.record for outcome in ours + theirs]
     return (
@@ -90,6 +85,17 @@ def validate(
     )
 
 
+def _grouped(doubts: dict[str, str]) -> list[str]:
+    """Say each doubt once, and name the further columns that it holds for."""
+    alike: dict[str, list[str]] = {}
+    for name, doubt in doubts.items():
+        alike.setdefault(doubt.replace(f"`{name}`", ""), []).append(name)
+    return [
+        doubts[first] + f" The same holds for {listed(rest, 20)}." * bool(rest)
+        for first, *rest in alike.values()
+    ]
+
+
 def _as_given(
     rows: Table, declared: Sequence[dict[str, Any]], target: str
 ) -> tuple[pd.DataFrame, Any]:
@@ -101,8 +107,10 @@ def _as_given(
 
 def _batch(table: pd.DataFrame) -> Any:
     # A context each time: one that is shared gives wrong verdicts under threads.
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    context = framework(GX).get_context(mode="ephemeral")
+    context.variables.progress_bars = framework(f"{GX}.data_context.types.base").ProgressBarsConfig(
+        globally=False
+    )
     asset = context.data_sources.add_pandas("data").add_dataframe_asset("table")
     return asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
 
@@ -110,7 +118,7 @@ def _batch(table: pd.DataFrame) -> Any:
 def _column_contract(
     spec: Spec, table: pd.DataFrame, features: Sequence[str], window: bool
 ) -> Iterator[tuple[Any, str]]:
-    expect, columns = gx.expectations, spec.columns
+    expect, columns = framework(GX).expectations, spec.columns
     required = [columns.id, columns.group, columns.time, columns.weight]
     required += [] if window else [spec.target, spec.split.column]
     for name in dict.fromkeys(filter(None, required)):
@@ -146,7 +154,11 @@ def _column_contract(
 
 def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any:
     settings = {name: each for name, each in settings.items() if name != "suite_parameters"}
-    kind, known = str(settings.pop("type", "")), list_registered_expectation_implementations()
+    registry = framework(f"{GX}.expectations.registry")
+    kind, known = (
+        str(settings.pop("type", "")),
+        registry.list_registered_expectation_implementations(),
+    )
     if kind not in known:
         raise SettingError((*key, "type"), f"unknown expectation `{kind}`. {nearest(kind, known)}")
     if kind != "expect_column_to_exist":
@@ -157,7 +169,7 @@ def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any
                 )
     dtype = table.dtypes.get(settings.get("column"))
     dated = dtype is not None and dtype.kind == "M"
-    implementation = get_expectation_impl(kind)
+    implementation = registry.get_expectation_impl(kind)
     for name in settings.keys() - implementation.__fields__.keys():
         raise SettingError((*key, name), f"unknown key. {nearest(name, implementation.__fields__)}")
     try:

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mlflow.models import Model as MlflowModel
 from scipy.special import softmax
-from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
 
+from heldonce.adapters.quiet import framework
 from heldonce.core.fitting.boosters import library_of
 from heldonce.core.fitting.foreign import Foreign
 from heldonce.core.model import Model
@@ -20,12 +20,22 @@ from heldonce.core.prediction import Form
 
 # MLflow's generic wrapper gives only labels for these, so it comes last.
 _FLAVOURS = ("sklearn", "xgboost", "lightgbm", "catboost")
+# Where scikit-learn's wrappers keep the estimators that they hand their inputs to.
+_FITTED_PARTS = (
+    *("transformers_", "transformer_list", "_preprocessor", "calibrated_classifiers_"),
+    *("estimators_", "best_estimator_", "estimator_", "regressor_", "estimator"),
+)
+
+
+def described_model(path: Path) -> Any:
+    """Read a model folder's MLmodel file."""
+    return framework("mlflow.models").Model.load(str(path))
 
 
 def load_foreign(path: Path) -> Model | Foreign:
-    described = MlflowModel.load(str(path))
+    described = described_model(path)
     flavour = next((name for name in _FLAVOURS if name in described.flavors), "pyfunc")
-    model = import_module(f"mlflow.{flavour}").load_model(str(path))
+    model = framework(f"mlflow.{flavour}").load_model(str(path))
     if isinstance(model, Model):
         return model
     found = Foreign(predict=model.predict) if flavour == "pyfunc" else _described(model)
@@ -49,24 +59,24 @@ def _described(model: Any) -> Foreign:
 
 
 def _encoded(model: Any) -> Iterator[tuple[str, Sequence[Any]]]:
-    """Yield the categories of each encoder that gets the model's inputs as they come."""
-    if hasattr(model, "categories_") and hasattr(model, "feature_names_in_"):
-        yield from zip(model.feature_names_in_, map(list, model.categories_), strict=True)
-    elif isinstance(model, Pipeline):
+    """Yield the categories of each fitted encoder that gets the model's inputs as they come."""
+    names = getattr(model, "feature_names_in_", None)
+    if isinstance(model, Pipeline):
         first, *rest = (step for _, step in model.steps)
         yield from _encoded(first)
-        # An imputer hands its columns on unchanged, but without their names.
-        if type(first).__name__ == "SimpleImputer" and rest and hasattr(first, "feature_names_in_"):
-            categories = map(list, getattr(rest[0], "categories_", ()))
-            yield from zip(first.get_feature_names_out(), categories, strict=False)
-    elif isinstance(model, ColumnTransformer | FeatureUnion):
-        for _, step, *_ in getattr(model, "transformers_", None) or model.transformer_list:
-            yield from _encoded(step)
+        # An imputer hands its columns on, but without their names.
+        if isinstance(first, SimpleImputer) and rest and hasattr(first, "feature_names_in_"):
+            imputed = (
+                [*each, first.missing_values] for each in getattr(rest[0], "categories_", ())
+            )
+            yield from zip(first.get_feature_names_out(), imputed, strict=False)
+    elif names is not None and hasattr(model, "categories_"):
+        yield from zip(names, map(list, model.categories_), strict=True)
     else:
-        for name in ("best_estimator_", "estimator_", "regressor_", "estimator"):
-            if hasattr(model, name):
-                yield from _encoded(getattr(model, name))
-                break
+        for attribute in _FITTED_PARTS:
+            held = getattr(model, attribute, None)
+            for part in held if isinstance(held, list) else [held] * (held is not None):
+                yield from _encoded(part[1] if isinstance(part, tuple) else part)
 
 
 def _xgboost(model: Any) -> Foreign:

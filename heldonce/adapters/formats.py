@@ -13,7 +13,7 @@ from heldonce.adapters.store import FORMAT, Store
 from heldonce.core.arrays import Integers
 from heldonce.core.prediction import Prediction
 from heldonce.core.splitting.recognition import Fingerprint
-from heldonce.results import dumps
+from heldonce.results.record import Kind, dumps, read_record
 
 
 def put_table(store: Store, name: str, frame: pd.DataFrame, **facts: Any) -> str:
@@ -100,3 +100,7 @@ def _column_names(model: str, form: str, classes: int, decisions: tuple[Any, ...
     return [
         f"{stem}.{end}" for end in (("low", "high") if form == "bounds" else decisions[:classes])
     ]
+
+
+def get_record(store: Store, kind: type[Kind], reference: str) -> Kind:
+    return read_record(kind, get_json(store, reference))

@@ -155,7 +155,7 @@ class Ledger:
     def __init__(self, connection: sa.Connection | None) -> None:
         self._connection = connection
 
-    def all(self, kind: type[Record], /, **wanted: str) -> list[Record]:
+    def all(self, kind: type[Record], /, **wanted: str | int) -> list[Record]:
         """Oldest first."""
         if self._connection is None or not sa.inspect(self._connection).has_table(kind.table.name):
             return []

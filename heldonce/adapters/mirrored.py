@@ -9,19 +9,23 @@ from typing import Any
 from heldonce.adapters.mlflow_store import mlflow_client
 from heldonce.adapters.store import Store, files_in
 from heldonce.adapters.tracking import metrics_of, run_of, tags_of
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.record import read_record
 
 
-def mirror_faults(store: Store, parts: Mapping[str, Any], places: Mapping[str, Path]) -> list[str]:
+def mirror_faults(store: Store, stored: dict[str, Any], places: Mapping[str, Path]) -> list[str]:
+    """`stored` is the result's JSON as it was written, which the run's copy must equal."""
+    result = read_record(Evaluation, stored)
     with mlflow_client(store) as client, store.scratch() as scratch:
-        run = run_of(client, parts["id"])
+        run = run_of(client, result.id)
         if run is None or run.info.status != "FINISHED":
             return [f"the run is {run.info.status.lower() if run else 'missing'}"]
         faults = [
             f"tag {key} differs"
-            for key, value in tags_of(parts).items()
+            for key, value in tags_of(result).items()
             if run.data.tags.get(key) != value
         ]
-        for key, value in metrics_of(parts).items():
+        for key, value in metrics_of(result).items():
             if not isclose(run.data.metrics.get(key, float("nan")), value, rel_tol=1e-12):
                 faults.append(f"metric {key} differs")
         logged = scratch
@@ -30,7 +34,7 @@ def mirror_faults(store: Store, parts: Mapping[str, Any], places: Mapping[str, P
         return [
             *faults,
             *_file_faults(logged, places),
-            *_result_faults(logged / "result.json", parts),
+            *_result_faults(logged / "result.json", stored),
         ]
 
 

@@ -4,13 +4,12 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
-from mlflow import MlflowClient
-
-from heldonce.adapters.quiet import hushed, without_secrets
+from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.store import Store
 from heldonce.errors import HeldonceError
 
@@ -39,13 +38,13 @@ def artifact_root(store: Store) -> str:
 
 
 @contextmanager
-def mlflow_client(store: Store) -> Iterator[MlflowClient]:
-    uri = tracking_uri(store)
+def mlflow_client(store: Store) -> Iterator[Any]:
+    uri, mlflow = tracking_uri(store), framework("mlflow")
     try:
         with hushed("mlflow", "alembic", "urllib3"):
             if not users_uri():
                 _prepare(store)
-            yield MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+            yield mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
     except HeldonceError:
         raise
     except Exception as error:
@@ -56,6 +55,23 @@ def mlflow_client(store: Store) -> Iterator[MlflowClient]:
         ) from None
 
 
+def finished_run(store: Store, tag: str, value: str) -> str | None:
+    """Find a finished run of the embedded store by a tag, without the seconds of loading MLflow."""
+    folder = store.root / "mlflow"
+    database, location = folder / "mlflow.db", folder / "location"
+    if users_uri() or not database.exists() or not location.exists():
+        return None
+    if location.read_text() != artifact_root(store):
+        return None
+    query = (
+        "SELECT run_uuid FROM runs JOIN tags USING (run_uuid) WHERE key = ? AND value = ? "
+        "AND status = 'FINISHED' AND lifecycle_stage = 'active'"
+    )
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database, timeout=60)) as connection:
+        return next((run_id for (run_id,) in connection.execute(query, (tag, value))), None)
+    return None
+
+
 def _prepare(store: Store) -> None:
     folder = store.create().folder("mlflow")
     database, location = folder / "mlflow.db", folder / "location"
@@ -63,7 +79,9 @@ def _prepare(store: Store) -> None:
         if not database.exists():
             # MLflow's first migration can neither be raced nor be resumed after a kill.
             with store.scratch() as scratch:
-                MlflowClient(_sqlite(scratch / "mlflow.db")).search_experiments()
+                framework("mlflow").MlflowClient(
+                    _sqlite(scratch / "mlflow.db")
+                ).search_experiments()
                 (scratch / "mlflow.db").replace(database)
         before = location.read_text() if location.exists() else None
         if before != artifact_root(store):

@@ -9,14 +9,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import mlflow.artifacts
-import mlflow.pyfunc
-from mlflow.models import Model as MlflowModel
-
 from heldonce.adapters import portable
-from heldonce.adapters.flavours import load_foreign
+from heldonce.adapters.flavours import described_model, load_foreign
 from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
-from heldonce.adapters.quiet import hushed, without_secrets
+from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.signatures import input_example, signature_of
 from heldonce.adapters.store import FORMAT, Store
 from heldonce.core.fitting.foreign import Foreign
@@ -45,7 +41,7 @@ def versions(code: Iterable[Any] = ()) -> dict[str, str]:
 def save_model(store: Store, model: Model, own_code: Mapping[str, bytes], **facts: Any) -> str:
     """Store a model as an MLflow folder. `own_code` holds the user's files by their paths."""
     facts = {"format": FORMAT, "version": metadata.version("heldonce"), **facts}
-    example = input_example(model)
+    example, signature = input_example(model), signature_of(model)
 
     def write(path: Path) -> None:
         with store.scratch() as scratch:
@@ -58,20 +54,24 @@ def save_model(store: Store, model: Model, own_code: Mapping[str, bytes], **fact
                 modules |= set(imports_of(source, ())) if name.endswith(".py") else set()
             portable.write_package(scratch / "code")
             # With this flavour too, `mlflow.sklearn.load_model` gives the model itself.
-            described = MlflowModel().add_flavor(
-                "sklearn",
-                pickled_model=str(_PICKLE),
-                serialization_format="cloudpickle",
-                sklearn_version=metadata.version("scikit-learn"),
-                code="code",
+            described = (
+                framework("mlflow.models")
+                .Model()
+                .add_flavor(
+                    "sklearn",
+                    pickled_model=str(_PICKLE),
+                    serialization_format="cloudpickle",
+                    sklearn_version=metadata.version("scikit-learn"),
+                    code="code",
+                )
             )
-            mlflow.pyfunc.save_model(
+            framework("mlflow.pyfunc").save_model(
                 str(path),
                 loader_module=portable.in_copy(portable.LOADER),
                 data_path=str(scratch / _PICKLE.name),
                 code_paths=[str(each) for each in (scratch / "code").iterdir()],
                 mlflow_model=described,
-                signature=signature_of(model),
+                signature=signature,
                 input_example=example if len(example.columns) else None,
                 pip_requirements=_requirements(modules - shipped),
                 metadata={"heldonce": facts, "features": list(model.features)},
@@ -91,8 +91,9 @@ def _requirements(modules: Iterable[str]) -> list[str]:
 
 def load_model(path: Path) -> Model | Foreign:
     """Load one of our models, or a user's."""
+    facts = _facts(path)
     with hushed("mlflow"), _with_its_own_code(path):
-        if _facts(path).get("format", 1) == 1:
+        if facts.get("format", 1) == 1:
             return load_foreign(path)
         sys.path.insert(0, str(path / "code"))
         model: Model = portable.load(path / _PICKLE)
@@ -104,13 +105,17 @@ def load_for_user(path: Path) -> Any:
     model = load_model(path)
     if isinstance(model, Model):
         return model
-    return mlflow.pyfunc.load_model(str(path)) if model.estimator is None else model.estimator
+    return (
+        framework("mlflow.pyfunc").load_model(str(path))
+        if model.estimator is None
+        else model.estimator
+    )
 
 
 @contextmanager
 def _with_its_own_code(path: Path) -> Iterator[None]:
     """A stored model and a candidate may use two versions of one module. Each must get its own."""
-    flavours = MlflowModel.load(str(path)).flavors.values()
+    flavours = described_model(path).flavors.values()
     folders = {path / flavour["code"] for flavour in flavours if flavour.get("code")}
     tops = {each.stem for folder in folders for each in folder.iterdir()} - {"heldonce"}
 
@@ -128,7 +133,7 @@ def _with_its_own_code(path: Path) -> Iterator[None]:
 
 
 def _facts(path: Path) -> dict[str, Any]:
-    return dict((MlflowModel.load(str(path)).metadata or {}).get("heldonce", {}))
+    return dict((described_model(path).metadata or {}).get("heldonce", {}))
 
 
 def training_fingerprint(path: Path) -> str | None:
@@ -148,7 +153,7 @@ def fetch_model(store: Store, uri: str, folder: Path, into: Path, key: Key) -> t
                     number = number or client.get_model_version_by_alias(name, alias).version
                     uri = f"models:/{name}/{number}"
                     source = client.get_model_version_download_uri(name, str(number))
-                fetched = mlflow.artifacts.download_artifacts(
+                fetched = framework("mlflow.artifacts").download_artifacts(
                     source, dst_path=str(into), tracking_uri=tracking_uri(store)
                 )
                 path = Path(fetched)

@@ -1,11 +1,14 @@
 """Keeping the frameworks off the network, and their noise and secrets off the terminal."""
 
+import gc
 import logging
 import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 # Read once, when each library is imported. MLflow accepts "true" but not "1".
 _SETTINGS = {
@@ -24,6 +27,18 @@ _SETTINGS = {
 def configure_frameworks() -> None:
     for name, value in _SETTINGS.items():
         os.environ.setdefault(name, value)
+
+
+def framework(name: str) -> Any:
+    """Import a module of Prefect, MLflow or Great Expectations, with its telemetry off."""
+    configure_frameworks()
+    collects = gc.isenabled()
+    gc.disable()  # an import makes millions of lasting objects, which collecting only rescans
+    try:
+        return import_module(name)
+    finally:
+        if collects:
+            gc.enable()
 
 
 @contextmanager

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from mlflow.exceptions import MlflowException
-
 from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 
 
@@ -15,7 +14,7 @@ def register(
     with mlflow_client(store) as client:
         try:
             client.create_registered_model(name)
-        except MlflowException as error:
+        except framework("mlflow.exceptions").MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
         source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"

@@ -1,52 +1,54 @@
 """Monitored windows as MLflow time series, each point at its window's own time."""
 
 import time
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from pathlib import Path
 
-from mlflow.entities import Metric
-
-from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
-from heldonce.adapters.quiet import without_secrets
+from heldonce.adapters.mlflow_store import finished_run, mlflow_client
+from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
-from heldonce.adapters.tracking import experiment_id, key_part, metrics_of, run_of, tags_of
-from heldonce.results import dumps
+from heldonce.adapters.tracking import (
+    experiment_id,
+    key_part,
+    metrics_of,
+    run_of,
+    tags_of,
+    tracking_of,
+)
+from heldonce.results.monitoring import Monitoring
+from heldonce.results.record import Tracking, dumps
 
 ROWS = "window/rows"
 
 
-def mirror_series(store: Store, parts: Mapping[str, Any], corrections: int) -> dict[str, str]:
-    """MLflow cannot replace a point. So a corrected score starts a new run, with one point a
-    window, and the old run keeps the old history."""
-    series = f"{parts['id']}-{corrections}"
+def mirror_series(store: Store, result: Monitoring, corrections: int) -> Tracking:
+    """Log each scored window once. MLflow cannot replace a point, so a corrected score starts a new
+    run, and the old run keeps the old history."""
+    series, report = f"{result.id}-{corrections}", result.artifacts["report"]
+    shown = f"{series} {Path(report).parent.name}"
+    if run_id := finished_run(store, "heldonce.page", shown):
+        return tracking_of(store, run_id)
+    point = framework("mlflow.entities").Metric
     with mlflow_client(store) as client:
         run = run_of(client, series) or client.create_run(
-            experiment_id(client, store, parts["name"]),
-            tags=tags_of({**parts, "id": series}),
+            experiment_id(client, store, result.name),
+            tags=tags_of(replace(result, id=series)),
             run_name=f"monitor-{series}",
         )
         run_id = run.info.run_id
-        logged = {point.step for point in client.get_metric_history(run_id, ROWS)}
-        for window in parts["windows"]:
-            if window["scores"] and window["step"] not in logged:
-                values = metrics_of(window) | {
-                    f"drift/{key_part(each['column'])}": each["effect"]
-                    for each in window["drift"]
-                    if each["effect"] is not None
-                }
-                # Last, because it marks the window as logged.
-                values[ROWS] = window["rows"]
-                microseconds = window["timestamp"] or time.time() * 1e6
-                stamp = max(int(microseconds // 1000), 0)
-                client.log_batch(
-                    run_id,
-                    [Metric(key, value, stamp, window["step"]) for key, value in values.items()],
-                )
-        tracking = {"uri": without_secrets(tracking_uri(store)), "run_id": run_id}
-        client.set_tag(
-            run_id, "heldonce.alarm", parts["alarm"]["window"] if parts["alarm"] else "none"
-        )
-        client.log_artifact(run_id, parts["artifacts"]["report"])
-        client.log_text(run_id, dumps({**parts, "tracking": tracking}), "result.json")
+        logged = {each.step for each in client.get_metric_history(run_id, ROWS)}
+        for window in result.windows:
+            if window.scores and window.step not in logged:
+                drift = {d.column: d.effect for d in window.drift if d.effect is not None}
+                values = metrics_of(window) | {f"drift/{key_part(c)}": e for c, e in drift.items()}
+                values[ROWS] = window.rows  # last, because it marks the window as logged
+                stamp = max(int((window.timestamp or time.time() * 1e6) // 1000), 0)
+                points = [point(key, value, stamp, window.step) for key, value in values.items()]
+                client.log_batch(run_id, points)
+        tracking = tracking_of(store, run_id)
+        client.set_tag(run_id, "heldonce.alarm", result.alarm.window if result.alarm else "none")
+        client.log_artifact(run_id, report)
+        client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
+        client.set_tag(run_id, "heldonce.page", shown)
         client.set_terminated(run_id)
     return tracking

@@ -1,4 +1,4 @@
-"""Local Prefect and MLflow servers, as child processes that cannot outlive this one."""
+"""Local servers, as child processes that cannot outlive this one."""
 
 import os
 import socket
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from heldonce.adapters.quiet import configure_frameworks
 from heldonce.adapters.store import Store
 from heldonce.errors import HeldonceError
 
@@ -32,11 +33,11 @@ class Server:
             try:
                 return direct.open(self.url + self.health, timeout=START_SECONDS).close()  # type: ignore[no-any-return]
             except OSError:
-                time.sleep(0.1)
+                time.sleep(0.05)
         raise HeldonceError(f"A local server did not start. Its log is {self.log}.")
 
 
-def _listener(preferred: int) -> socket.socket:
+def listener_on(preferred: int) -> socket.socket:
     try:
         return socket.create_server((HOST, preferred))
     except OSError:
@@ -44,16 +45,17 @@ def _listener(preferred: int) -> socket.socket:
 
 
 @contextmanager
-def _child(
+def child_process(
     arguments: list[str], settings: dict[str, str], log: Path, keep: int | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """The child ends when its standard input closes, which even `kill -9` of this process does."""
+    configure_frameworks()
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")
     }
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "heldonce.adapters.server_process", *arguments],
+            [sys.executable, "-P", "-m", *arguments],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -69,39 +71,20 @@ def _child(
 
 
 @contextmanager
-def prefect_server(store: Store, *, pages: bool = False) -> Iterator[Server]:
-    """With `pages`, the whole server runs, its scheduler included."""
-    home = store.create().folder("prefect")
-    # The child inherits the open socket, so no other process can take the port meanwhile.
-    with _listener(4200 if pages else 0) as listener:
-        url = f"http://{HOST}:{listener.getsockname()[1]}"
-        settings = {
-            "PREFECT_HOME": str(home),
-            "PREFECT_API_URL": f"{url}/api",
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
-            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url,
-            "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
-            "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
-            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-            # Recording each task's events one by one costs as much as a small evaluation does.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
-            # Prefect rounds this down, and spins at 0.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
-            "PREFECT_UI_STATIC_DIRECTORY": str(home / "pages"),
-        }
-        arguments = ["prefect", str(listener.fileno()), "pages" if pages else "api"]
-        with _child(arguments, settings, home / "server.log", listener.fileno()) as process:
-            listener.close()
-            yield Server(url, "/api/health", process, home / "server.log")
-
-
-@contextmanager
 def mlflow_server(store: Store, uri: str) -> Iterator[Server]:
-    with _listener(5000) as listener:
+    with listener_on(5000) as listener:
         port = listener.getsockname()[1]
     log = store.folder("mlflow") / "server.log"
-    arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    arguments = [
+        "heldonce.adapters.server_process",
+        "server",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with _child(arguments, settings, log) as process:
+    with child_process(arguments, settings, log) as process:
         yield Server(f"http://{HOST}:{port}", "/health", process, log)

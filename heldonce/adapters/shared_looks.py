@@ -6,8 +6,6 @@ import zlib
 from collections.abc import Collection, Iterable
 from functools import partial
 
-from mlflow.entities import ViewType
-
 from heldonce.adapters.ledger import FrozenSplit, Look
 from heldonce.adapters.mlflow_store import mlflow_client
 from heldonce.adapters.store import Store
@@ -32,7 +30,7 @@ def foreign_looks(
     ours, found = _marks(columns), []
     with mlflow_client(store) as client:
         experiment_id(client, store, name)
-        for run in search(client, "tags.`heldonce.columns` != ''", ViewType.ALL):
+        for run in search(client, "tags.`heldonce.columns` != ''", deleted=True):
             tags = run.data.tags
             if tags["heldonce.id"] in known or not ours & set(tags["heldonce.columns"].split()):
                 continue

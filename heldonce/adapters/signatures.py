@@ -1,10 +1,10 @@
 """A stored model's MLflow signature, and an input example of made-up values."""
 
-import pandas as pd
-from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
-from mlflow.types.schema import AnyType
+from typing import Any
 
+import pandas as pd
+
+from heldonce.adapters.quiet import framework
 from heldonce.core.model import Model
 from heldonce.core.tables.column import Column
 
@@ -15,22 +15,27 @@ def _source_name(column: Column) -> str:
     return column.header if isinstance(column.header, str) else column.name
 
 
-def signature_of(model: Model) -> ModelSignature:
+def signature_of(model: Model) -> Any:
     """Name the inputs, and leave their types to the model, which cleans them itself.
 
     MLflow would refuse whole numbers for a `double`, and cut 1.5 to 1 for a `long`.
     """
+    types = framework("mlflow.types.schema")
     spellings = [dict.fromkeys([_source_name(each), each.name]) for each in model.columns or ()]
     inputs = [
-        ColSpec(AnyType(), name, required=len(names) == 1) for names in spellings for name in names
+        types.ColSpec(types.AnyType(), name, required=len(names) == 1)
+        for names in spellings
+        for name in names
     ]
     problem = model.rule.problem
     kind = "U" if problem.extra_decisions else problem.labels.dtype.kind
     output = {"b": "boolean", "i": "long", "f": "double"}.get(kind, "string")
-    return ModelSignature(
-        Schema(inputs) if inputs else None,
-        Schema([ColSpec(output)]),
-        ParamSchema([ParamSpec("probabilities", "boolean", False)]) if problem.classes else None,
+    return framework("mlflow.models").ModelSignature(
+        types.Schema(inputs) if inputs else None,
+        types.Schema([types.ColSpec(output)]),
+        types.ParamSchema([types.ParamSpec("probabilities", "boolean", False)])
+        if problem.classes
+        else None,
     )
 
 

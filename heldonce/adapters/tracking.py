@@ -4,24 +4,27 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, ViewType
 
 from heldonce.adapters.ledger import exclusive
 from heldonce.adapters.mlflow_store import (
     artifact_root,
+    finished_run,
     mlflow_client,
     move_experiment,
     tracking_uri,
     users_uri,
 )
-from heldonce.adapters.quiet import without_secrets
+from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.store import Store
+from heldonce.core.fitting.records import Standing
+from heldonce.core.inference.comparison import Comparison, Score
 from heldonce.errors import HeldonceError
-from heldonce.results import dumps
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.monitoring import Window
+from heldonce.results.record import Record, Tracking, dumps
 
 
 def key_part(text: object) -> str:
@@ -34,68 +37,72 @@ def key_part(text: object) -> str:
     )
 
 
-def metrics_of(parts: Mapping[str, Any]) -> dict[str, float]:
-    def entries() -> Iterator[tuple[list[object], str, Mapping[str, Any]]]:
-        for row in parts.get("leaderboard", ()):
-            yield ["development", row["model"], row["metric"]], "estimate", row
-        for row in parts.get("scores", ()):
-            within = [part for pair in (row["slice"] or {}).items() for part in pair]
-            yield [row["set"], row["model"], *within[:2], row["metric"]], "estimate", row
-        for row in parts.get("comparisons", ()):
-            yield ["gain", row["challenger"], row["metric"]], "gain", row
+def metrics_of(scored: Evaluation | Window) -> dict[str, float]:
+    def entries() -> Iterator[tuple[list[object], Score | Standing | Comparison]]:
+        for place in scored.leaderboard if isinstance(scored, Evaluation) else ():
+            yield ["development", place.model, place.metric], place
+        for row in scored.scores:
+            within = [part for pair in (row.slice or {}).items() for part in pair]
+            yield [row.set, row.model, *within[:2], row.metric], row
+        for gain in scored.comparisons:
+            yield ["gain", gain.challenger, gain.metric], gain
 
     return {
-        "/".join(map(key_part, path)) + suffix: row[field]
-        for path, centre, row in entries()
-        for field, suffix in ((centre, ""), ("low", ".low"), ("high", ".high"))
-        if row[field] is not None
+        "/".join(map(key_part, path)) + suffix: value
+        for path, row in entries()
+        for suffix, value in (("", row.estimate), (".low", row.low), (".high", row.high))
+        if value is not None
     }
 
 
-def tags_of(parts: Mapping[str, Any]) -> dict[str, str]:
-    look = parts.get("look", {})
-    tags = {
-        "id": parts["id"],
-        "kind": parts["kind"],
-        **parts.get("digests", {}),
-        "verdict": parts.get("verdict"),
-        "look": look.get("status"),
-        "reuse": look.get("reason"),
-        "resplit": parts.get("split", {}).get("resplit"),
-    }
+def tags_of(result: Record) -> dict[str, str]:
+    tags: dict[str, object] = {"id": result.id, "kind": result.kind, **result.digests}
+    if isinstance(result, Evaluation):
+        tags |= {"verdict": result.verdict, "resplit": result.split and result.split.resplit}
+        tags |= {"look": result.look.status, "reuse": result.look.reason} if result.look else {}
     return {f"heldonce.{name}": str(value) for name, value in tags.items() if value}
+
+
+def tracking_of(store: Store, run_id: str) -> Tracking:
+    return Tracking(without_secrets(tracking_uri(store)), run_id)
 
 
 def mirror(
     store: Store,
-    parts: Mapping[str, Any],
+    result: Evaluation,
     files: Mapping[str, Path],
     *,
     params: Mapping[str, object] | None = None,
     tags: Mapping[str, str] | None = None,
     failed: bool = False,
-) -> dict[str, str]:
-    """`files` maps a place among the run's artifacts to a file or folder. Returns `tracking`."""
-    with exclusive(store, f"mirror-{parts['id']}"), mlflow_client(store) as client:
-        run = run_of(client, parts["id"]) or client.create_run(
-            experiment_id(client, store, parts["name"]),
-            tags={**tags_of(parts), **(tags or {})},
-            run_name=f"{parts['kind']}-{parts['id'][:8]}",
+) -> Tracking:
+    """`files` maps a place among the run's artifacts to a file or folder."""
+    if run_id := finished_run(store, "heldonce.id", result.id):
+        return tracking_of(store, run_id)
+    entities = framework("mlflow.entities")
+    with exclusive(store, f"mirror-{result.id}"), mlflow_client(store) as client:
+        run = run_of(client, result.id) or client.create_run(
+            experiment_id(client, store, result.name),
+            tags={**tags_of(result), **(tags or {})},
+            run_name=f"{result.kind}-{result.id[:8]}",
         )
         run_id = run.info.run_id
-        tracking = {"uri": without_secrets(tracking_uri(store)), "run_id": run_id}
+        tracking = tracking_of(store, run_id)
         if run.info.status == "RUNNING":
             for place, path in files.items():
                 if path.is_dir():
                     client.log_artifacts(run_id, str(path), place)
                 else:
                     client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
-            client.log_text(run_id, dumps({**parts, "tracking": tracking}), "result.json")
+            client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
             stamp = run.info.start_time or int(time.time() * 1000)
             client.log_batch(
                 run_id,
-                [Metric(key, value, stamp, 0) for key, value in metrics_of(parts).items()],
-                [Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
+                [
+                    entities.Metric(key, value, stamp, 0)
+                    for key, value in metrics_of(result).items()
+                ],
+                [entities.Param(key, str(value)[:6000]) for key, value in (params or {}).items()],
             )
             client.set_terminated(run_id, "FAILED" if failed else "FINISHED")
     return tracking
@@ -103,13 +110,15 @@ def mirror(
 
 def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
     """Add a folder to a finished run, once. The tag comes last, and so marks it as whole."""
+    if finished_run(store, f"heldonce.{place}", run_id):
+        return
     with exclusive(store, f"mirror-{run_id}"), mlflow_client(store) as client:
         if f"heldonce.{place}" not in client.get_run(run_id).data.tags:
             client.log_artifacts(run_id, str(folder), place)
-            client.set_tag(run_id, f"heldonce.{place}", "not scored")
+            client.set_tag(run_id, f"heldonce.{place}", run_id)
 
 
-def search(client: MlflowClient, condition: str, view: int = ViewType.ACTIVE_ONLY) -> Iterator[Run]:
+def search(client: Any, condition: str, *, deleted: bool = False) -> Iterator[Any]:
     """In every experiment: a protocol's name may have changed."""
 
     def pages(find: Any, *arguments: Any) -> Iterator[Any]:
@@ -119,16 +128,18 @@ def search(client: MlflowClient, condition: str, view: int = ViewType.ACTIVE_ONL
             page = find(*arguments, page_token=page.token)
             yield from page
 
+    views = framework("mlflow.entities").ViewType
+    view = views.ALL if deleted else views.ACTIVE_ONLY
     experiments = [each.experiment_id for each in pages(client.search_experiments, view)]
     for start in range(0, len(experiments), 100):
         yield from pages(client.search_runs, experiments[start : start + 100], condition, view)
 
 
-def run_of(client: MlflowClient, result_id: str) -> Run | None:
+def run_of(client: Any, result_id: str) -> Any:
     return next(search(client, f"tags.`heldonce.id` = '{result_id}'"), None)
 
 
-def experiment_id(client: MlflowClient, store: Store, name: str) -> str:
+def experiment_id(client: Any, store: Store, name: str) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         location = None if users_uri() else f"{artifact_root(store)}/{key_part(name)}"

@@ -11,26 +11,27 @@ from contextlib import ExitStack
 from functools import cache
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 import pyarrow
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from heldonce.adapters.store import Store
-from heldonce.core.fitting.tuning import Fitted, Job, fit
+from heldonce.core.fitting.tuning import Job
 from heldonce.core.fitting.workbench import Workbench
 from heldonce.errors import PoolError, SettingError
 
 # A worker spends about half of this on its imports.
 WORTH_WORKERS_SECONDS = 5.0
-SLOW_JOB_SECONDS = 2.0
+SLOW_JOB_SECONDS = 1.0
 WORKER_BYTES, WORKER_BYTES_A_CELL = 200_000_000, 40
 PLAINLY_LARGE_CELLS = 5_000_000
 
 # glibc then returns a large column's memory when it is freed.
 _WORKER_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "16000000"}
 
+Outcome = TypeVar("Outcome")
 _bench: Workbench
 
 
@@ -55,9 +56,9 @@ def _return_free_memory() -> None:
         trim(0)
 
 
-def _fit(job: Job) -> dict[str, Fitted]:
+def _run(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
     _return_free_memory()
-    return fit(_bench, job)
+    return work(_bench, *arguments)
 
 
 def _affordable(cells: int) -> int:
@@ -74,7 +75,7 @@ class Workers:
     ) -> None:
         if wanted is not None and wanted < 1:
             raise SettingError((), "`workers` must be at least 1.")
-        self._bench, self._cells, self._store, self._jobs_left = cache(bench), cells, store, 0
+        self._bench, self._cells, self._store, self._pieces_left = cache(bench), cells, store, 0
         self.slots = min(wanted or _affordable(cells), cpu_count())
         self._spread = bool(wanted)
         self._pool: Any = None
@@ -89,19 +90,20 @@ class Workers:
         self._stack.close()
         self._bench.cache_clear()
 
-    def expect(self, jobs: int) -> None:
-        self._jobs_left = jobs
+    def expect(self, pieces: int) -> None:
+        self._pieces_left = pieces
         _return_free_memory()
 
-    def fit(self, job: Job) -> dict[str, Fitted]:
+    def run(self, work: Callable[..., Outcome], job: Job, *arguments: Any) -> Outcome:
+        """Call `work` with the rows, a job and further arguments, here or in a worker."""
         settings = sum(len(recipe.settings) for recipe in job.recipes)
         self._spread |= self._cells * settings > PLAINLY_LARGE_CELLS
-        if (fitted := self._fit_here(job)) is not None:
-            return fitted
+        if (outcome := self._run_here(work, job, *arguments)) is not None:
+            return outcome
         with self._starting:
             self._require_open()
             self._pool = self._pool or self._started()
-            future = self._pool.submit(_fit, job)
+            future = self._pool.submit(_run, work, job, *arguments)
         try:
             return future.result()  # type: ignore[no-any-return]
         except BrokenProcessPool:
@@ -123,7 +125,7 @@ class Workers:
         self._stack.callback(pool.shutdown, kill_workers=True)
         return pool
 
-    def _fit_here(self, job: Job) -> dict[str, Fitted] | None:
+    def _run_here(self, work: Callable[..., Outcome], *arguments: Any) -> Outcome | None:
         """None once the work has proved worth spreading, which one slow job already does."""
         while not self._turn.acquire(timeout=0.05):
             self._spread |= time.process_time() - self._busy_since > SLOW_JOB_SECONDS
@@ -135,12 +137,12 @@ class Workers:
                 return None
             # In CPU seconds: on a busy machine, more processes would not help.
             self._busy_since = time.process_time()
-            fitted = fit(self._bench(), job)
-            self._jobs_left -= 1
+            outcome = work(self._bench(), *arguments)
+            self._pieces_left -= 1
             self._spread |= (
                 time.process_time() - self._busy_since
-            ) * self._jobs_left > WORTH_WORKERS_SECONDS
-            return fitted
+            ) * self._pieces_left > WORTH_WORKERS_SECONDS
+            return outcome
         finally:
             self._busy_since = inf
             self._turn.release()

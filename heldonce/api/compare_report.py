@@ -3,37 +3,39 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from heldonce.core.inference.slices import Slice
 from heldonce.core.prediction import Prediction
+from heldonce.core.records import as_stored
 from heldonce.core.sample import Sample
 from heldonce.errors import SettingError
-from heldonce.results import as_json
+from heldonce.results.evaluation import Evaluation
 
 
 @dataclass(frozen=True, eq=False)
 class Page:
-    parts: dict[str, Any]
+    result: Evaluation
     sample: Sample
     predictions: Mapping[str, Prediction]
     slices: Sequence[Slice]
     seed: int
 
-    def _drawn(self) -> tuple[dict[str, Any], str]:
+    def _drawn(self) -> tuple[Evaluation, str]:
         from heldonce.core.views.describe import describe
-        from heldonce.report.page import report_page
+        from heldonce.report import outlines
+        from heldonce.report.html import as_html
 
-        confidence = self.parts["bootstrap"]["confidence"]
+        assert self.result.bootstrap is not None
+        confidence = self.result.bootstrap.confidence
         views = describe(
             self.sample, self.predictions, slices=self.slices, confidence=confidence, seed=self.seed
         )
-        parts = as_json(views.added_to(self.parts))
-        return parts, report_page(parts, views.curves, None)
+        result = as_stored(self.result.with_tables(views.tables).with_notes(*views.notes))
+        return result, as_html(result, outlines.page(result, views.drawings, None))
 
-    def written(self, path: Path) -> dict[str, Any]:
-        """The result's parts, with the report's tables and its path."""
-        parts, page = self._drawn()
+    def written(self, path: Path) -> Evaluation:
+        """Write the report, and return the result with its tables and its path."""
+        result, page = self._drawn()
         path = path.expanduser().absolute()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -42,9 +44,9 @@ class Page:
             raise SettingError(
                 "report", f"cannot write {path}: {error.strerror}. Name another file."
             ) from None
-        return parts | {"artifacts": {"report": str(path)}}
+        return result.with_artifacts(report=str(path))
 
     def for_notebook(self) -> str:
-        from heldonce.report.page import embedded
+        from heldonce.report.html import embedded
 
         return embedded(self._drawn()[1])

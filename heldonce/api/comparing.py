@@ -11,18 +11,21 @@ from heldonce.api.compare_columns import Columns, columns_from
 from heldonce.api.compare_report import Page
 from heldonce.api.compare_sample import prepared
 from heldonce.api.compare_settings import Settings, checked
-from heldonce.core.inference.breakdown import by_group, by_slice
-from heldonce.core.inference.comparison import bootstrap_facts, comparisons, directions, scores
+from heldonce.core.inference.breakdown import by_group
+from heldonce.core.inference.comparison import Bootstrap, MetricFacts
 from heldonce.core.inference.conditions import gain_condition, verdict_over
 from heldonce.core.inference.floors import loss_autocorrelation, sizes
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import slices_in, told_apart
 from heldonce.core.metrics import Metric
+from heldonce.core.records import as_stored
 from heldonce.protocols.schema import Rule
 from heldonce.report.advice import advice, advice_on_several
 from heldonce.report.conclusion import conclusion
-from heldonce.results import Result, envelope
-from heldonce.tasks.gate import enforce
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.result import Result
+from heldonce.study.publish.gate import enforce
 
 SET = "all"
 
@@ -92,71 +95,55 @@ def compare(
 
 def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule) -> Result:
     (sample, predictions, metrics), tallies = prepared(columns, settings)
-    whole = Resampled(
-        sample,
-        predictions,
-        resamples=rule.resamples,
-        confidence=rule.confidence,
-        seed=settings.seed,
-    )
     challengers = [model for model in predictions if model != rule.baseline]
+    scoring = Scoring.of(SET, sample, predictions, metrics, challengers, rule, settings.seed)
     slices = slices_in({name: told_apart(each) for name, each in columns.slices.items()})
-    pairs = [(each, rule.baseline) for each in challengers]
-    in_slices, gains = by_slice(whole, metrics, SET, slices, pairs)
-    parts = envelope(
-        "compare",
-        name,
-        # A run of its own each time that it is tracked, since its report may differ.
-        id=uuid.uuid4().hex[:12] if settings.track else "",
+    in_slices, gains = scoring.by_slice(slices)
+    record = Evaluation(
+        kind="compare",
+        name=name,
         positive=sample.problem.classes[1] if sample.problem.binary else None,
-        metrics=directions(metrics),
-        scores=scores(whole, metrics, SET) + in_slices,
-        gains=gains or None,
-        by_group=by_group(whole, metrics[0]) or None,
-        tallies=tallies or None,
-        bootstrap=bootstrap_facts(whole),
-        **_judged(whole, metrics[0], challengers, rule),
+        metrics=[MetricFacts.of(each) for each in metrics],
+        scores=scoring.scores() + in_slices,
+        gains=gains,
+        by_group=by_group(scoring.resampled, metrics[0]),
+        tallies=tallies,
+        bootstrap=Bootstrap.of(scoring.resampled),
     )
-    if challengers:
-        parts["conclusion"] = conclusion(parts)
-        several = len(challengers) > 1
-        parts["advice"] = (
-            advice_on_several(challengers, parts["conditions"])
-            if several
-            else advice(parts["conditions"])
-        )
+    record = _judged(record, scoring) if challengers else record
+    # A run of its own each time that it is tracked, since its report may differ.
+    record = replace(record, id=uuid.uuid4().hex[:12]) if settings.track else record.identified()
     drawn = {model: predictions[model] for model in [*challengers[:1], rule.baseline, *challengers]}
-    page = Page(parts, sample, {} if columns.target is None else drawn, slices, settings.seed)
+    page = Page(record, sample, {} if columns.target is None else drawn, slices, settings.seed)
     if settings.report:
-        parts = page.written(Path(settings.report))
+        record = page.written(Path(settings.report))
     if settings.track:
-        from heldonce.api.tracking import track  # imports MLflow
+        from heldonce.adapters.store import Store
+        from heldonce.adapters.tracking import mirror
 
-        parts = track(parts)
-    result = Result(parts, page=page.for_notebook)
-    if settings.gate:
-        enforce(result)
-    return result
+        files = {Path(each).name: Path(each) for each in record.artifacts.values()}
+        record = replace(record, tracking=mirror(Store.near(Path.cwd()), as_stored(record), files))
+    result = Result(record, page=page.for_notebook)
+    return enforce(result) if settings.gate else result
 
 
-def _judged(
-    whole: Resampled, metric: Metric, challengers: Sequence[str], rule: Rule
-) -> dict[str, Any]:
-    if not challengers:
-        return {}
-    found = comparisons(whole, metric, challengers, rule.baseline, rule.margin)
+def _judged(record: Evaluation, scoring: Scoring) -> Evaluation:
+    whole, challengers, found = scoring.resampled, scoring.challengers, scoring.comparisons()
     conditions = [gain_condition(each, whole) for each in found]
-    if len(found) > 1:
+    if several := len(found) > 1:
         conditions = [
             replace(each, reason=f"{name}: {each.reason}")
             for name, each in zip(challengers, conditions, strict=True)
         ]
-    return {
-        "notes": _warnings(whole, metric, challengers, rule.baseline) or None,
-        "comparisons": found,
-        "conditions": conditions,
-        "verdict": verdict_over(conditions),
-    }
+    record = replace(
+        record,
+        notes=_warnings(whole, scoring.metrics[0], challengers, scoring.rule.baseline),
+        comparisons=found,
+        conditions=conditions,
+        verdict=verdict_over(conditions),
+        advice=advice_on_several(challengers, conditions) if several else advice(conditions),
+    )
+    return replace(record, conclusion=conclusion(record))
 
 
 def _warnings(

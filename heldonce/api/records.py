@@ -1,18 +1,24 @@
 """What the store knows."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from heldonce.adapters import ledger
 from heldonce.adapters.console import progress
-from heldonce.adapters.formats import get_json
+from heldonce.adapters.formats import get_record
 from heldonce.adapters.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import MismatchError
 from heldonce.protocols.protocol import name_of, origin_of
-from heldonce.results import Result, envelope
-from heldonce.tasks.ownership import own_splits
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.monitoring import Monitoring
+from heldonce.results.record import Record
+from heldonce.results.result import Result
+from heldonce.results.status import Status, StoredLook, StoredSplit, StoredWindow
+from heldonce.study.ownership import own_splits
 
 
 def status(protocol: ProtocolOrPath | None = None) -> Result:
@@ -27,31 +33,28 @@ def status(protocol: ProtocolOrPath | None = None) -> Result:
         with origin_of(request.protocol).locating():
             used = own_splits(store, request.protocol)
         splits = {key: split for key, split in splits.items() if key in used}
-    parts = envelope(
-        "status",
-        name_of(request.protocol) if request else "all",
-        store=store.root,
+    looks = [look for look in looks if look.split in splits]
+    developed = Counter(attempt.split for attempt in attempts)
+    found = Status(
+        kind="status",
+        name=name_of(request.protocol) if request else "all",
+        store=str(store.root),
         splits=[
-            {
-                "id": split.id,
-                "name": split.name,
-                "created_at": split.created_at,
-                "by": split.rule.get("by"),
-                **split.counts,
-                "resplit": split.resplit,
-                "attempts": sum(attempt.split == split.id for attempt in attempts),
-            }
-            for split in splits.values()
+            StoredSplit(
+                s.id,
+                s.name,
+                s.created_at,
+                s.rule.get("by"),
+                **s.counts,
+                resplit=s.resplit,
+                attempts=developed[s.id],
+            )
+            for s in splits.values()
         ],
-        looks=[_look(store, look) for look in looks if look.split in splits],
-        windows=[
-            window
-            for look in looks
-            if look.split in splits
-            for window in _windows(store, look, pages.values())
-        ],
+        looks=[_look(store, look) for look in looks],
+        windows=[window for look in looks for window in _windows(store, look, pages.values())],
     )
-    return Result(parts)
+    return Result(found.identified())
 
 
 def verify(protocol: ProtocolOrPath) -> Result:
@@ -60,38 +63,39 @@ def verify(protocol: ProtocolOrPath) -> Result:
     A mismatch raises a `HeldonceError` whose `result` names what is changed or missing.
     """
     with request_of(protocol).active() as request, progress("Verifying"):
-        from heldonce.tasks.verifying import audit
+        from heldonce.study.look.verify import audit
 
         findings = list(audit(request))
-    result = Result(envelope("verify", name_of(request.protocol), checks=findings))
+    result = Result(
+        Record(kind="verify", name=name_of(request.protocol), checks=findings).identified()
+    )
     if failed := [finding.message for finding in findings if finding.status == "failed"]:
         raise MismatchError("\n".join(["Verification failed.", *failed]), result)
     return result
 
 
-def _look(store: Store, look: ledger.Look) -> dict[str, Any]:
-    found = {key: getattr(look, key) for key in ("id", "name", "created_at", "split", "protocol")}
+def _look(store: Store, look: ledger.Look) -> StoredLook:
+    claimed = StoredLook(look.id, look.name, look.created_at, look.split, look.protocol)
     if look.result is None:
-        return found | {"status": "claimed", "verdict": None}
-    parts = get_json(store, look.result)
-    return found | {
-        "status": parts["look"]["status"],
-        "reason": parts["look"]["reason"],
-        "verdict": parts["verdict"],
-        "conclusion": parts["conclusion"],
-        "result": store.path(look.result),
-        "report": store.path(parts["artifacts"]["report"]),
-    }
+        return claimed
+    result = get_record(store, Evaluation, look.result)
+    assert result.look is not None
+    return replace(
+        claimed,
+        status=result.look.status,
+        reason=result.look.reason,
+        verdict=result.verdict,
+        conclusion=result.conclusion,
+        result=str(store.path(look.result)),
+        report=str(store.path(result.artifacts["report"])),
+    )
 
 
-def _windows(store: Store, look: ledger.Look, pages: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """As the latest `monitor` run of each window length left them."""
-    for page in pages:
-        if page["look"] == look.id:
-            for window in get_json(store, page["result"])["windows"]:
-                keys = ("start", "end", "rows", "labelled", "revision", "status")
-                yield {
-                    "look": look.id,
-                    **{key: window[key] for key in keys},
-                    "report": store.path(page["report"]),
-                }
+def _windows(store: Store, look: ledger.Look, pages: Iterable[Any]) -> Iterator[StoredWindow]:
+    """Yield the windows as the latest `monitor` run of each window length left them."""
+    for page in (each for each in pages if each["look"] == look.id):
+        report = str(store.path(page["report"]))
+        for w in get_record(store, Monitoring, page["result"]).windows:
+            yield StoredWindow(
+                look.id, w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
+            )

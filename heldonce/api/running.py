@@ -1,21 +1,26 @@
 """The commands that take a protocol. Each imports the frameworks only when it is called."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date
 from importlib import import_module
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from heldonce.adapters.console import progress
+from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.core.metrics.lookup import metrics_for
+from heldonce.core.records import as_stored
 from heldonce.errors import ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.protocol import Protocol, origin_of
-from heldonce.results import Result
-from heldonce.tasks.gate import enforce, enforce_health, require_baseline
-from heldonce.tasks.request import Request
+from heldonce.results.result import Result
+from heldonce.study.publish.gate import enforce, enforce_promise, require_baseline
+from heldonce.study.request import Flags, Request
+from heldonce.tasks.embedded import embedded_server
+from heldonce.tasks.server import connected, has_users_server, in_users_flow
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,29 +53,37 @@ def check(
     protocol: ProtocolOrPath, *, data: "pd.DataFrame | None" = None, resplit: str | None = None
 ) -> Result:
     """Check the protocol, the contract and the proposed split. Records nothing."""
-    with request_of(protocol, data).active() as request, progress("Checking the contract"):
-        from heldonce.tasks.planning import check_contract
-        from heldonce.tasks.publishing import contract_error, plan_parts
-        from heldonce.tasks.study import read_study
+    request = replace(request_of(protocol, data), flags=Flags(resplit=resplit))
+    with request.active(), progress("Checking the contract"):
+        from heldonce.study.plan.contract import check_contract
+        from heldonce.study.publish.results import contract_error, plan_result
+        from heldonce.study.study import read_study
 
-        plan = check_contract.fn(read_study.fn(request), resplit, record=False)
+        plan = check_contract(read_study(request), record=False)
+    result = as_stored(plan_result(plan, "check"))
     if plan.failed:
-        raise contract_error(plan_parts("check", plan))
-    return Result(plan_parts("check", plan))
+        raise contract_error(result)
+    return Result(result)
 
 
 def develop(
     protocol: ProtocolOrPath,
     *,
     data: "pd.DataFrame | None" = None,
+    gate: bool = False,
     resplit: str | None = None,
     workers: int | None = None,
     dask: str | None = None,
+    prefect: bool = True,
 ) -> Result:
-    """Check, freeze the split and rank the candidates by nested CV. Spends no look."""
-    return run_flow(
-        "develop", request_of(protocol, data), resplit=resplit, workers=workers, dask=dask
-    )
+    """Check, freeze the split and rank the candidates by nested CV. Spends no look.
+
+    With `gate`, a gain whose whole interval is under the margin raises a `HeldonceError`. With
+    `prefect=False`, the same steps run without a flow run or a server.
+    """
+    request = request_of(protocol, data)
+    result = run_flow("develop", request, prefect, resplit=resplit, workers=workers, dask=dask)
+    return enforce_promise(result, request.protocol.compare.margin) if gate else result
 
 
 def evaluate(
@@ -84,6 +97,7 @@ def evaluate(
     resplit: str | None = None,
     workers: int | None = None,
     dask: str | None = None,
+    prefect: bool = True,
 ) -> Result:
     """Develop, then score the holdout once and compare the challenger with the baseline.
 
@@ -103,7 +117,7 @@ def evaluate(
         with origin_of(request.protocol).locating():
             require_baseline(request.protocol)
     # The gate is the caller's concern, so the flow run completes whatever the verdict.
-    result = run_flow("evaluate", request, **flags)
+    result = run_flow("evaluate", request, prefect, **flags)
     return enforce(result) if gate else result
 
 
@@ -114,6 +128,7 @@ def monitor(
     as_of: str | float | date | None = None,
     gate: bool = False,
     renew: bool = False,
+    prefect: bool = True,
 ) -> Result:
     """Score the last look's models on every window of fresh data that is due. Spends no look.
 
@@ -121,31 +136,49 @@ def monitor(
     `HeldonceError` whose `result` holds the result.
     """
     when = None if as_of is None else str(as_of)
-    result = run_flow("monitor", request_of(protocol, data), as_of=when, renew=renew)
-    return enforce_health(result) if gate else result
+    result = run_flow("monitor", request_of(protocol, data), prefect, as_of=when, renew=renew)
+    return enforce(result) if gate else result
 
 
-def run_flow(name: str, request: Request, **flags: Any) -> Result:
-    with prefect_for(name, request.store):
-        return call_flow(name, request, **flags)
-
-
-@contextmanager
-def prefect_for(name: str, store: Store, *, embedded: bool = False) -> Iterator[None]:
-    """A server to run flows on. The named flow is imported while it starts."""
+def run_flow(
+    name: str, request: Request, prefect: bool, *, embedded: bool = False, **flags: Any
+) -> Result:
+    """Run a flow. A replay, a refusal or an idle `monitor` is worth no server of our own."""
+    request = replace(request, flags=Flags(looks=name == "evaluate", **flags))
+    ours = prefect and not in_users_flow() and (embedded or not has_users_server())
     with ExitStack() as stack:
-        with progress("Starting Prefect and MLflow"):
-            from heldonce.adapters.orchestration import orchestrated
+        path = stack.enter_context(request.handed_over())
+        if ours and not _has_work(name, request):
+            prefect = ours = False
+        if not prefect:
+            method: Callable[..., Result] = import_module(f"heldonce.flows.{name}").method
+            return method(path, **flags)
+        with progress("Starting Prefect"):
+            # It starts while the libraries load.
+            server = embedded_server(request.store).server if ours else None
+            flow: Callable[..., Result] = getattr(import_module(f"heldonce.flows.{name}"), name)
+            if ours:
+                _load_meanwhile(name, request)
+            if not in_users_flow():
+                stack.enter_context(connected(request.store, server))
+        return flow(path, **flags)
 
-            stack.enter_context(orchestrated(store, lambda: _flow(name), embedded=embedded))
-        yield
+
+def _has_work(name: str, request: Request) -> bool:
+    if name == "develop" or not request.store.exists:
+        return True
+    from heldonce.study.pending import has_look_to_take, has_windows_due
+
+    with request.active(), progress("Reading the data"):
+        return (has_look_to_take if name == "evaluate" else has_windows_due)(request)
 
 
-def call_flow(name: str, request: Request, **flags: Any) -> Result:
-    with request.handed_over() as path:
-        return _flow(name)(path, **flags)
+def _load_meanwhile(name: str, request: Request) -> None:
+    """Use the seconds in which the server starts for what the flow will need first."""
+    from heldonce.study.study import read_study
 
-
-def _flow(name: str) -> Callable[..., Result]:
-    flow: Callable[..., Result] = getattr(import_module(f"heldonce.flows.{name}"), name)
-    return flow
+    if name != "monitor" and not request.flags.fresh:
+        with request.active():
+            read_study(request)
+    framework("great_expectations")
+    framework("mlflow")

@@ -12,7 +12,8 @@ from heldonce.core.tables.cells import Reading
 from heldonce.errors import ProtocolError, nearest
 from heldonce.protocols.schema import Source
 from heldonce.protocols.validation import validated
-from heldonce.results import Result, envelope
+from heldonce.results.record import Record
+from heldonce.results.result import Result
 
 
 def init(
@@ -44,4 +45,8 @@ def init(
     path.write_text(
         starter_protocol(table, keys, target, group, time, time_format), encoding="utf-8"
     )
-    return Result(envelope("init", path.stem, artifacts={"protocol": path.absolute()}))
+    return Result(
+        Record(
+            kind="init", name=path.stem, artifacts={"protocol": str(path.absolute())}
+        ).identified()
+    )

@@ -24,6 +24,11 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "processes that fit (default: all cores, memory allowing)",
     },
     "dask": {"metavar": "ADDRESS", "help": "fit on the Dask cluster with this scheduler"},
+    "prefect": {
+        "dest": "prefect",
+        "action": "store_false",
+        "help": "run the same steps without a flow run or a server",
+    },
 }
 
 
@@ -68,7 +73,8 @@ def parser() -> argparse.ArgumentParser:
             "protocol", nargs="?" if optional else None, help="the protocol's YAML file"
         )
         for flag in flags:
-            added.add_argument(f"--{flag.replace('_', '-')}", **_FLAGS[flag])
+            word = "no-prefect" if flag == "prefect" else flag.replace("_", "-")
+            added.add_argument(f"--{word}", **_FLAGS[flag])
 
     demo = command("demo", "write an example to a folder, and evaluate it", _later("demo"))
     demo.add_argument(
@@ -94,9 +100,11 @@ def parser() -> argparse.ArgumentParser:
     protocol_command(
         "develop",
         "freeze the split and rank the candidates by nested CV",
+        "gate",
         "resplit",
         "workers",
         "dask",
+        "prefect",
     )
     protocol_command(
         "evaluate",
@@ -108,12 +116,18 @@ def parser() -> argparse.ArgumentParser:
         "resplit",
         "workers",
         "dask",
+        "prefect",
     )
     compare.add_arguments(
         command("compare", "intervals and a verdict for ready-made predictions", compare.run)
     )
     protocol_command(
-        "monitor", "score each window of fresh data that is due", "as_of", "gate", "renew"
+        "monitor",
+        "score each window of fresh data that is due",
+        "as_of",
+        "gate",
+        "renew",
+        "prefect",
     )
     schedule = command(
         "schedule", "serve a flow on a cron schedule", _later("schedule"), json=False

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from heldonce.results import Result
+    from heldonce.results.result import Result
 
 
 def pair(text: str) -> tuple[str, str]:

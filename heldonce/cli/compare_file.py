@@ -19,7 +19,7 @@ from heldonce.errors import DataError, ProtocolError, SettingError, nearest
 from heldonce.protocols.own_code import importable
 from heldonce.protocols.schema import Rule, Source
 from heldonce.protocols.validation import validated
-from heldonce.results import Result
+from heldonce.results.result import Result
 
 _AS_FLAGS = {
     r"`columns\.time_format`": "`--time-format`",

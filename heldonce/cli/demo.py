@@ -10,12 +10,13 @@ import pandas as pd
 from sklearn import datasets
 
 from heldonce.adapters.store import FOLDER, Store
-from heldonce.api.running import call_flow, prefect_for, request_of
+from heldonce.api.running import request_of, run_flow
+from heldonce.cli.running import show
 from heldonce.cli.simulated import clinic, panel
-from heldonce.cli.terminal import show
 from heldonce.errors import ProtocolError, nearest
-from heldonce.results import Result
-from heldonce.tasks.request import Request
+from heldonce.results.result import Result
+from heldonce.study.request import Request
+from heldonce.tasks.embedded import embedded_server
 
 
 def cancer() -> dict[str, pd.DataFrame]:
@@ -57,26 +58,26 @@ def run(args: argparse.Namespace) -> Result:
     # A demo must not write to a team's servers.
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "HELDONCE_HOME"):
         os.environ.pop(name, None)
-    with prefect_for("evaluate", _store_beside(protocol), embedded=True):
-        return _play(protocol, by_row if by_row in contents else None)
+    embedded_server(_store_beside(protocol))  # so that it keeps its runs in this store
+    return _play(protocol, by_row if by_row in contents else None)
 
 
 def _play(protocol: Path, by_row: Path | None) -> Result:
     if by_row:
         # In a store of its own, since it uses up rows of the real holdout.
-        show(_evaluate(by_row)[1].to_dict())
+        show(_evaluate(by_row)[1])
         print("\nThat winner is wrong, as the warning says. Now by patient.", file=sys.stderr)
     request, result = _evaluate(protocol)
     if request.protocol.monitor is None:
         return result
     print(f"{result.to_dict()['conclusion']}\nMonitoring the year that follows", file=sys.stderr)
-    return call_flow("monitor", request, as_of="2026-02-01")
+    return run_flow("monitor", request, True, embedded=True, as_of="2026-02-01")
 
 
 def _evaluate(protocol: Path) -> tuple[Request, Result]:
     print(f"Evaluating {protocol}", file=sys.stderr)
     request = request_of(protocol, store=_store_beside(protocol))
-    return request, call_flow("evaluate", request, yes=True)
+    return request, run_flow("evaluate", request, True, embedded=True, yes=True)
 
 
 def _store_beside(protocol: Path) -> Store:

@@ -40,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         traceback.print_exc()
         problem, code = f"Unexpected {type(error).__name__}: {error}", 1
     _report(result, problem, as_json="--json" in words)
+    if embedded := sys.modules.get("heldonce.tasks.embedded"):
+        embedded.stop_embedded_server()
     return code
 
 
@@ -51,13 +53,19 @@ def _report(result: Any, problem: str | None, *, as_json: bool) -> None:
             )
             print(json.dumps(parts, indent=2, allow_nan=False), flush=True)
         elif result:
-            from heldonce.cli.terminal import show
-
-            show(result.to_dict())
+            show(result)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if problem:
         print(problem, file=sys.stderr)
+
+
+def show(result: Any) -> None:
+    from heldonce.report import outlines
+    from heldonce.report.terminal import print_blocks
+    from heldonce.results.result import record_of
+
+    print_blocks(outlines.terminal(record_of(result)))
 
 
 @contextmanager

@@ -2,26 +2,26 @@
 
 import argparse
 import re
+from contextlib import nullcontext
 from importlib import import_module
 
-from prefect import serve
-from prefect.client.schemas.schedules import CronSchedule
-from prefect.settings import get_current_settings
-from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
 
-from heldonce.adapters.orchestration import orchestrated
-from heldonce.adapters.quiet import without_secrets
+from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.api.running import request_of
 from heldonce.errors import ProtocolError
 from heldonce.protocols.protocol import name_of, origin_of
-from heldonce.tasks.alarming import webhook_url
-from heldonce.tasks.reference import last_look
+from heldonce.study.monitor.alarms import webhook_url
+from heldonce.study.monitor.reference import last_look
+from heldonce.tasks.embedded import prefect_server
+from heldonce.tasks.server import connected, has_users_server
 
 
 def run(args: argparse.Namespace) -> None:
     try:
-        schedule = CronSchedule(cron=args.cron, timezone=args.timezone)
+        schedule = framework("prefect.client.schemas.schedules").CronSchedule(
+            cron=args.cron, timezone=args.timezone
+        )
     except ValidationError:
         raise ProtocolError(
             f"`{args.cron}` in `{args.timezone}` is no schedule. Give five cron fields, such as "
@@ -37,17 +37,20 @@ def run(args: argparse.Namespace) -> None:
             webhook_url(request.protocol)
             last_look(request)
     flow = getattr(import_module(f"heldonce.flows.{args.flow}"), args.flow)
-    with orchestrated(request.store, scheduler=True):
+    ours = nullcontext() if has_users_server() else prefect_server(request.store, pages=True)
+    with ours as server, connected(request.store, server):
         deployment = flow.to_deployment(
             re.sub(r"[/%&<>]", "-", name_of(request.protocol)),
             schedules=[schedule],
             parameters=parameters,
-            entrypoint_type=EntrypointType.MODULE_PATH,
+            entrypoint_type=framework("prefect.types.entrypoint").EntrypointType.MODULE_PATH,
         )
-        pages = without_secrets(str(get_current_settings().api.url)).removesuffix("/api")
+        pages = without_secrets(
+            str(framework("prefect.settings").get_current_settings().api.url)
+        ).removesuffix("/api")
         print(
             f"Serving {args.flow} on '{args.cron}' ({args.timezone}). Stop with Ctrl-C.\n"
             f"Runs: {pages}",
             flush=True,
         )
-        serve(deployment, limit=1, print_starting_message=False)
+        framework("prefect").serve(deployment, limit=1, print_starting_message=False)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
 from heldonce.adapters.quiet import without_secrets
-from heldonce.adapters.servers import mlflow_server, prefect_server
+from heldonce.adapters.servers import mlflow_server
 from heldonce.adapters.store import Store
 from heldonce.errors import HeldonceError, ProtocolError
+from heldonce.tasks.embedded import prefect_server
 
 
 def run(args: argparse.Namespace) -> None:

@@ -98,6 +98,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
         ignored=_unused(spec),
         texts=tuple(name for name in texts if name not in (*labels, columns.id)),
         categorical=columns.categorical,
+        day_orders=tuple((name, each.day_order) for name, each in known.items() if each.day_order),
         amounts=tuple(filter(None, amounts)),
         verbatim=tuple(
             n for n, each in known.items() if each.holds_text or each.plain().holds_text

@@ -53,6 +53,8 @@ class DecisionRule:
 def inputs_of(frame: pd.DataFrame, columns: tuple[Column, ...]) -> pd.DataFrame:
     """Read the columns from raw rows, under the names that the estimator knows."""
     inputs = read_columns(frame, columns).reset_index(drop=True)
+    for column in (each for each in columns if each.lost_to_pandas):
+        inputs[column.name] = inputs[column.name].fillna(column.lost_to_pandas)
     return inputs.set_axis([column.label for column in columns], axis=1)
 
 

@@ -29,6 +29,10 @@ class Sample:
         }
         return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.row_weights() is not None or self.problem.priors is not None
+
     def row_weights(self) -> Floats | None:
         """The declared weights; with `aggregate: groups`, scaled to 1 in each group."""
         if not self.equal_groups or self.groups is None:

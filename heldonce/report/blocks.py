@@ -1,4 +1,4 @@
-"""What a page is made of. Blocks hold plain text, which only the templates turn into HTML."""
+"""What a result is shown as. Blocks hold plain text, which only a renderer turns into markup."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,11 +14,44 @@ class Badge:
 
 @dataclass(frozen=True)
 class Text:
-    """`tone` is a class of the style sheet."""
+    """`tone` is `soft`, `strong`, `caution` or `alarm`."""
 
     text: str
     tone: str = ""
     kind: str = field(default="text", init=False)
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Begins a section."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What a result comes to. `tone` is a verdict, and `standing` says which look it was."""
+
+    headline: str
+    tone: str
+    conclusion: str
+    advice: str | None = None
+    standing: str = ""
+    kind: str = field(default="decision", init=False)
+
+
+@dataclass(frozen=True)
+class Notes:
+    items: Sequence[str]
+    kind: str = field(default="notes", init=False)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path, which must stay unbroken so that it can be copied."""
+
+    label: str
+    path: str
 
 
 @dataclass(frozen=True)
@@ -36,12 +69,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Matrix:
-    """Each row is a label, and cells of text, shade from 0 to 1 and whether they are right."""
+    """Each row is a label, and cells of text, shade from 0 to 1 and whether they are right.
+
+    `leads` are the words before the label of each row and of each column.
+    """
 
     title: str
     head: Sequence[str]
     rows: Sequence[tuple[str, Sequence[tuple[str, float, bool]]]]
     reading: str
+    leads: tuple[str, str] = ("", "")
     kind: str = field(default="matrix", init=False)
 
 
@@ -62,4 +99,6 @@ class Group:
     kind: str = field(default="group", init=False)
 
 
-Block = Text | Table | Matrix | Facts | Group | Forest | Plot
+Block = (
+    Heading | Decision | Notes | Location | Text | Table | Matrix | Facts | Group | Forest | Plot
+)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, floor, log10
 
-from heldonce.report.figures import Part, figure
+from heldonce.report.figures import Figure, figure
 
 Point = Sequence[float]
 
@@ -33,9 +33,9 @@ class Axis:
         return cls(title, found[0], found[-1], [(each, _tick(each)) for each in found])
 
     @classmethod
-    def of_labels(cls, title: str, labels: Sequence[str]) -> "Axis":
+    def of_labels(cls, title: str, labels: Sequence[str], most: int = 5) -> "Axis":
         """Evenly spaced, with a few of them named."""
-        marks = list(enumerate(labels))[:: ceil(len(labels) / 5) or 1]
+        marks = list(enumerate(labels))[:: ceil(len(labels) / most) or 1]
         return cls(title, -0.5, max(len(labels), 1) - 0.5, marks)
 
     def at(self, value: float) -> float:
@@ -98,11 +98,8 @@ class Bar:
     detail: str
 
     @classmethod
-    def of(
-        cls, label: str, row: Part, centre: str = "estimate", colour: str = "c0", detail: str = ""
-    ) -> "Bar":
-        ends = row.get("low"), row.get("high")
-        return cls(label, figure(row, centre), row.get(centre), *ends, colour, detail)
+    def of(cls, label: str, row: Figure, colour: str = "c0", detail: str = "") -> "Bar":
+        return cls(label, figure(row), row.estimate, row.low, row.high, colour, detail)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 
+from heldonce.core.inference.conditions import Condition
+from heldonce.core.inference.refits import Refits
 from heldonce.errors import counted
 from heldonce.report import words
-from heldonce.report.blocks import Badge, Block, Facts, Table, Text
+from heldonce.report.blocks import Badge, Block, Decision, Facts, Notes, Table, Text
 from heldonce.report.charts import Bar, Forest
-from heldonce.report.figures import Part, figure, number
+from heldonce.report.figures import figure, number
+from heldonce.results.evaluation import Evaluation
 
 MOST_CONDITIONS, MOST_NOTES = 120, 30
 _GAINS = {
@@ -22,18 +25,40 @@ _CHECKS = {
 }
 
 
-def gain_chart(parts: Part) -> Iterator[Block]:
-    if not (rows := parts.get("comparisons")):
+def decision(result: Evaluation) -> Decision:
+    unjudged = "Development only: no verdict" if result.kind == "develop" else "Scores only"
+    headline, tone = (
+        words.VERDICTS.get(result.verdict or "", unjudged),
+        str(result.verdict or "grey"),
+    )
+    if result.reused:
+        headline, tone = f"{headline}, on a reused holdout", tone.replace("pass", "inconclusive")
+    standing = {
+        "first": " (first look)",
+        "replayed": f" (replayed from {result.created_at})",
+        "reused": f" (REUSED: {result.look and result.look.reason})",
+    }.get(result.look.status if result.look else "", "")
+    return Decision(headline, tone, result.conclusion or "", result.advice, standing)
+
+
+def reuse_warning(result: Evaluation) -> Iterator[Block]:
+    if result.look and result.reused:
+        yield Text(
+            "Reused holdout. It was used before, so the result may flatter and is no independent "
+            f"test. Reason given: {result.look.reason or 'none'}",
+            "alarm",
+        )
+
+
+def gain_chart(result: Evaluation) -> Iterator[Block]:
+    if not (rows := result.comparisons):
         return
-    first, level = rows[0], parts.get("bootstrap", {}).get("confidence")
-    bars = [
-        Bar.of(row["challenger"], row, "gain", row["verdict"], _GAINS[row["verdict"]])
-        for row in rows
-    ]
-    margin, higher = first["margin"], words.higher_is_better(parts, first["metric"])
-    meaning = "" if higher is None else f" ({'higher' if higher else 'lower'} {first['metric']})"
+    first, level = rows[0], result.bootstrap.confidence if result.bootstrap else None
+    bars = [Bar.of(row.challenger, row, row.verdict, _GAINS[row.verdict]) for row in rows]
+    margin, higher = first.margin, words.higher_is_better(result, first.metric)
+    meaning = "" if higher is None else f" ({'higher' if higher else 'lower'} {first.metric})"
     yield Forest(
-        f"Gain over {words.short(first['baseline'])} in {words.short(first['metric'])}",
+        f"Gain over {words.short(first.baseline)} in {words.short(first.metric)}",
         bars,
         f"A gain above zero favours the challenger{meaning}. It passes only if the whole "
         f"{f'{100 * level:g}% ' if level else ''}interval lies to the right of the margin."
@@ -44,69 +69,71 @@ def gain_chart(parts: Part) -> Iterator[Block]:
     )
 
 
-def rule_blocks(parts: Part) -> Iterator[Block]:
-    if conditions := words.conditions(parts):
+def rule_blocks(result: Evaluation) -> Iterator[Block]:
+    if conditions := words.conditions(result):
         shown = conditions
         if len(shown) > MOST_CONDITIONS:
-            shown = sorted(shown, key=lambda row: row["verdict"] == "pass")[:MOST_CONDITIONS]
+            shown = sorted(shown, key=lambda each: each[1].verdict == "pass")[:MOST_CONDITIONS]
         yield Table(
             "",
             ["Condition", "Result", "Required", "Found", "Why"],
-            [_condition(row) for row in shown],
+            [_condition(*each) for each in shown],
             "Every condition must pass." + words.first_of(shown, conditions, "condition"),
             words=(0, 2, 4),
         )
-    if timing := parts.get("timing"):
-        challenger, baseline = words.pair(parts)
+    if timing := result.timing:
+        challenger, baseline = result.pair
         yield Text(
-            f"Predicting {counted(timing['rows'], 'row')} takes {challenger} "
-            f"{number(timing['challenger_seconds'])} s and {baseline} "
-            f"{number(timing['baseline_seconds'])} s, a ratio of {figure(timing, 'ratio')}: "
-            f"the median of {counted(timing['rounds'], 'interleaved round')} on one machine.",
+            f"Predicting {counted(timing.rows, 'row')} takes {challenger} "
+            f"{number(timing.challenger_seconds)} s and {baseline} "
+            f"{number(timing.baseline_seconds)} s, a ratio of {figure(timing)}: "
+            f"the median of {counted(timing.rounds, 'interleaved round')} on one machine.",
             "soft",
         )
-    if refits := parts.get("refits"):
+    if refits := result.refits:
         yield from _refits(refits)
 
 
-def _condition(row: Part) -> list[str | Badge]:
-    why = (words.sentence(each) for each in (row.get("reason"), words.action(row)) if each)
+def _condition(name: str, row: Condition) -> list[str | Badge]:
+    why = (words.sentence(each) for each in (row.reason, words.action(row)) if each)
     return [
-        words.condition_name(row),
-        Badge(words.VERDICTS[row["verdict"]], row["verdict"]),
-        row.get("requirement") or "",
-        figure(row) if "estimate" in row else "",
+        name,
+        Badge(words.VERDICTS[row.verdict], row.verdict),
+        row.requirement,
+        figure(row),
         words.short(" ".join(why), 400),
     ]
 
 
-def _refits(refits: Part) -> Iterator[Block]:
+def _refits(refits: Refits) -> Iterator[Block]:
     how = "with new seeds"
-    if refits.get("resample_training"):
+    if refits.resample_training:
         how += " on resampled training units, which makes this a sensitivity analysis"
     yield Text(
-        f"The verdict is on the methods' mean gain over {counted(refits['count'], 'refit')} {how}. "
+        f"The verdict is on the methods' mean gain over {counted(refits.count, 'refit')} {how}. "
         "Refits share one holdout, so they add no test data."
     )
-    gains = [each for each in refits.get("gains") or () if each is not None]
+    yield Facts(refit_errors(refits))
+
+
+def refit_errors(refits: Refits) -> list[tuple[str, str]]:
+    gains = [each for each in refits.gains if each is not None]
     span = f"from {number(min(gains))} to {number(max(gains))}" if gains else "undefined"
-    yield Facts(
-        [
-            ("Gain of each refit", span),
-            ("Standard error, refits", number(refits.get("refit_error"))),
-            ("Standard error, test rows", number(refits.get("test_error"))),
-            ("Delivered model's gain", number(refits.get("model_gain"))),
-        ]
-    )
+    return [
+        ("Gain of each refit", span),
+        ("Standard error, refits", number(refits.refit_error)),
+        ("Standard error, test rows", number(refits.test_error)),
+        ("Delivered model's gain", number(refits.model_gain)),
+    ]
 
 
-def cautions(parts: Part) -> list[str]:
-    """What a reader should know before trusting the figures."""
-    notes = list(parts.get("notes") or ())
-    found = notes[:MOST_NOTES]
-    if len(notes) > MOST_NOTES:
-        found.append(words.first_of(found, notes, "note").strip())
+def cautions(result: Evaluation) -> Iterator[Block]:
+    """Say what a reader should know before trusting the figures."""
+    found = list(result.notes[:MOST_NOTES])
+    if len(result.notes) > MOST_NOTES:
+        found.append(words.first_of(found, result.notes, "note").strip())
     for status, lead in _CHECKS.items():
-        if ids := [f"`{c['id']}`" for c in parts.get("checks", ()) if c["status"] == status]:
+        if ids := [f"`{check.id}`" for check in result.checks if check.status == status]:
             found.append(f"{lead}: {', '.join(ids)}.")
-    return found
+    if found:
+        yield Notes(found)

@@ -1,10 +1,18 @@
 """Numbers as they are printed."""
 
-from collections.abc import Mapping
 from math import floor, log10
-from typing import Any
+from typing import Protocol
 
-Part = Mapping[str, Any]
+
+class Figure(Protocol):
+    """Anything that has an estimate and an interval, either of which may be undefined."""
+
+    @property
+    def estimate(self) -> float | None: ...
+    @property
+    def low(self) -> float | None: ...
+    @property
+    def high(self) -> float | None: ...
 
 
 def number(value: float | None, like: float | None = None) -> str:
@@ -20,20 +28,18 @@ def number(value: float | None, like: float | None = None) -> str:
     return f"{round(value, decimals) + 0.0:,.{decimals}f}"
 
 
-def interval(row: Part, centre: str = "estimate") -> tuple[str, str]:
-    """The estimate and its interval, with the digits that the interval's width deserves."""
-    if row["low"] is None:
-        return number(row[centre]), ""
-    like = 10 * (row["high"] - row["low"]) or None
-    like = like and min(like, max(abs(row["low"]), abs(row["high"])))
-    return number(row[centre], like), f"[{number(row['low'], like)}, {number(row['high'], like)}]"
+def interval(row: Figure) -> tuple[str, str]:
+    """Write an estimate and its interval, with the digits that the interval's width deserves."""
+    if row.low is None or row.high is None:
+        return number(row.estimate), ""
+    like = 10 * (row.high - row.low) or None
+    like = like and min(like, max(abs(row.low), abs(row.high)))
+    return number(row.estimate, like), f"[{number(row.low, like)}, {number(row.high, like)}]"
 
 
-def figure(row: Part | None, centre: str = "estimate") -> str:
-    """An estimate with its interval, where it has one."""
-    if row is None:
-        return ""
-    return " ".join(interval({centre: None, "low": None, **row}, centre)).strip()
+def figure(row: Figure | None) -> str:
+    """Write an estimate with its interval, where it has one."""
+    return "" if row is None else " ".join(interval(row)).strip()
 
 
 def percent(share: float | None, sign: str = "") -> str:

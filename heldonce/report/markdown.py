@@ -1,73 +1,40 @@
-"""A result as short Markdown, for a pull request or a Prefect artifact."""
+"""Blocks as short Markdown, for a pull request or a Prefect artifact."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from heldonce.report import words
-from heldonce.report.decision_blocks import cautions
-from heldonce.report.figures import Part, figure
+from heldonce.report.blocks import Badge, Block, Decision, Notes, Table, Text
+from heldonce.results.record import Record
 
-MOST_ROWS, MOST_METRICS, MOST_NOTES = 10, 4, 6
+MOST_ROWS, MOST_COLUMNS, MOST_NOTES = 10, 5, 6
 _JOINER = "\N{WORD JOINER}"
 
 
-def summary(parts: Part) -> str:
-    pieces = [f"### {_text(parts.get('name', 'heldonce'))}: {words.headline(parts)}"]
-    if reused := words.reuse_warning(parts):
-        pieces.append(f"> **Reused holdout.** {_text(reused)}")
-    if conclusion := parts.get("conclusion"):
-        pieces.append(_text(conclusion, 1500))
-    if advice := parts.get("advice"):
-        pieces.append(f"**Next:** {_text(advice)}")
-    pieces += [_conditions(parts), _scores(parts)]
-    notes = cautions(parts)
-    pieces.append("\n".join(f"- {_text(note)}" for note in notes[:MOST_NOTES]))
-    pieces.append(words.first_of(notes[:MOST_NOTES], notes, "note").strip())
-    digests = [f"{name} {value[:12]}" for name, value in parts.get("digests", {}).items()]
-    pieces.append(_text(" · ".join([f"heldonce {parts['kind']}", parts["created_at"], *digests])))
+def as_markdown(record: Record, blocks: Iterable[Block]) -> str:
+    pieces = (piece for block in blocks for piece in _pieces(record, block))
     return "\n\n".join(filter(None, pieces)) + "\n"
 
 
-def _conditions(parts: Part) -> str:
-    every = words.conditions(parts)
-    rows = [
-        [
-            words.condition_name(row),
-            row.get("requirement") or "",
-            figure(row) if "estimate" in row else "",
-            words.VERDICTS[row["verdict"]],
-            words.action(row),
-        ]
-        for row in sorted(every, key=lambda row: row["verdict"] == "pass")
-    ]
-    return _table(["Condition", "Required", "Found", "Result", "Next"], rows, "condition")
-
-
-def _scores(parts: Part) -> str:
-    wanted = {"evaluate": "holdout", "develop": "development"}.get(parts["kind"], "all")
-    cells = {
-        (row["model"], row["metric"]): row
-        for row in parts.get("scores", ())
-        if row["set"] == wanted and not row["slice"]
-    }
-    metrics = list(dict.fromkeys(metric for _, metric in cells))[:MOST_METRICS]
-    rows = [
-        [model, *(figure(cells.get((model, metric))) for metric in metrics)]
-        for model in dict.fromkeys(model for model, _ in cells)
-    ]
-    head = [f"On {words.set_name(wanted)}", *(words.directed(parts, each) for each in metrics)]
-    return _table(head, rows, "model")
-
-
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]], noun: str) -> str:
-    if not rows:
-        return ""
-    shown = rows[:MOST_ROWS]
-    used = [at for at in range(len(head)) if any(row[at] for row in shown)]
-    lines = [" | ".join(_text(row[at], 160) for at in used) for row in (head, *shown)]
-    lines.insert(1, " | ".join(["---"] * len(used)))
-    table = "\n".join(f"| {line} |" for line in lines)
-    return f"{table}\n\n{words.first_of(shown, rows, noun).strip()}".strip()
+def _pieces(record: Record, block: Block) -> Iterator[str]:
+    match block:
+        case Decision():
+            yield f"### {_text(record.name)}: {block.headline}"
+            yield _text(block.conclusion, 1500)
+            yield f"**Next:** {_text(block.advice)}" if block.advice else ""
+        case Text():
+            yield "> " * (block.tone == "alarm") + _text(block.text)
+        case Notes():
+            yield "\n".join(f"- {_text(note)}" for note in block.items[:MOST_NOTES])
+            yield words.first_of(block.items[:MOST_NOTES], block.items, "note").strip()
+        case Table():
+            shown = block.rows[:MOST_ROWS]
+            used = [at for at in range(len(block.head)) if any(row[at] for row in shown)]
+            cells = ([row[at] for at in used[:MOST_COLUMNS]] for row in (block.head, *shown))
+            lines = [[_text(e.text if isinstance(e, Badge) else e, 160) for e in r] for r in cells]
+            lines.insert(1, ["---"] * len(lines[0]))
+            yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
+            yield words.first_of(shown, block.rows, "row").strip()
 
 
 def _text(value: object, most: int = 500) -> str:

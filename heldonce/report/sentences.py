@@ -1,42 +1,45 @@
 """Findings beside the verdict, in sentences."""
 
+from heldonce.core.fitting.records import Ablation
+from heldonce.core.inference.intervals import Interval
 from heldonce.protocols.schema import NAIVE
-from heldonce.report.figures import Part, figure, number
+from heldonce.report.figures import figure, number
+from heldonce.results.evaluation import Evaluation
 
 
-def unsupported_components(ablation: Part) -> list[str]:
+def unsupported_components(ablation: Ablation) -> list[str]:
     return [
-        f"The claim is about components, and `{each['component']}` is not shown to help: it adds "
-        f"{figure(each, 'gain')}. The verdict is on the whole model."
-        for each in ablation["effects"]
-        if each["low"] is None or each["low"] <= 0
+        f"The claim is about components, and `{each.component}` is not shown to help: it adds "
+        f"{figure(each)}. The verdict is on the whole model."
+        for each in ablation.effects
+        if each.low is None or each.low <= 0
     ]
 
 
-def behind_naive(parts: Part) -> list[str]:
+def behind_naive(result: Evaluation) -> list[str]:
     """A rule that only compares the two finalists would not show this."""
-    metric, *_ = parts["metrics"]
+    metric, *_ = result.metrics
     scores = {
-        row["model"]: row["estimate"]
-        for row in parts["scores"]
-        if (row["set"], row["slice"], row["metric"]) == ("holdout", None, metric["name"])
+        row.model: row.estimate
+        for row in result.scores
+        if (row.set, row.slice, row.metric) == ("holdout", None, metric.name)
     }
-    naive, sign = scores[NAIVE], 1 if metric["higher_is_better"] else -1
+    naive, sign = scores[NAIVE], 1 if metric.higher_is_better else -1
     behind = [
         f"`{name}` ({number(score)})"
         for name, score in scores.items()
-        if None not in (score, naive) and sign * (naive - score) > 0
+        if score is not None and naive is not None and sign * (naive - score) > 0
     ]
-    if not behind or parts["baseline"] == NAIVE:
+    if not behind or result.baseline == NAIVE:
         return []
     return [
-        f"On the holdout, the best constant ({number(naive)}) has a better {metric['name']} than "
+        f"On the holdout, the best constant ({number(naive)}) has a better {metric.name} than "
         f"{' and '.join(behind)}. Whatever the verdict, check that a model is worth using here."
     ]
 
 
-def curve_reading(helps: bool | None, doubling: Part, metric: str) -> str:
-    if doubling["low"] is None:
+def curve_reading(helps: bool | None, doubling: Interval, metric: str) -> str:
+    if doubling.low is None:
         return "Whether more data would help is unknown: there are too few rows to halve."
     found = f"going from half the rows to all gains {figure(doubling)} in {metric}"
     if helps is None:
@@ -46,26 +49,28 @@ def curve_reading(helps: bool | None, doubling: Part, metric: str) -> str:
     return f"More data would hardly help this recipe: {found}. Try other features or models."
 
 
-def detectable(parts: Part) -> str:
-    power, pair = parts["power"], f"{parts['challenger']} over {parts['baseline']}"
-    units = f"{power['unit']}s"
-    if power["detectable_gain"] is None:
-        return f"What the holdout could detect is unknown: {power['reason']}."
+def detectable(result: Evaluation) -> str:
+    power, pair = result.power, f"{result.challenger} over {result.baseline}"
+    if power is None:
+        return ""
+    units = f"{power.unit}s"
+    if power.detectable_gain is None:
+        return f"What the holdout could detect is unknown: {power.reason}."
     sentence = (
-        f"The holdout's {power['units']:,} {units} would detect a gain of "
-        f"{number(power['detectable_gain'])}: that would clear the margin four times in five. In "
-        f"nested CV the gain of {pair} is {number(power['observed_gain'])}"
+        f"The holdout's {power.units:,} {units} would detect a gain of "
+        f"{number(power.detectable_gain)}: that would clear the margin four times in five. In "
+        f"nested CV the gain of {pair} is {number(power.observed_gain)}"
     )
-    if power["units_needed"] is None:
+    if power.units_needed is None:
         return f"{sentence}, which is not above the margin: a pass is unlikely."
-    if power["units_needed"] > power["units"]:
-        needed = f"about {power['units_needed']:,} {units}"
+    if power.units_needed > power.units:
+        needed = f"about {power.units_needed:,} {units}"
         return f"{sentence}, which needs {needed}: the look may well be inconclusive."
     return f"{sentence}, so the holdout is large enough."
 
 
-def before_the_look(parts: Part, rows: int) -> str:
+def before_the_look(result: Evaluation, rows: int) -> str:
     return (
-        f"{detectable(parts)}\nScore {parts['challenger']} against {parts['baseline']} on the "
+        f"{detectable(result)}\nScore {result.challenger} against {result.baseline} on the "
         f"{rows:,} holdout rows? It can be done once."
     )

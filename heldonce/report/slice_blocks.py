@@ -3,35 +3,38 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from heldonce.core.inference.breakdown import Gain
+from heldonce.core.inference.comparison import Score
 from heldonce.errors import counted
 from heldonce.report import words
 from heldonce.report.blocks import Block, Group, Table, Text
 from heldonce.report.charts import Bar, Forest
-from heldonce.report.figures import Part, figure
+from heldonce.report.figures import figure
+from heldonce.results.evaluation import Evaluation
 
 MOST_CHARTS, MOST_SLICES, MOST_METRICS = 12, 20, 4
 UNCORRECTED = "Descriptive: the intervals are not corrected for their number."
 
 
-def slice_blocks(parts: Part) -> Iterator[Block]:
-    challenger, _ = words.pair(parts)
-    deciding = next(iter(words.metric_names(parts)), None)
-    charts: dict[tuple[str, str], list[Part]] = defaultdict(list)
-    scores: dict[tuple[str, ...], Part] = {}
-    for row in parts.get("scores", ()):
-        if row["slice"]:
-            scores[(*_place(row), row["model"], row["metric"])] = row
-            if (row["model"], row["metric"]) == (challenger, deciding):
-                charts[row["set"], ", ".join(row["slice"])].append(row)
+def slice_blocks(result: Evaluation) -> Iterator[Block]:
+    challenger, _ = result.pair
+    deciding = next(iter(words.metric_names(result)), None)
+    charts: dict[tuple[str, str], list[Score]] = defaultdict(list)
+    scores: dict[tuple[str, ...], Score] = {}
+    for row in result.scores:
+        if row.slice:
+            scores[(*_place(row), row.model, row.metric)] = row
+            if (row.model, row.metric) == (challenger, deciding):
+                charts[row.set, ", ".join(row.slice)].append(row)
     gains = {
         _place(row): row
-        for row in parts.get("gains", ())
-        if (row["challenger"], row["metric"]) == (challenger, deciding)
+        for row in result.gains
+        if (row.challenger, row.metric) == (challenger, deciding)
     }
     keys = sorted(charts, key=lambda key: key[0] == "development")
     folded: list[Block] = []
     for key in keys[:MOST_CHARTS]:
-        chart, tables = _slices(parts, charts[key], scores, gains)
+        chart, tables = _slices(result, charts[key], scores, gains)
         if key[0] == "development" and keys[0][0] != "development":
             folded += [chart, *tables]
         else:
@@ -39,74 +42,72 @@ def slice_blocks(parts: Part) -> Iterator[Block]:
             yield from [Group(tables, "Other metrics on these slices")] if tables else []
     if folded:
         yield Group(folded, "The slices on the development rows")
-    if keys and len(parts.get("comparisons", ())) > 1:
+    if keys and len(result.comparisons) > 1:
         yield Text("Slices are drawn for the first challenger; the result JSON has all.", "soft")
     if cut := words.first_of(keys[:MOST_CHARTS], keys, "slicing"):
         yield Text(cut, "soft")
 
 
-def _place(row: Part) -> tuple[str, str]:
-    return row["set"], repr(row["slice"])
+def _place(row: Score | Gain) -> tuple[str, str]:
+    return row.set, repr(row.slice)
 
 
 def _slices(
-    parts: Part,
-    every: list[Part],
-    scores: dict[tuple[str, ...], Part],
-    gains: dict[tuple[str, str], Part],
+    result: Evaluation,
+    every: list[Score],
+    scores: dict[tuple[str, ...], Score],
+    gains: dict[tuple[str, str], Gain],
 ) -> tuple[Forest, list[Block]]:
-    worse = [row for row in every if (gains.get(_place(row), {}).get("high") or 0) < 0]
+    worse = [row for row in every if (found := gains.get(_place(row))) and (found.high or 0) < 0]
     shown, cut = every, ""
     if len(every) > MOST_SLICES:
-        shown = sorted(every, key=lambda row: (row not in worse, -row["rows"]))[:MOST_SLICES]
+        shown = sorted(every, key=lambda row: (row not in worse, -row.rows))[:MOST_SLICES]
         cut = words.first_of(shown, every, "slice") + " Losses come first, then the largest."
     first, bars = every[0], []
     paired = gains.get(_place(first))
     for row in shown:
-        name, detail = words.slice_name(row["slice"]), [_size(row)]
+        name, detail = words.slice_name(row.slice), [_size(row)]
         if paired and (gain := gains.get(_place(row))):
-            for model in (gain["challenger"], gain["baseline"]):
-                score = scores.get((*_place(row), model, row["metric"]))
+            for model in (gain.challenger, gain.baseline):
+                score = scores.get((*_place(row), model, row.metric))
                 detail += [f"{words.short(model, 30)} {figure(score)}"] if score else []
             bars.append(gain_bar(name, gain, "\n".join(detail)))
         else:
             bars.append(Bar.of(name, row, detail="\n".join(detail)))
-    title = f"{words.directed(parts, first['metric'])} of {words.short(first['model'])}"
+    title = f"{words.directed(result, first.metric)} of {words.short(first.model)}"
     reading = UNCORRECTED + cut
     if paired:
         title = gain_title(paired)
         losses = f"{len(worse)} of {len(every)} slices" if worse else "no slice"
         reading = f"The challenger is clearly worse in {losses}. {reading}"
-    where = f", by {words.short(', '.join(first['slice']))}, on {words.set_name(first['set'])}"
+    where = f", by {words.short(', '.join(first.slice or ()))}, on {words.set_name(first.set)}"
     others = [
         metric
-        for metric in words.metric_names(parts)[1:]
-        if (*_place(first), first["model"], metric) in scores
+        for metric in words.metric_names(result)[1:]
+        if (*_place(first), first.model, metric) in scores
     ][:MOST_METRICS]
     table = Table(
-        f"{words.short(first['model'])}{where}",
-        ["Slice", *(words.directed(parts, metric) for metric in others)],
+        f"{words.short(first.model)}{where}",
+        ["Slice", *(words.directed(result, metric) for metric in others)],
         [
-            [words.slice_name(row["slice"])]
-            + [figure(scores.get((*_place(row), row["model"], each))) for each in others]
+            [words.slice_name(row.slice)]
+            + [figure(scores.get((*_place(row), row.model, each))) for each in others]
             for row in shown
         ],
     )
     return Forest(title + where, bars, reading, zero=bool(paired)), [table] if others else []
 
 
-def _size(row: Part) -> str:
+def _size(row: Score) -> str:
     """With the score's caveat, without the details after its colon."""
-    caveat = (row.get("reason") or "").partition(":")[0]
-    return "; ".join(filter(None, [counted(row["rows"], "row"), caveat]))
+    caveat = (row.reason or "").partition(":")[0]
+    return words.joined(counted(row.rows, "row"), caveat)
 
 
-def gain_title(row: Part) -> str:
-    challenger, baseline, metric = (
-        words.short(row[k]) for k in ("challenger", "baseline", "metric")
-    )
+def gain_title(row: Gain) -> str:
+    challenger, baseline, metric = map(words.short, (row.challenger, row.baseline, row.metric))
     return f"Gain of {challenger} over {baseline} in {metric}"
 
 
-def gain_bar(label: str, row: Part, detail: str) -> Bar:
-    return Bar.of(label, row, "gain", "fail" if (row["high"] or 0) < 0 else "c0", detail)
+def gain_bar(label: str, row: Gain, detail: str) -> Bar:
+    return Bar.of(label, row, "fail" if (row.high or 0) < 0 else "c0", detail)

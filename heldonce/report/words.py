@@ -1,10 +1,13 @@
 """Names and labels that the report and its summary share."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from heldonce.core.inference.conditions import Condition
 from heldonce.errors import counted
-from heldonce.report.figures import Part, roughly
+from heldonce.report.figures import roughly
+from heldonce.results.evaluation import Evaluation
 
 VERDICTS = {
     "pass": "Pass",
@@ -31,7 +34,11 @@ def sentences(text: str) -> list[str]:
     return [each for each in re.split(r"(?<=[.?])\s+(?=[A-Z])", text, maxsplit=4) if each]
 
 
-def slice_name(label: Part | None) -> str:
+def joined(*phrases: str | None) -> str:
+    return "; ".join(filter(None, phrases))
+
+
+def slice_name(label: Mapping[str, object] | None) -> str:
     pairs = (label or {}).items()
     return ", ".join(f"{short(k, 40)} = {'(blank)' if v is None else short(v)}" for k, v in pairs)
 
@@ -47,87 +54,60 @@ def first_of(shown: Sequence[object], whole: Sequence[object], noun: str) -> str
     return f" Shown: {len(shown)} of {counted(len(whole), noun)}; the result JSON has all."
 
 
-def metric_names(parts: Part) -> list[str]:
+def metric_names(result: Evaluation) -> list[str]:
     """The deciding one first."""
-    declared = [each["name"] for each in parts.get("metrics", ())]
-    return list(dict.fromkeys(declared + [each["metric"] for each in parts.get("scores", ())]))
+    declared = [each.name for each in result.metrics]
+    return list(dict.fromkeys(declared + [each.metric for each in result.scores]))
 
 
-def higher_is_better(parts: Part, metric: str) -> bool | None:
-    known = {each["name"]: each["higher_is_better"] for each in parts.get("metrics", ())}
+def higher_is_better(result: Evaluation, metric: str) -> bool | None:
+    known = {each.name: each.higher_is_better for each in result.metrics}
     return known.get(metric)
 
 
-def directed(parts: Part, metric: str) -> str:
+def directed(result: Evaluation, metric: str) -> str:
     """The metric's name, with its parameters and its direction where it has them."""
-    params = {each["name"]: each.get("params") for each in parts.get("metrics", ())}.get(metric)
+    params = {each.name: each.params for each in result.metrics}.get(metric)
     said = [f"{name} {value}" for name, value in (params or {}).items() if ":" not in metric]
-    if (higher := higher_is_better(parts, metric)) is not None:
+    if (higher := higher_is_better(result, metric)) is not None:
         said.append(f"{'higher' if higher else 'lower'} is better")
     return short(metric) + f" ({'; '.join(said)})" * bool(said)
 
 
-def pair(parts: Part) -> tuple[str | None, str | None]:
-    """The challenger and the baseline; of several challengers, the first."""
-    source = (parts.get("comparisons") or [parts])[0]
-    scored = (each["model"] for each in parts.get("scores", ()))
-    return source.get("challenger") or next(scored, None), source.get("baseline")
-
-
-def development_gain(parts: Part) -> Part | None:
-    gains = (row for row in parts.get("gains", ()) if row["set"] == "development")
-    return next((row for row in gains if not row["slice"]), None)
-
-
-def conditions(parts: Part) -> list[Part]:
-    """With several challengers there is a condition for each, which then names its own."""
-    rows, compared = parts.get("conditions") or [], parts.get("comparisons") or ()
+def conditions(result: Evaluation) -> list[tuple[str, Condition]]:
+    """Name each condition. With several challengers there is one for each, named after it."""
+    rows, compared = result.conditions, result.comparisons
     if not 1 < len(compared) == len(rows):
-        return rows
+        return [(_condition_name(row), row) for row in rows]
     return [
-        {**row, "challenger": each["challenger"], "reason": each["reason"]}
+        (
+            f"Gain of {short(each.challenger)} in {short(row.metric)}",
+            replace(row, reason=each.reason),
+        )
         for row, each in zip(rows, compared, strict=True)
     ]
 
 
-def condition_name(row: Part) -> str:
-    if "challenger" in row:
-        return f"Gain of {short(row['challenger'])} in {short(row['metric'])}"
-    if row["kind"] == "budget":
+def _condition_name(row: Condition) -> str:
+    if row.kind == "budget":
         return "Budget: prediction time"
-    where = f" where {slice_name(row['slice'])}" if row.get("slice") else ""
-    return f"{'Gain in' if row['kind'] == 'gain' else 'Guardrail:'} {short(row['metric'])}{where}"
+    where = f" where {slice_name(row.slice)}" if row.slice else ""
+    return f"{'Gain in' if row.kind == 'gain' else 'Guardrail:'} {short(row.metric)}{where}"
 
 
-def action(row: Part) -> str:
-    step = _ACTIONS.get(row.get("action") or "", "")
-    if row.get("action") == "more_data" and (needed := row.get("units_needed")):
-        size = counted(roughly(needed), row.get("unit") or "unit")
+def action(row: Condition) -> str:
+    step = _ACTIONS.get(row.action or "", "")
+    if row.action == "more_data" and (needed := row.units_needed):
+        size = counted(roughly(needed), row.unit or "unit")
         return f"{step}: about {size}"
     return step
 
 
-def reuse_warning(parts: Part) -> str | None:
-    look = parts.get("look") or {}
-    if look.get("status") != "reused":
-        return None
-    return (
-        "This holdout was used before, so the result may flatter and is no independent test. "
-        f"Reason given: {look.get('reason') or 'none'}"
-    )
-
-
-def headline(parts: Part) -> str:
-    if verdict := parts.get("verdict"):
-        return VERDICTS[verdict]
-    return "Development only: no verdict" if parts["kind"] == "develop" else "Scores only"
-
-
-def condition_phrase(condition: Part) -> str:
-    """`condition_name` as part of a sentence."""
-    if condition["kind"] == "gain":
-        return f"the gain in {condition['metric']}"
-    if condition["kind"] == "budget":
+def condition_phrase(condition: Condition) -> str:
+    """Name a condition as part of a sentence."""
+    if condition.kind == "gain":
+        return f"the gain in {condition.metric}"
+    if condition.kind == "budget":
         return "prediction time against the baseline"
-    where = f" for {slice_name(condition['slice'])}" if condition["slice"] else ""
-    return f"the guardrail on {condition['metric']}{where}"
+    where = f" for {slice_name(condition.slice)}" if condition.slice else ""
+    return f"the guardrail on {condition.metric}{where}"

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from heldonce.core.arrays import Floats
-from heldonce.core.checks.finding import Evidence
+from heldonce.core.checks.evidence import Evidence
 from heldonce.core.checks.representativeness import representativeness
 from heldonce.core.dataset import sample_of
 from heldonce.core.monitoring.alarms import health

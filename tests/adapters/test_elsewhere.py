@@ -51,8 +51,8 @@ def test_a_cluster_whose_last_worker_has_gone_is_not_waited_for(monkeypatch):
         pool = cluster.Cluster(lambda: None, dask.scheduler_address, {}, {"numpy": "0"})
         with closing(pool):
             with pytest.raises(HeldonceError, match="on a Dask worker"):
-                pool.fit(None)
+                pool.run(print, None)
             dask.scale(0)
             eventually(lambda: not dask.scheduler.workers)
             with pytest.raises(HeldonceError, match="has no worker"):
-                pool.fit(None)
+                pool.run(print, None)

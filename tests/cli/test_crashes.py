@@ -53,9 +53,9 @@ LEDGER = "heldonce.adapters.ledger.Ledger"
 STEPS = {
     "freezing the split": ("after", f"{LEDGER}.add", False),
     "tuning": ("after", "heldonce.adapters.store.Store.remember", False),
-    "saving the model": ("after", "mlflow.sklearn.save_model", False),
-    "inside the claim": ("before", "heldonce.tasks.claiming._standing", False),
-    "after the claim": ("before", "heldonce.tasks.scoring.judge", True),
+    "saving the model": ("after", "mlflow.pyfunc.save_model", False),
+    "inside the claim": ("before", "heldonce.study.look.claim._standing", False),
+    "after the claim": ("before", "heldonce.study.look.score.judge", True),
     "finishing the look": ("after", f"{LEDGER}.finish", True),
     "logging": ("before", "mlflow.MlflowClient.log_batch", True),
 }
@@ -96,9 +96,9 @@ def test_a_kill_while_the_embedded_stores_are_made_or_workers_run_leaves_no_proc
 @pytest.mark.parametrize(
     ("strike", "code"),
     [
-        (("interrupt", "before", "heldonce.adapters.workers.fit"), 130),
+        (("interrupt", "before", "heldonce.study.develop.fitting.refit"), 130),
         (("interrupt", *STEPS["after the claim"][:2]), 130),
-        (("fill", "before", "mlflow.sklearn.save_model"), 1),
+        (("fill", "before", "mlflow.pyfunc.save_model"), 1),
         (("fill", *STEPS["after the claim"][:2]), 1),
     ],
     ids=["Ctrl-C in a long fit", "Ctrl-C after the claim", "full before it", "full after it"],

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,12 +11,19 @@ from sklearn.linear_model import LogisticRegression
 
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem
+from heldonce.core.records import as_json
 from heldonce.core.sample import Sample
-from heldonce.core.views.describe import describe
-from heldonce.results import as_json
+from heldonce.core.views import describe as views_module
 
 BINARY = Problem((0, 1))
 COSTLY = Problem((0, 1), costs=np.array([[0.0, 1], [5, 0]]))
+
+
+def describe(*arguments, **options):
+    """The views as JSON values, which is how users get them."""
+    found = views_module.describe(*arguments, **options)
+    parts = {name: rows for name, rows in as_json(found.tables).items() if rows}
+    return SimpleNamespace(parts=parts, notes=found.notes, curves=as_json(found.drawings))
 
 
 def of_chances(chances, problem=BINARY):

@@ -5,7 +5,8 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from heldonce.report.page import embedded, report_page
+from heldonce.report.html import embedded
+from rendering import report_page
 
 # For each chart, whether it has a size and some mark of data with a size.
 DRAWN = """charts => charts.map(chart => {

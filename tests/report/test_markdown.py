@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from heldonce.report.markdown import summary
+from rendering import summary
 
 PIECES = [*"\\*_~|[]()<>&#!-+=:$ \na", "1.", "@team", "&lt;", "<b>", "[a](b)", "[a]: b", "---"]
 rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
@@ -13,7 +13,14 @@ rendered = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip))
 def test_a_users_text_renders_as_written(text):
     score = {"model": text, "metric": "m", "set": "all", "slice": None, "estimate": 1.0}
-    parts = {"kind": "compare", "created_at": "2026", "conclusion": text, "scores": [score]}
+    score |= {"rows": 1, "low": None, "high": None, "reason": None}
+    parts = {
+        "kind": "compare",
+        "name": "n",
+        "created_at": "2026",
+        "conclusion": text,
+        "scores": [score],
+    }
     written = summary(parts)
     html = rendered(written).replace("\N{WORD JOINER}", "")
     for tag in ("p", "td"):
@@ -29,6 +36,6 @@ def test_the_summary_is_short_and_leads_with_what_failed(evaluation):
     parts |= {"verdict": "fail", "look": {"status": "reused", "reason": "A typo"}}
     lines = summary(parts).splitlines()
     assert len(lines) < 50
-    assert lines[0].endswith(": Fail")
-    assert "Reused holdout" in lines[2]
+    assert lines[0].endswith(": Fail, on a reused holdout")
+    assert "Reused holdout" in lines[4]
     assert next(line for line in lines if "Guardrail" in line).endswith("| Fail | Redesign |")

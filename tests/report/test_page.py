@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import heldonce
-from heldonce.report.page import report_page
+from rendering import report_page
+from simulated import protocol
 
 NUMBERS = {"estimate", "low", "high", "gain", "training", "worst", "median", "best", "precision"}
 
@@ -39,7 +40,7 @@ def test_a_reused_look_comes_before_the_verdict_and_lists_the_earlier_ones(evalu
 def test_a_stress_sample_is_marked_and_nothing_undeclared_is_invented(evaluation):
     parts, curves, spec = evaluation()
     assert "stress test" not in report_page(parts, curves, spec)
-    page = report_page(parts, curves, spec | {"study": {"sampling": "stress"}})
+    page = report_page(parts, curves, protocol(study={"sampling": "stress"}))
     assert "A stress test." in page
     assert '<dt>Claim</dt><dd><i class="soft">not declared' in page
 
@@ -70,7 +71,10 @@ def test_both_tallies_are_shown():
 
 def test_the_scored_models_setting_stands_beside_the_folds_choice(evaluation):
     parts, curves, spec = evaluation()
-    parts["tuning"] = [{"model": "m", "trials": 2, "search": {"C": "7, 813"}, "best": {"C": 813}}]
+    parts["tuning"] = [
+        parts["tuning"][0]
+        | {"model": "m", "trials": 2, "search": {"C": "7, 813"}, "best": {"C": 813}}
+    ]
     assert "scored model has" not in report_page(parts, curves, spec)
     page = report_page(parts | {"settings": {"m": {"C": 7}}}, curves, spec)
     assert re.search(r"(?s)Most folds chose.*scored model has.*>813<.*>7<", page)

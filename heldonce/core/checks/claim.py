@@ -1,6 +1,7 @@
 """The design must be able to support the kind of claim that the study makes."""
 
-from heldonce.core.checks.finding import Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.protocols.schema import Spec
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.finding import Evidence, Finding, Status, check, skipped
+from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.errors import counted
 
 

@@ -1,26 +1,10 @@
-"""What a check looks at, and what it reports."""
+"""What a check reports."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal, TypeVar
-
-import numpy as np
-import pandas as pd
-
-from heldonce.core.arrays import Integers, Mask, generator
-from heldonce.core.checks.probe import Probe
-from heldonce.core.dataset import Dataset
-from heldonce.core.metrics import Metric
-from heldonce.core.sample import Sample
-from heldonce.core.splitting.folds import Fold, Folding, folding_of
-from heldonce.core.splitting.splits import DEVELOPMENT, HOLDOUT
-from heldonce.errors import SettingError
-from heldonce.protocols.schema import Spec
+from typing import Literal
 
 EXAMPLES = 5
-FEWEST_PROBED, MOST_PROBED = 40, 5000
-TOO_FEW = "There are too few complete development rows to tell."
 
 Status = Literal["passed", "warned", "failed", "waived", "skipped"]
 
@@ -35,83 +19,6 @@ class Finding:
     message: str
     examples: tuple[int, ...] = ()
     reason: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    spec: Spec
-    data: Dataset
-    sides: Integers
-    metric: Metric
-    table: pd.DataFrame
-    deployment: pd.DataFrame | None = None
-
-    @cached_property
-    def probe(self) -> Probe | None:
-        """A bounded sample of the development rows."""
-        sample = self.data.sample
-        labelled = sample.y >= 0 if sample.problem.classes else np.isfinite(sample.y)
-        dated = True if sample.times is None else ~np.isnan(sample.times)
-        rows = np.flatnonzero(self.development & labelled & dated)
-        rows = np.sort(generator(0, "probe").permutation(rows)[:MOST_PROBED])
-        if len(rows) < FEWEST_PROBED:
-            return None
-        table = self.table.iloc[self.data.rows[rows]].replace([np.inf, -np.inf], np.nan)
-        return Probe(table[sorted(table.columns)], sample.take(rows))
-
-    @property
-    def probe_examples(self) -> tuple[int, ...]:
-        return () if self.probe is None else tuple(sorted(self.probe.table.index)[:EXAMPLES])
-
-    @property
-    def folding(self) -> Folding:
-        return replace(folding_of(self.spec, self.data.label_delay), seed=0)
-
-    @cached_property
-    def probe_folds(self) -> list[Fold]:
-        return [] if self.probe is None else self.folds_of(self.probe.sample, self.folding)
-
-    @staticmethod
-    def folds_of(sample: Sample, folding: Folding) -> list[Fold]:
-        try:
-            return folding.folds(sample, 3, "outer")
-        except SettingError:
-            return []
-
-    @property
-    def development(self) -> Mask:
-        return np.asarray(self.sides == DEVELOPMENT)
-
-    @property
-    def holdout(self) -> Mask:
-        return np.asarray(self.sides == HOLDOUT)
-
-    def about(self, name: str, status: Status, rows: Mask, message: str) -> Finding:
-        examples = np.sort(self.data.rows[rows])[:EXAMPLES]
-        return Finding(name, status, int(rows.sum()), message, tuple(examples.tolist()))
-
-
-@dataclass(frozen=True)
-class Check:
-    id: str
-    run: Callable[[Evidence], Finding]
-    place: int
-    leak: bool
-
-
-REGISTERED: dict[str, Check] = {}
-Function = TypeVar("Function", bound=Callable[..., Finding])
-
-
-def check(*, place: int, leak: bool = False) -> Callable[[Function], Function]:
-    """Registers a check under its function's name. `place` orders the findings; at the warning of a
-    `leak`, a person is asked before the first split is frozen."""
-
-    def register(run: Function) -> Function:
-        REGISTERED[run.__name__] = Check(run.__name__, run, place, leak)
-        return run
-
-    return register
 
 
 def skipped(name: str, reason: str) -> Finding:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from heldonce.core.checks.finding import Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.errors import listed
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from heldonce.core.arrays import Floats, Integers, generator
-from heldonce.core.checks.finding import Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.neighbours import MOST_DIMENSIONS, finest_first, folded_text, standardised
 
 # Root mean square differences, in standard deviations.

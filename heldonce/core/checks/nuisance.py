@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import is_clear
 from heldonce.core.units import units_of
 from heldonce.errors import listed

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.finding import Evidence, Finding
+from heldonce.core.checks.evidence import Evidence
+from heldonce.core.checks.finding import Finding
 from heldonce.errors import listed
 
 

@@ -5,7 +5,8 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from heldonce.core.arrays import Floats, Mask, generator
-from heldonce.core.checks.finding import EXAMPLES, Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.finding import EXAMPLES, Finding, skipped
 from heldonce.core.checks.neighbours import finest_first, standardised
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.monitoring.drift import drift

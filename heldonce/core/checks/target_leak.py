@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks
 from heldonce.core.logistic import logistic
 from heldonce.errors import listed

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats
-from heldonce.core.checks.finding import TOO_FEW, Evidence, Finding, check, skipped
+from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks, is_clear
 
 GROUP_NAMES = re.compile(

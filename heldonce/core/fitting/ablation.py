@@ -1,12 +1,12 @@
 """What each component's columns add: the recipe is tuned without them, on the same folds."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from heldonce.core.fitting.out_of_fold import OutOfFold
 from heldonce.core.fitting.recipes import Recipe
-from heldonce.core.inference.intervals import Interval
+from heldonce.core.fitting.records import Ablation, ComponentEffect, Effect, Variant
 from heldonce.core.metrics import Metric
 from heldonce.errors import SettingError, listed
 
@@ -38,27 +38,22 @@ def variants(recipe: Recipe, components: Components) -> dict[Without, Recipe]:
 
 def ablation(
     model: str, predicted: OutOfFold, omissions: list[Without], metric: Metric, confidence: float
-) -> dict[str, Any]:
+) -> Ablation:
     """`predicted` holds each omission, the empty one too, under its `repr`."""
 
-    def gain(signs: Mapping[Without, int]) -> dict[str, Any]:
+    def gain(signs: Mapping[Without, int]) -> tuple[Any, Any, Any, Any]:
         named = {repr(without): sign for without, sign in signs.items()}
-        return _as_gain(predicted.contrast(metric, named, confidence))
+        return astuple(predicted.contrast(metric, named, confidence))
 
     singles = [without for without in omissions if len(without) == 1]
     both = next((without for without in omissions if len(without) == 2), None)
-    return {
-        "model": model,
-        "metric": metric.name,
-        "variants": [
-            {"without": without, **vars(predicted.score(metric, repr(without), confidence))}
+    return Ablation(
+        model,
+        metric.name,
+        [
+            Variant(without=without, **vars(predicted.score(metric, repr(without), confidence)))
             for without in [(), *omissions]
         ],
-        "effects": [{"component": each[0], **gain({(): 1, each: -1})} for each in singles],
-        # What one component adds beside the other, less what it adds alone.
-        "interaction": both and gain({(): 1, both: 1} | dict.fromkeys(singles, -1)),
-    }
-
-
-def _as_gain(found: Interval) -> dict[str, Any]:
-    return {"gain": found.estimate, "low": found.low, "high": found.high, "reason": found.reason}
+        [ComponentEffect(*gain({(): 1, each: -1}), each[0]) for each in singles],
+        Effect(*gain({(): 1, both: 1} | dict.fromkeys(singles, -1))) if both else None,
+    )

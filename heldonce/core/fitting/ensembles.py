@@ -1,10 +1,17 @@
 """An ensemble holds its smaller selves, so a search over sizes needs only the largest fit."""
 
-from collections.abc import Sequence
-from copy import copy
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from sklearn import ensemble
+
+from heldonce.core.fitting.boosters import library_of
+from heldonce.core.fitting.recipes import Recipe
 
 # Each adds members in a seeded order that its size does not change. A subclass might not.
 _FORESTS = (
@@ -22,10 +29,24 @@ _SIZE_PARAMETERS = {
 }
 
 
-def families(maker: Any, settings: Sequence[dict[str, Any]]) -> list[list[tuple[int, int | None]]]:
-    """The settings' positions and sizes, in sets that differ in size alone, the largest first."""
-    # A factory may derive anything from the size, so only a class or an instance is trusted.
-    parameter = _SIZE_PARAMETERS.get(maker if isinstance(maker, type) else type(maker))
+# With any of these, a smaller booster is no part of a larger one, or has a size of its own.
+_UNSHARED = re.compile("^boost|callbacks|objective|iter|round|num_.*tree|early")
+
+
+def _size_parameter(recipe: Recipe) -> str | None:
+    """A factory may derive anything from the size, so only a class or an instance is trusted."""
+    kind = recipe.maker if isinstance(recipe.maker, type) else type(recipe.maker)
+    if kind.__module__ not in ("lightgbm.sklearn", "xgboost.sklearn") or "RF" in kind.__name__:
+        return _SIZE_PARAMETERS.get(kind)
+    usual, given = kind().get_params(), recipe.example().get_params()
+    changed = {name for name, value in given.items() if repr(value) != repr(usual.get(name))}
+    unshared = any(map(_UNSHARED.search, changed | recipe.candidate.search.keys()))
+    return None if unshared or recipe.candidate.early_stopping else "n_estimators"
+
+
+def families(recipe: Recipe) -> list[list[tuple[int, int | None]]]:
+    """Group the settings that differ in size alone, as positions and sizes, largest first."""
+    parameter, settings = _size_parameter(recipe), recipe.settings
     found: dict[object, list[tuple[int, int | None]]] = {}
     for position, setting in enumerate(settings):
         size = setting.get(parameter or "")
@@ -42,33 +63,42 @@ def _same(value: Any) -> object:
     return repr(value) if isinstance(value, str | int | float) else id(value)
 
 
-def cut_to(fitted: Any, size: int) -> Any:
-    """Predicts exactly as a fit of that size would."""
-    if type(fitted) in _FORESTS:
-        forest = copy(fitted)
-        forest.estimators_, forest.n_estimators = fitted.estimators_[:size], size
-        return forest
-    return _ClassifierStage(fitted, size) if hasattr(fitted, "classes_") else _Stage(fitted, size)
+def at_sizes(fitted: Any, sizes: Sequence[int], inputs: Any) -> list[Any]:
+    """Return a stand-in for each size, which predicts these inputs as a fit of that size would."""
+
+    @cache
+    def outputs(method: str) -> dict[int, Any]:
+        predict = getattr(fitted, method)
+        if library_of(fitted) == "lightgbm":
+            return {size: predict(inputs, num_iteration=size) for size in sizes}
+        if library_of(fitted) == "xgboost":
+            return {size: predict(inputs, iteration_range=(0, size)) for size in sizes}
+        if type(fitted) not in _FORESTS:
+            return _picked(getattr(fitted, f"staged_{method}")(inputs), sizes)
+        if method == "predict" and hasattr(fitted, "classes_"):
+            return {
+                n: fitted.classes_[p.argmax(axis=1)] for n, p in outputs("predict_proba").items()
+            }
+        rows = np.ascontiguousarray(inputs, np.float32)
+        sums = accumulate(
+            getattr(tree, method)(rows, check_input=False) for tree in fitted.estimators_
+        )
+        return {size: total / size for size, total in _picked(sums, sizes).items()}
+
+    def stand_in(size: int) -> Any:
+        found = SimpleNamespace(predict=lambda _: outputs("predict")[size])
+        if hasattr(fitted, "classes_"):
+            found.classes_ = fitted.classes_
+            found.predict_proba = lambda _: outputs("predict_proba")[size]
+        return found
+
+    return [stand_in(size) for size in sizes]
 
 
-class _Stage:
-    def __init__(self, booster: Any, size: int) -> None:
-        self.booster, self.size = booster, size
-
-    def _at_size(self, stages: Any) -> Any:
-        """The last stage, if the booster stopped early."""
-        for _, stage in zip(range(self.size), stages, strict=False):
-            last = stage
-        return last
-
-    def predict(self, inputs: Any) -> Any:
-        return self._at_size(self.booster.staged_predict(inputs))
-
-
-class _ClassifierStage(_Stage):
-    @property
-    def classes_(self) -> Any:
-        return self.booster.classes_
-
-    def predict_proba(self, inputs: Any) -> Any:
-        return self._at_size(self.booster.staged_predict_proba(inputs))
+def _picked(stages: Iterable[Any], sizes: Sequence[int]) -> dict[int, Any]:
+    """A booster that stopped early gives its last stage for every larger size."""
+    found = {}
+    for size, last in enumerate(stages, 1):
+        if size in sizes:
+            found[size] = last.copy()
+    return {size: found.get(size, last) for size in sizes}

@@ -1,8 +1,9 @@
 """Candidates with nothing to fit: columns of predictions, and models that are fitted already."""
 
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from heldonce.core.fitting.foreign import (
     meaning_of,
     prediction_of,
 )
+from heldonce.core.fitting.readings import Respelling, as_written, known_reading
 from heldonce.core.fitting.recipes import blamed
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.outputs import Classes, ask, by_class, has_threshold
@@ -28,6 +30,8 @@ from heldonce.core.tables.header import folded
 from heldonce.core.tables.table import Table
 from heldonce.errors import Key, SettingError, listed
 from heldonce.protocols.schema import Candidate
+
+TRIED_ROWS = 20_000
 
 
 @dataclass(eq=False)
@@ -41,6 +45,7 @@ class Fixed:
     model: Model | Foreign | None = None
     columns: tuple[Column, ...] = ()
     meaning: Meaning | None = None
+    readings: Mapping[str, Respelling] = field(default_factory=dict)
 
     @property
     def key(self) -> Key:
@@ -62,6 +67,12 @@ class Fixed:
             return False
         return self.problem.binary and self.problem.labels.tolist() != [0, 1]
 
+    @property
+    def may_be_inverted(self) -> bool:
+        """A model that knows the classes 0 and 1 may have called a positive 0 its 1."""
+        positive_zero = self.model is not None and list(self.problem.classes) == [1, 0]
+        return self.assumed_positive or (positive_zero and not self.candidate.classes)
+
     def prediction(self, rows: Table) -> Prediction:
         """The index of `rows` holds the numbers that messages quote."""
         candidate, model = self.candidate, self.model
@@ -80,9 +91,9 @@ class Fixed:
                 if candidate.threshold is None and self._same_problem(model):
                     return own
                 return rule.apply(self._renamed(own, model.rule.problem))
-            inputs = inputs_for(
-                model, read_columns(rows.given, self.columns), self.columns, self.key
-            )
+            frame = read_columns(rows.given, self.columns)
+            frame = frame.assign(**{n: each.apply(frame[n]) for n, each in self.readings.items()})
+            inputs = inputs_for(model, frame, self.columns, self.key)
             return rule.apply(self._asked(model, inputs))
 
     def _same_problem(self, model: Model) -> bool:
@@ -153,19 +164,80 @@ def fixed_model(
                 "the model does not name its inputs, so their order is unknown. List the columns "
                 "under `features`, in the order that it was fitted on.",
             )
-    if isinstance(model, Foreign):
-        for at, column in enumerate(names):
-            wants_text = at in model.dtypes and model.dtypes[at].kind == "O"
-            if wants_text and column in table.doubts and not table.columns[column].typed:
-                raise SettingError(key, f"the model takes text. {table.doubts[column]}")
-            is_category = table.columns[column].dtype == "category"
-            if at in (model.categorical or ()) and at not in model.known and not is_category:
+    fixed = replace(fixed, columns=tuple(table.columns[column] for column in names))
+    if not isinstance(model, Foreign) or table.cells_only:
+        return fixed
+    fixed = replace(fixed, readings=dict(_stated_readings(model, fixed, table)))
+    return _with_tried_readings(fixed, table)
+
+
+def _stated_readings(
+    model: Foreign, fixed: Fixed, table: Table
+) -> Iterator[tuple[str, Respelling]]:
+    """Yield the reading of each column that the model's categories or signature settle."""
+    own = [at for at, column in enumerate(fixed.columns) if column.dtype == "category"]
+    as_they_were = own and len(own) == len(model.categorical or ()) and own != model.categorical
+    for at, column in enumerate(() if as_they_were else fixed.columns):
+        name, reading = column.name, None
+        if at in model.known:
+            if (reading := known_reading(table.given[name], column, model.known[at])) is None:
                 raise SettingError(
-                    key,
-                    f"the model takes `{column}` as category codes, and does not say what they "
-                    "stand for. Pass a frame or Parquet file that has its `category` dtype.",
+                    fixed.key,
+                    f"the model knows none of the values of `{name}`; it knows "
+                    f"{listed(model.known[at], 3)}. Pass the table as it was read for training.",
                 )
-    return replace(fixed, columns=tuple(table.columns[column] for column in names))
+        elif at in model.dtypes and model.dtypes[at].kind == "O" and not column.holds_text:
+            reading = as_written(column, by_pandas=False)
+        elif at in (model.categorical or ()) and column.dtype != "category":
+            raise SettingError(
+                fixed.key,
+                f"the model takes `{name}` as category codes, and does not say what they stand "
+                "for. Pass a frame or Parquet file that has its `category` dtype.",
+            )
+        unsure = reading and not column.typed and not column.written and name in table.doubts
+        if reading and (reading.lost or unsure):
+            raise SettingError(
+                fixed.key,
+                f"the model takes `{name}` as text, and reading it loses spellings such as "
+                f"{listed(map(repr, reading.lost), 4) or '0117'}. List codes under "
+                "`columns.categorical`, and only the words that mean a blank under `data.missing`.",
+            )
+        if reading:
+            yield name, reading
+
+
+def _with_tried_readings(fixed: Fixed, table: Table) -> Fixed:
+    """Where we read a text source unlike pandas, ask the model in both ways."""
+    theirs = {
+        # Codes that are text to us, by declaration or by their leading zeros, stay text.
+        column.name: as_written(
+            column, by_pandas=not column.holds_text or not _are_numerals(column)
+        )
+        for column in fixed.columns
+        if column.name not in fixed.readings
+    }
+    if not (theirs := {name: each for name, each in theirs.items() if each.values}):
+        return fixed
+    rows, answers = table.take(slice(None, None, max(len(table) // TRIED_ROWS, 1))), []
+    for each in (fixed, replace(fixed, readings={**fixed.readings, **theirs})):
+        with suppress(SettingError):
+            answers.append((each, replace(each).prediction(rows)))
+    if len(answers) == 1 and (answers[0][0] is fixed or not any(e.lost for e in theirs.values())):
+        return answers[0][0]
+    if not answers or (len(answers) == 2 and answers[0][1].same_as(answers[1][1])):
+        return fixed
+    spelled = [repr(word) for each in theirs.values() for word in each.values.values()]
+    raise SettingError(
+        fixed.key,
+        f"the model's answers depend on how the text of {listed(theirs)} is read, such as "
+        f"{listed(dict.fromkeys(spelled), 3)}, and it does not say how it was read for training. "
+        "Pass the table, read in that way, as a DataFrame or a Parquet file. If only blanks are in "
+        "doubt, set `data.missing` to the words that mean one, or to `['']` if none does.",
+    )
+
+
+def _are_numerals(column: Column) -> bool:
+    return all(each.strip().replace(".", "", 1).isdigit() for each in column.written if each)
 
 
 def _found(own: Sequence[Any], table: Table, key: Key) -> list[str]:

@@ -34,20 +34,19 @@ class Foreign:
     tensor: Any = None
 
 
-def inputs_for(
-    model: Foreign, frame: pd.DataFrame, columns: Sequence[Column], key: Key
-) -> pd.DataFrame | Any:
-    """Give the columns the names, types and spellings that the model was fitted on."""
-    found = {}
+def inputs_for(model: Foreign, frame: pd.DataFrame, columns: Sequence[Column], key: Key) -> Any:
+    """Give the columns the names and types that the model was fitted on."""
+    found, categorical = {}, model.categorical
+    own = [at for at, column in enumerate(columns) if frame[column.name].dtype == "category"]
+    if categorical is not None and own and len(own) == len(categorical) and own != categorical:
+        categorical = None  # LightGBM does not say which categories were ordered; the source does
     for at, column in enumerate(columns):
         values = frame[column.name].reset_index(drop=True)
-        if at in model.known:
-            values = _as_known(values, column, model.known[at], key)
-        if model.categorical is not None and at in model.categorical:
+        if categorical is not None and at in categorical:
             values = values.astype("category")
             if at in model.known:
                 values = values.cat.set_categories(model.known[at])
-        elif model.categorical is not None and values.dtype.kind == "O":
+        elif categorical is not None and values.dtype.kind == "O":
             values = pd.to_numeric(values.astype(object))
         elif at in model.dtypes and at not in model.known:
             values = _as_signed(values, model.dtypes[at], model.estimator is None, key)
@@ -55,54 +54,6 @@ def inputs_for(
     labels = model.names or [column.label for column in columns]
     inputs = pd.DataFrame(found, copy=False).set_axis(list(labels), axis=1)
     return inputs if model.tensor is None else inputs.to_numpy(model.tensor)
-
-
-def _as_known(values: pd.Series, column: Column, known: Sequence[Any], key: Key) -> pd.Series:
-    """Undo what reading a text file did to a category: ` red` was trimmed, `?` became a blank."""
-    known, seen = [each for each in known if not pd.isna(each)], list(values.dropna().unique())
-    exact = set(known)
-    wants_text = all(isinstance(each, str) for each in known)
-    alike: dict[str, list[Any]] = {}
-    for each in known:
-        alike.setdefault(_spelling(each), []).append(each)
-    renamed = {}
-    for value in seen:
-        same_kind = isinstance(value, str) == wants_text
-        matches = alike.get(_spelling(value), [])
-        if not same_kind and len(matches) > 1:
-            raise _refusal(key, column, f"tells {listed(matches)} apart")
-        if isinstance(value, str) and wants_text:
-            # Two texts are the same only if reading has trimmed one.
-            matches = [] if column.typed else [each for each in matches if each.strip() == value]
-        if value not in exact and len(matches) == 1:
-            renamed[value] = matches[0]
-        elif not same_kind and wants_text:
-            renamed[value] = label_key(value)
-    markers = [each for each in known if isinstance(each, str) and each.strip() in column.blanked]
-    markers = [] if column.typed else [m for m in markers if m.strip() not in column.missing]
-    if markers and len(column.blanked) > 1:
-        raise SettingError(
-            key,
-            f"the model knows {listed(markers)} as a category of `{column.name}`, which is read "
-            "as a blank. Set `data.missing` to the words that do mean one, or to `['']`.",
-        )
-    if renamed or markers:
-        values = values.astype(object).map(lambda each: renamed.get(each, each))
-        values = values.fillna(markers[0]) if markers else values
-    return values
-
-
-def _spelling(value: Any) -> str:
-    text = str(value).strip()
-    return label_key(text) if text.lstrip("-")[:1].isdigit() or not isinstance(value, str) else text
-
-
-def _refusal(key: Key, column: Column, fact: str) -> SettingError:
-    return SettingError(
-        key,
-        f"the model {fact}, and `{column.name}` is read as numbers. List it under "
-        "`columns.categorical`.",
-    )
 
 
 def _as_signed(values: pd.Series, dtype: Any, enforced: bool, key: Key) -> pd.Series:

@@ -1,11 +1,12 @@
 """The candidates in order of their nested-CV scores, and the challenger among them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from heldonce.core.fitting.out_of_fold import OutOfFold
+from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.intervals import Interval
 from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
@@ -14,17 +15,6 @@ from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.protocols.schema import NAIVE, Spec
 
 IN_SAMPLE = "possibly in-sample: the model may have been trained on these rows"
-
-
-@dataclass(frozen=True)
-class Standing:
-    model: str
-    metric: str
-    estimate: float | None
-    low: float | None
-    high: float | None
-    reason: str | None
-    possibly_in_sample: bool = False
 
 
 def leaderboard(spec: Spec, predicted: OutOfFold, metric: Metric) -> list[Standing]:

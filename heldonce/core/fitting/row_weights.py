@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 from sklearn import config_context, ensemble
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
@@ -15,6 +16,7 @@ from heldonce.core.fitting.boosters import estimators_in
 KEYWORD = "sample_weight"
 _PASSING_ON = (GridSearchCV, RandomizedSearchCV, TransformedTargetRegressor)
 _COMBINING = (
+    CalibratedClassifierCV,
     ensemble.StackingClassifier,
     ensemble.StackingRegressor,
     ensemble.VotingClassifier,
@@ -41,7 +43,7 @@ def _keyword(estimator: Any) -> str | None:
     if isinstance(estimator, Pipeline):
         return inner[0] and f"{estimator.steps[-1][0]}__{inner[0]}"
     if isinstance(estimator, _COMBINING):
-        return KEYWORD if set(inner) == {KEYWORD} else None
+        return KEYWORD if set(inner) <= {KEYWORD} else None
     if isinstance(estimator, _PASSING_ON):
         return inner[0] if inner else KEYWORD
     return KEYWORD if _names_weights(estimator) else None

@@ -2,34 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from heldonce.core.fitting.curves import is_number, values_tried
 from heldonce.core.fitting.recipes import Recipe
+from heldonce.core.fitting.records import SearchSummary
 from heldonce.core.fitting.tuning import Fitted
 from heldonce.core.metrics import Metric
 from heldonce.errors import listed
 from heldonce.protocols.digest import plain
-
-
-@dataclass(frozen=True)
-class SearchSummary:
-    """`best` is the setting that most outer folds chose. `fit_seconds` is for one outer fold,
-    tuning included."""
-
-    model: str
-    trials: int
-    search: dict[str, str]
-    best: dict[str, Any]
-    inner_score: float | None
-    nested_score: float | None
-    optimism: float | None
-    fit_seconds: float
-    model_bytes: int | None
-    edges: list[str]
 
 
 def summarise_search(

@@ -1,7 +1,11 @@
 """Tuning on inner folds and refitting. One engine serves the outer folds and the final model."""
 
+import sys
 import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pickle import PicklingError
 from time import perf_counter
 from typing import Any
@@ -9,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 from joblib import parallel_config
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.calibration import fit_calibrator
@@ -19,7 +23,6 @@ from heldonce.core.fitting.thresholds import choose_threshold
 from heldonce.core.fitting.workbench import Rows, Workbench, with_repeats
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Prediction, joined
-from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Fold
 
 
@@ -31,6 +34,14 @@ class Job:
     recipes: tuple[Recipe, ...]
     fold: Fold | None = None
     scores_training: bool = False
+
+    def inner_folds(self, count: int) -> range:
+        """Number the inner folds that this job needs, each of which can be tried on its own."""
+        return range(count if any(recipe.needs_inner_folds for recipe in self.recipes) else 0)
+
+    @property
+    def place(self) -> object:
+        return (self.fold.repeat, self.fold.number) if self.fold else "final"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,79 +58,15 @@ class Fitted:
     model_bytes: int | None = None
 
 
-class _Search:
-    """One recipe's predictions on the inner folds, by setting."""
+@dataclass(eq=False)
+class Log:
+    """The time that a recipe's fits took, and what they warned of."""
 
-    def __init__(self, bench: Workbench, recipe: Recipe) -> None:
-        self.bench, self.recipe = bench, recipe
-        self.samples: list[Sample] = []
-        self.rows: list[Integers] = []
-        self.scores: list[list[float]] = [[] for _ in recipe.settings]
-        self.raw: list[list[tuple[DecisionRule, Prediction]]] = [[] for _ in recipe.settings]
+    seconds: float = 0.0
+    warnings: dict[str, None] = field(default_factory=dict)
 
-    def add(self, rows: Rows) -> None:
-        self.rows.append(rows.validation)
-        self.samples.append(self.bench.sample.take(rows.validation))
-        recipe, decide = self.recipe, self.bench.metric.needs == "decisions"
-        for (largest, _), *smaller in families(recipe.maker, recipe.settings):
-            model = rows.fit(recipe, recipe.settings[largest])
-            for position, size in [(largest, None), *smaller]:
-                raw = rows.predict(recipe, model, size=size, decide=decide)
-                if recipe.learns_rule:
-                    self.raw[position].append((model.rule, raw))
-                else:
-                    score = self.bench.metric.value(self.samples[-1], model.rule.apply(raw))
-                    self.scores[position].append(score)
-
-    def choose(self) -> tuple[list[float], int, dict[str, Any]]:
-        """Return each setting's mean inner score, the best one, and what its rule learnt."""
-        learnt = [self._learn_rule(position) for position in range(len(self.scores))]
-        scores: Floats = np.array(self.scores).reshape(len(self.scores), -1)
-        # A fold that no setting can be scored on, such as one with a single class, says nothing.
-        scores = scores[:, ~np.isnan(scores).all(axis=0)]
-        if not scores.size:
-            if self.recipe.needs_inner_folds:
-                warnings.warn(
-                    "no inner fold could be scored, so the first setting was used", stacklevel=1
-                )
-            return [], 0, learnt[0]
-        means = scores.mean(axis=1)
-        best = int(np.argmax(np.nan_to_num(self.bench.metric.direction * means, nan=-np.inf)))
-        return means.tolist(), best, learnt[best]
-
-    def _learn_rule(self, position: int) -> dict[str, Any]:
-        """Fit a setting's calibrator and threshold, and score it with them."""
-        candidate, held, metric = self.recipe.candidate, self.raw[position], self.bench.metric
-        if not self.recipe.learns_rule:
-            return {}
-        if not held:
-            with blamed(self.recipe.name, "calibrating or choosing a threshold"):
-                raise ValueError("`label_delay` leaves no inner fold to do it on")
-        pooled, learnt = self.bench.sample.take(np.concatenate(self.rows)), dict[str, Any]()
-
-        def predictions() -> list[Prediction]:
-            return [replace(rule, **learnt).apply(raw) for rule, raw in held]
-
-        if method := candidate.calibrate:
-            learnt["calibrator"] = fit_calibrator(method, joined([r for _, r in held]), pooled)
-        if candidate.chooses_threshold:
-            scores = joined(predictions()).get("scores")[:, 1]
-            learnt["threshold"] = choose_threshold(candidate.threshold, scores, pooled, metric)
-        self.scores[position] = list(map(metric.value, self.samples, predictions()))
-        return learnt
-
-
-def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
-    fold, names = job.fold, [recipe.name for recipe in job.recipes]
-    train = fold.train if fold else np.arange(len(bench.sample))
-    validation = fold.validation if fold else train[:0]
-    place = (fold.repeat, fold.number) if fold else "final"
-    seed = int(generator(bench.folding.seed, "fit", place).integers(2**31))
-    searches = {recipe.name: _Search(bench, recipe) for recipe in job.recipes}
-    seconds = dict.fromkeys(names, 0.0)
-    said: dict[str, dict[str, None]] = {name: {} for name in names}
-
-    def observed(name: str, work: Any, *arguments: Any) -> Any:
+    @contextmanager
+    def kept(self) -> Iterator[None]:
         start = perf_counter()
         with warnings.catch_warnings(record=True) as caught:
             # scikit-learn applies every filter anew for each tree, and libraries add dozens.
@@ -127,36 +74,151 @@ def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
             warnings.simplefilter("always")
             for unimportant in (DeprecationWarning, ResourceWarning):
                 warnings.simplefilter("ignore", unimportant)
-            outcome = work(*arguments)
-        seconds[name] += perf_counter() - start
-        said[name] |= {str(each.message).strip().split("\n")[0]: None for each in caught}
-        return outcome
+            yield
+        self.seconds += perf_counter() - start
+        self.warnings |= {str(each.message).strip().split("\n")[0]: None for each in caught}
 
-    # One thread, so that the number of cores or workers changes no result.
-    with threadpool_limits(1), parallel_config(backend="sequential"):
-        if tuned := [recipe.name for recipe in job.recipes if recipe.needs_inner_folds]:
-            folding = replace(bench.folding, seed=seed)
-            for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner"):
-                rows = Rows(bench, train[inner.train], train[inner.validation], seed)
-                for name in tuned:
-                    observed(name, searches[name].add, rows)
-        rows, found = Rows(bench, train, validation, seed), {}
-        for name, search in searches.items():
-            recipe = search.recipe
-            scores, best, learnt = observed(name, search.choose)
-            model = observed(name, rows.fit, recipe, recipe.settings[best])
-            model.rule = replace(model.rule, **learnt)
-            kept: Any = {"model": model}
-            if len(validation):
-                kept = {"prediction": model.rule.apply(observed(name, rows.predict, recipe, model))}
-            if job.scores_training:
-                with blamed(name, "predicting"):
-                    seen = observed(name, model.prediction, rows.frame(search.recipe, train))
-                kept["training_score"] = bench.metric.value(rows.sample, seen)
-            if place == (0, 0):
-                kept["model_bytes"] = _size(model)
-            found[name] = Fitted(scores, best, seconds[name], tuple(said[name]), **kept)
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One recipe on one inner fold, by setting: its score, or output for a rule to learn."""
+
+    rows: Integers
+    scores: dict[int, float]
+    outputs: dict[int, tuple[DecisionRule, Prediction]]
+    log: Log
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """With one thread, the number of cores or workers changes no result."""
+    with _controller(len(sys.modules)).limit(limits=1), parallel_config(backend="sequential"):
+        yield
+
+
+@lru_cache(maxsize=1)
+def _controller(modules: int) -> ThreadpoolController:
+    """Finding the threaded libraries is slow, and only an import can bring a new one."""
+    return ThreadpoolController()
+
+
+def _train_and_seed(bench: Workbench, job: Job) -> tuple[Integers, int]:
+    train = job.fold.train if job.fold else np.arange(len(bench.sample))
+    return train, int(generator(bench.folding.seed, "fit", job.place).integers(2**31))
+
+
+def try_settings(bench: Workbench, job: Job, number: int) -> dict[str, Trial]:
+    """Fit every setting on one inner fold. A fold that the purge left empty gives nothing."""
+    (train, seed), found = _train_and_seed(bench, job), {}
+    folding, metric = replace(bench.folding, seed=seed), bench.metric
+    for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner")[number:][
+        :1
+    ]:
+        rows = Rows(bench, train[inner.train], train[inner.validation], seed)
+        sample = bench.sample.take(rows.validation)
+        for recipe in (each for each in job.recipes if each.needs_inner_folds):
+            trial = found[recipe.name] = Trial(rows.validation, {}, {}, Log())
+            with _one_thread(), trial.log.kept():
+                for position, rule, raw in _outputs(rows, recipe, metric.needs == "decisions"):
+                    if recipe.learns_rule:
+                        trial.outputs[position] = rule, raw
+                    else:
+                        trial.scores[position] = metric.value(sample, rule.apply(raw))
     return found
+
+
+def _outputs(
+    rows: Rows, recipe: Recipe, decide: bool
+) -> Iterator[tuple[int, DecisionRule, Prediction]]:
+    """Settings that differ only in an ensemble's size share the fit of the largest."""
+    for family in families(recipe):
+        model = rows.fit(recipe, recipe.settings[family[0][0]])
+        sizes = [size for _, size in family if size] if len(family) > 1 else []
+        outputs = rows.predict(recipe, model, sizes, decide=decide)
+        for (position, _), raw in zip(family, outputs, strict=True):
+            yield position, model.rule, raw
+
+
+def refit(bench: Workbench, job: Job, trials: Sequence[Mapping[str, Trial]]) -> dict[str, Fitted]:
+    """Choose each recipe's best setting from its trials, and fit it on all the training rows."""
+    (train, seed), found = _train_and_seed(bench, job), {}
+    rows = Rows(bench, train, job.fold.validation if job.fold else train[:0], seed)
+    for recipe in job.recipes:
+        tried = [each[recipe.name] for each in trials if recipe.name in each]
+        said = dict.fromkeys(warning for each in tried for warning in each.log.warnings)
+        log, kept = Log(sum(each.log.seconds for each in tried), said), dict[str, Any]()
+        with _one_thread(), log.kept():
+            scores, best, learnt = _choose(bench, recipe, tried)
+            model = rows.fit(recipe, recipe.settings[best])
+            model.rule = replace(model.rule, **learnt)
+            if len(rows.validation):
+                kept["prediction"] = model.rule.apply(*rows.predict(recipe, model))
+            else:
+                kept["model"] = model
+            if job.scores_training:
+                with blamed(recipe.name, "predicting"):
+                    seen = model.prediction(rows.frame(recipe, train))
+                kept["training_score"] = bench.metric.value(rows.sample, seen)
+        if job.place == (0, 0):
+            kept["model_bytes"] = _size(model)
+        found[recipe.name] = Fitted(scores, best, log.seconds, tuple(log.warnings), **kept)
+    return found
+
+
+def fit(bench: Workbench, job: Job) -> dict[str, Fitted]:
+    """Do all of a job in this thread."""
+    return refit(bench, job, [try_settings(bench, job, n) for n in job.inner_folds(bench.inner)])
+
+
+def _choose(
+    bench: Workbench, recipe: Recipe, trials: Sequence[Trial]
+) -> tuple[list[float], int, dict[str, Any]]:
+    """Return each setting's mean inner score, the best one, and what its rule learnt."""
+    settings = range(len(recipe.settings))
+    if recipe.learns_rule:
+        learnt, by_fold = zip(
+            *(_learn_rule(bench, recipe, trials, at) for at in settings), strict=True
+        )
+    else:
+        learnt, by_fold = (
+            ({},) * len(settings),
+            tuple([t.scores[at] for t in trials] for at in settings),
+        )
+    scores: Floats = np.array(by_fold).reshape(len(settings), -1)
+    # A fold that no setting can be scored on, such as one with a single class, says nothing.
+    scores = scores[:, ~np.isnan(scores).all(axis=0)]
+    if not scores.size:
+        if recipe.needs_inner_folds:
+            warnings.warn(
+                "no inner fold could be scored, so the first setting was used", stacklevel=1
+            )
+        return [], 0, learnt[0]
+    means = scores.mean(axis=1)
+    best = int(np.argmax(np.nan_to_num(bench.metric.direction * means, nan=-np.inf)))
+    return means.tolist(), best, learnt[best]
+
+
+def _learn_rule(
+    bench: Workbench, recipe: Recipe, trials: Sequence[Trial], setting: int
+) -> tuple[dict[str, Any], list[float]]:
+    """Fit a setting's calibrator and threshold, and score each inner fold with them."""
+    candidate, held, metric = recipe.candidate, [t.outputs[setting] for t in trials], bench.metric
+    if not held:
+        with blamed(recipe.name, "calibrating or choosing a threshold"):
+            raise ValueError("`label_delay` leaves no inner fold to do it on")
+    pooled, learnt = bench.sample.take(np.concatenate([t.rows for t in trials])), dict[str, Any]()
+
+    def predictions() -> list[Prediction]:
+        return [replace(rule, **learnt).apply(raw) for rule, raw in held]
+
+    if method := candidate.calibrate:
+        learnt["calibrator"] = fit_calibrator(method, joined([raw for _, raw in held]), pooled)
+    if candidate.chooses_threshold:
+        scores = joined(predictions()).get("scores")[:, 1]
+        learnt["threshold"] = choose_threshold(candidate.threshold, scores, pooled, metric)
+    return learnt, list(
+        map(metric.value, (bench.sample.take(t.rows) for t in trials), predictions())
+    )
 
 
 def _size(model: Model) -> int | None:

@@ -1,7 +1,7 @@
 """Fitting one setting on some of the development rows."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +20,7 @@ from heldonce.core.fitting.boosters import (
     library_of,
     uses,
 )
-from heldonce.core.fitting.ensembles import cut_to
+from heldonce.core.fitting.ensembles import at_sizes
 from heldonce.core.fitting.naive import class_shares, fit_naive
 from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.row_weights import fit_weighted, takes_weights
@@ -67,7 +67,7 @@ def columns_for(recipe: Recipe, columns: Mapping[str, Column]) -> tuple[Column, 
         # No booster takes Python objects such as dates or decimals.
         objects = column.dtype == object and not column.holds_text
         plain = {True: True, False: False, "native": objects}[recipe.candidate.preprocess]
-        return column.plain() if plain else column
+        return replace(column.plain() if plain else column, written=())
 
     return tuple(form(columns[name]) for name in recipe.features)
 
@@ -206,16 +206,16 @@ class Rows:
         raise ValueError("a training fold is too small to spare rows for `early_stopping`")
 
     def predict(
-        self, recipe: Recipe, model: Model, *, size: int | None = None, decide: bool = True
-    ) -> Prediction:
-        """Return the raw output on the validation rows; with `size`, of a smaller ensemble."""
+        self, recipe: Recipe, model: Model, sizes: Sequence[int] = (), *, decide: bool = True
+    ) -> list[Prediction]:
+        """Return the raw output on the validation rows: once, or at an ensemble's `sizes`."""
         if not model.features:
-            return self._constant(recipe, model)
+            return [self._constant(recipe, model)] * (len(sizes) or 1)
         with blamed(recipe.name, "predicting"):
             inputs = _protected(self._prepare(recipe, model.estimator)[2], model.estimator)
-            estimator = model.estimator if size is None else cut_to(model.estimator, size)
-            decide = decide and model.rule.own
-            return ask(estimator, inputs, self.sample.problem, model.classes, decide=decide)
+            asked = at_sizes(model.estimator, sizes, inputs) if sizes else [model.estimator]
+            problem, decide = self.sample.problem, decide and model.rule.own
+            return [ask(each, inputs, problem, model.classes, decide=decide) for each in asked]
 
     def _constant(self, recipe: Recipe, model: Model) -> Prediction:
         raw = model.prediction(self.frame(recipe, self.validation))

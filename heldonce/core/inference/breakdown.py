@@ -1,14 +1,13 @@
 """Where a result comes from: its slices and its groups. These describe; they decide nothing."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from heldonce.core.arrays import generator
-from heldonce.core.inference.comparison import Score, scores, with_caveat
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.slices import Slice, sliced, within
+from heldonce.core.inference.slices import within
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.own import tolerant
 
@@ -28,6 +27,10 @@ class Gain:
     high: float | None
     reason: str | None
 
+    @property
+    def estimate(self) -> float | None:
+        return self.gain
+
     @classmethod
     def of(
         cls,
@@ -39,24 +42,6 @@ class Gain:
         label: Mapping[str, object] | None = None,
     ) -> "Gain":
         return cls(*pair, metric.name, set_name, label, rows, *astuple(found))
-
-
-def by_slice(
-    whole: Resampled,
-    metrics: Sequence[Metric],
-    set_name: str,
-    slices: Iterable[Slice],
-    pairs: Sequence[tuple[str, str]],
-) -> tuple[list[Score], list[Gain]]:
-    """Every model's scores in each slice, and each (challenger, baseline) pair's gain there."""
-    found, gains, metrics = [], [], [tolerant(each) for each in metrics]
-    for label, rows in slices:
-        part = sliced(whole, rows)
-        found += scores(part, metrics, set_name, label)
-        for pair in pairs:
-            gain = with_caveat(part.gain(metrics[0], *pair), part, metrics[0], models=2)
-            gains.append(Gain.of(gain, pair, metrics[0], set_name, len(rows), label))
-    return found, gains
 
 
 @dataclass(frozen=True)

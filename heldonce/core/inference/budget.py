@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from time import perf_counter
 
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr
 from threadpoolctl import threadpool_limits
 
 from heldonce.core.inference.conditions import Condition
@@ -26,6 +26,10 @@ class Timing:
     ratio: float
     low: float
     high: float
+
+    @property
+    def estimate(self) -> float:
+        return self.ratio
 
 
 def time_predictions(
@@ -49,7 +53,7 @@ def time_predictions(
     ours, theirs = np.transpose(rounds)
     ratios = np.sort(ours / theirs)
     # The order statistics that hold the true median with at least 95% confidence.
-    outside = int(binom.ppf(0.025, len(ratios), 0.5)) - 1
+    outside = int(np.argmax(bdtr(np.arange(len(ratios)), len(ratios), 0.5) >= 0.025)) - 1
     return Timing(
         rows,
         len(ratios),

@@ -34,6 +34,10 @@ class Comparison:
     verdict: Verdict
     reason: str
 
+    @property
+    def estimate(self) -> float | None:
+        return self.gain
+
 
 def scores(
     resampled: Resampled,
@@ -98,22 +102,25 @@ def comparisons(
     return found
 
 
-def bootstrap_facts(resampled: Resampled) -> dict[str, object]:
-    units = resampled.units
-    return {
-        "unit": "_".join(each.kind for each in units),
-        "units": units[0].count,
-        "resamples": resampled.resamples,
-        "confidence": resampled.confidence,
-    }
+@dataclass(frozen=True)
+class Bootstrap:
+    unit: str
+    units: int
+    resamples: int
+    confidence: float
+
+    @classmethod
+    def of(cls, resampled: Resampled) -> "Bootstrap":
+        kind = "_".join(each.kind for each in resampled.units)
+        return cls(kind, resampled.units[0].count, resampled.resamples, resampled.confidence)
 
 
-def directions(metrics: Sequence[Metric]) -> list[dict[str, object]]:
-    return [
-        {
-            "name": each.name,
-            "higher_is_better": each.direction > 0 if each.direction else None,
-            "params": dict(each.params),
-        }
-        for each in metrics
-    ]
+@dataclass(frozen=True)
+class MetricFacts:
+    name: str
+    higher_is_better: bool | None
+    params: Mapping[str, object]
+
+    @classmethod
+    def of(cls, metric: Metric) -> "MetricFacts":
+        return cls(metric.name, metric.direction > 0 if metric.direction else None, metric.params)

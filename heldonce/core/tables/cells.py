@@ -44,6 +44,7 @@ class Reading:
     only: tuple[str, ...] | None = None  # all others are ignored
     categorical: tuple[str, ...] = ()  # categories, however much they look like numbers
     amounts: tuple[str, ...] = ()  # must be numbers, even where a typed source has them as text
+    day_orders: tuple[tuple[str, str], ...] = ()  # by column, as an earlier table settled them
     verbatim: tuple[str, ...] = ()  # an earlier table's rules will read their text
 
     @property
@@ -130,7 +131,15 @@ def as_table(part: Part, reading: Reading, missing: Sequence[str], marks: Marks)
     for name in list(part.cells):
         raw, own = part.cells.pop(name), part.own.pop(name, None) if part.own else None
         roles = name in reading.keys, name in reading.labels, name == reading.time
-        rules = Rules(name, *roles, reading.time_format, missing, marks, name in reading.texts)
+        rules = Rules(
+            name,
+            *roles,
+            reading.time_format,
+            missing,
+            marks,
+            name in reading.texts,
+            dict(reading.day_orders).get(name),
+        )
         try:
             canonical[name] = typed(raw, rules)
         except DataError:

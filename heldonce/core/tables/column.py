@@ -48,9 +48,12 @@ class Column:
     holds_text: bool = False
     none_is_blank: bool = False
     missing: tuple[str, ...] = ()
-    # Words such as `?` that mean a blank in a column of text, and those of them that occurred.
+    # Words such as `?` that mean a blank in a column of text.
     markers: tuple[str, ...] = ()
-    blanked: tuple[str, ...] = ()
+    # In a column without blanks, the one category, such as `None`, that pandas reads as a blank.
+    lost_to_pandas: str | None = None
+    # Each spelling in a text source's column of few values. Stored models leave it out.
+    written: tuple[str, ...] = ()
     decimal: str = "."
     time_format: str | None = None
     day_order: str | None = None

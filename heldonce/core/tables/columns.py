@@ -14,6 +14,8 @@ Cells: TypeAlias = Any  # a pyarrow array, chunked or not
 
 # No category is plausibly called this. "NA" is apart, because it is also a region and a country.
 NEVER_VALUES = ("?", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "nan", "NaT", "<NA>", "\\N")
+# What `pandas.read_csv` takes for a blank, as far as it occurs in practice.
+PANDAS_BLANKS = {"", "NA", "None", *NEVER_VALUES} - {"?", "NaT", "\\N"}
 # Among numbers and dates, in any letter case.
 NO_NUMBER = (*(word.lower() for word in NEVER_VALUES), "na", "n.a.", "none", "-", "--", ".")
 

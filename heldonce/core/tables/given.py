@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from heldonce.core.tables.column import TEXT, Column, without_missing
 from heldonce.core.tables.columns import (
     NEVER_VALUES,
+    PANDAS_BLANKS,
     Cells,
-    among,
     count,
     is_text,
     matches,
@@ -28,6 +28,7 @@ from heldonce.errors import DataError, listed
 _NUMERAL = r"-?\d+(?:\.\d+)?"
 # Text with more different fractions than this is taken for measurements, not for codes.
 MOST_FRACTIONAL_CODES = 64
+MOST_SPELLINGS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +60,13 @@ def given_column(
         holds_text=canonical.dtype.kind == "O",
         missing=rules.missing,
         time_format=rules.time_format,
-        **_spelling(sides, rules),
+        **_settled(sides, rules),
     )
     if categorical and sides.raw.type == pa.float64():
         refuse_rounded(sides.raw, rules.name)
     if sides.own is not None:
         return _of_typed_source(sides, sides.own, column, rules, categorical)
+    column = _with_spellings(column, sides)
     if verbatim and is_text(sides.raw):
         return Given(_as_series(trimmed(sides.raw, rules.missing)), column)
     if categorical and not column.holds_text:
@@ -77,6 +79,18 @@ def given_column(
             "If they are codes, list the column under `columns.categorical`."
         )
     return Given(canonical, column, doubt)
+
+
+def _with_spellings(column: Column, sides: Sides) -> Column:
+    """Keep how a text source wrote its values, for a model whose owner read them another way."""
+    if not is_text(sides.raw) or len(pc.unique(sides.raw[: 2 * MOST_SPELLINGS])) > MOST_SPELLINGS:
+        return column
+    if len(written := pc.unique(sides.raw).fill_null("")) > MOST_SPELLINGS:
+        return column
+    words = written.to_pylist()
+    lost = [each for each in words if each in PANDAS_BLANKS] if column.holds_text else []
+    alone = lost[0] if len(lost) == 1 and not sides.canonical.hasnans else None
+    return replace(column, written=tuple(sorted(set(words))), lost_to_pandas=alone)
 
 
 def _of_typed_source(
@@ -130,7 +144,7 @@ def _as_series(text: Cells) -> pd.Series:
     return pd.Series(pd.array(text, dtype=TEXT))
 
 
-def _spelling(sides: Sides, rules: Rules) -> dict[str, Any]:
+def _settled(sides: Sides, rules: Rules) -> dict[str, Any]:
     """Find what the whole column settled about its spelling, which one later row could not."""
     raw, canonical = sides.raw, sides.canonical
     if not is_text(raw):
@@ -141,8 +155,7 @@ def _spelling(sides: Sides, rules: Rules) -> dict[str, Any]:
         return {"decimal": decimal_mark(raw, canonical.to_numpy(), rules.marks)}
     words = trimmed(pc.unique(raw)).fill_null("")
     markers = () if rules.missing else NEVER_VALUES + ("NA",) * (not (canonical == "NA").any())
-    blanked = words.filter(among(words, ["", *markers, *rules.missing])).to_pylist()
-    return {"markers": markers, "blanked": tuple(sorted(set(blanked))), "width": _width(words)}
+    return {"markers": markers, "width": _width(words)}
 
 
 def _as_codes(column: Column, sides: Sides) -> Column:

@@ -41,6 +41,7 @@ class Rules:
     missing: tuple[str, ...]
     marks: Marks
     text: bool = False
+    day_order: str | None = None
 
 
 def typed(cells: Cells, rules: Rules) -> pd.Series:
@@ -57,7 +58,7 @@ def typed(cells: Cells, rules: Rules) -> pd.Series:
     if rules.key and cells.type == pa.float64():
         refuse_rounded(cells, rules.name)
     column = as_series(cells).rename(rules.name)
-    return parse_times(column, rules.time_format) if rules.time else column
+    return parse_times(column, rules.time_format, rules.day_order) if rules.time else column
 
 
 def composed(text: Cells) -> Cells:
@@ -156,7 +157,7 @@ def _dates(text: Cells, rules: Rules) -> Cells:
         # A table's other dates are usually spelled like its time column.
         with suppress(DataError, SettingError):
             return pa.array(as_dates(column, rules.time_format, _DATE_ADVICE))
-    return pa.array(as_dates(column, None, _DATE_ADVICE))
+    return pa.array(as_dates(column, None, _DATE_ADVICE, rules.day_order))
 
 
 def one_spelling(text: Cells, name: str) -> Cells:

@@ -94,13 +94,21 @@ class Table:
 def stacked(tables: Sequence[Table]) -> Table:
     """Put tables end to end. A column of numbers and text becomes text in the cells."""
     tables = [each for each in tables if len(each)] or tables[:1]
-    cells = pd.concat([each.cells for each in tables], ignore_index=True)
+    cells = _joined([each.cells for each in tables])
     cells = cells.astype({name: "str" for name in cells if cells[name].dtype == object})
     given = cells
     if any(each.given is not each.cells for each in tables):
-        given = pd.concat([each.given for each in tables], ignore_index=True)
+        given = _joined([each.given for each in tables])
     columns = {name: column for each in tables[::-1] for name, column in each.columns.items()}
     return Table(cells, given, columns, tables[0].doubts)
+
+
+def _joined(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Truths beside numbers become numbers, as they do beside a blank."""
+    floats = {name for each in frames for name, dtype in each.dtypes.items() if dtype.kind == "f"}
+    truths = [[name for name in floats if name in f and f[name].dtype == bool] for f in frames]
+    alike = [f.astype(dict.fromkeys(names, float)) for f, names in zip(frames, truths, strict=True)]
+    return pd.concat(alike, ignore_index=True)
 
 
 def given_hashes(table: Table, names: Iterable[str]) -> Any:

@@ -18,7 +18,9 @@ _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 360
 _SECONDS |= {"d": 86_400, "day": 86_400, "w": 604_800, "week": 604_800}
 
 
-def parse_times(column: pd.Series, time_format: str | None) -> pd.Series:
+def parse_times(
+    column: pd.Series, time_format: str | None, day_order: str | None = None
+) -> pd.Series:
     """The column as numbers if it holds numbers, else as naive UTC datetime64[us]."""
     cells = as_cells(column)
     if is_text(cells) and not time_format:
@@ -36,7 +38,9 @@ def parse_times(column: pd.Series, time_format: str | None) -> pd.Series:
     if time_format and time_format.startswith(("%d%m", "%m%d", "%y%m")):
         # As a number, 01022024 has lost its first digit.
         text = text.str.zfill(len(pd.Timestamp("2000").strftime(time_format)))
-    return as_dates(text.set_axis(column.index).rename(column.name), time_format, _ADVICE)
+    return as_dates(
+        text.set_axis(column.index).rename(column.name), time_format, _ADVICE, day_order
+    )
 
 
 def _are_compact_dates(numbers: pd.Series) -> bool:

@@ -7,7 +7,6 @@ error, such a mean has no bias from noise, and the units give its standard error
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import sqrt
-from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -18,6 +17,7 @@ from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.views.binning import equal_bins, points, quantiles
+from heldonce.core.views.records import Calibration
 
 # The tests are approximate: this level keeps false warnings under 5% with few groups too.
 FALSE_WARNINGS = 0.03
@@ -37,7 +37,7 @@ class Forecast:
 
 def calibration(
     sample: Sample, weights: Floats, models: Mapping[str, Prediction], seed: int
-) -> tuple[list[dict[str, Any]], dict[str, list[list[float]]]]:
+) -> tuple[list[Calibration], dict[str, list[list[float]]]]:
     """A finding and a reliability diagram for each model that gives probabilities."""
     given = {
         name: each.probabilities
@@ -57,23 +57,15 @@ def calibration(
         )
         shares = [weights[rows].sum() for rows in bins]
         fault = _fault(sample, weights, forecasts, tail, seed)
-        findings.append(
-            {
-                "model": name,
-                "event": main.event,
-                "predicted": float(np.average(said, weights=shares)),
-                "observed": float(np.average(seen, weights=shares)),
-                "warned": fault is not None,
-                "reason": fault,
-            }
-        )
+        predicted, observed = (float(np.average(each, weights=shares)) for each in (said, seen))
+        findings.append(Calibration(name, main.event, predicted, observed, bool(fault), fault))
         diagrams[name] = points(said, seen)
     return findings, diagrams
 
 
-def warning(finding: Mapping[str, Any]) -> str:
+def warning(finding: Calibration) -> str:
     return (
-        f"`{finding['model']}` is not well calibrated: {finding['reason']}. Before reading its "
+        f"`{finding.model}` is not well calibrated: {finding.reason}. Before reading its "
         "probabilities as risks or deciding by cost, remove any class weights or resampling, or "
         "recalibrate it (`calibrate: sigmoid` in a protocol)."
     )

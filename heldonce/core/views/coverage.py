@@ -12,6 +12,7 @@ from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.views.binning import equal_bins
+from heldonce.core.views.records import Coverage
 
 WIDTH_BANDS = 4
 
@@ -22,7 +23,7 @@ def coverage(
     slices: Sequence[Slice],
     confidence: float,
     seed: int,
-) -> list[dict[str, Any]]:
+) -> list[Coverage]:
     found = []
     for name, prediction in models.items():
         if prediction.bounds is None:
@@ -38,14 +39,11 @@ def coverage(
         for label, band, rows in cuts:
             part, predicted = within(sample, rows), prediction.take(rows)
             resampled = Resampled(part, {name: predicted}, confidence=confidence, seed=seed)
+            width = CATALOG["interval_width"].value(part, predicted)
+            score = vars(resampled.score(CATALOG["interval_coverage"], name))
             found.append(
-                {
-                    "model": name,
-                    "slice": label,
-                    "width": band,
-                    "rows": len(rows),
-                    "mean_width": CATALOG["interval_width"].value(part, predicted),
-                    **vars(resampled.score(CATALOG["interval_coverage"], name)),
-                }
+                Coverage(
+                    model=name, slice=label, width=band, rows=len(rows), mean_width=width, **score
+                )
             )
     return found

@@ -15,6 +15,7 @@ from heldonce.core.views.calibration import calibration, warning
 from heldonce.core.views.confusion import confusion
 from heldonce.core.views.coverage import coverage
 from heldonce.core.views.operating import operating_points
+from heldonce.core.views.records import Drawing, Drawings, Tables
 from heldonce.core.views.residuals import residual_cloud, residuals
 from heldonce.core.views.thresholds import Sweep, threshold_curves
 from heldonce.core.weights import weigh
@@ -24,14 +25,11 @@ MOST_MODELS = 4
 
 @dataclass(frozen=True)
 class Views:
-    """`parts` and `notes` go into the result. `curves` is for the report, and bounded in size."""
+    """`tables` and `notes` go into the result, and `drawings` into the report."""
 
-    parts: dict[str, Any] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    curves: dict[str, Any] = field(default_factory=dict)
-
-    def added_to(self, parts: dict[str, Any]) -> dict[str, Any]:
-        return parts | self.parts | {"notes": [*parts.get("notes", ()), *self.notes]}
+    tables: Tables = field(default_factory=Tables)
+    notes: Sequence[str] = ()
+    drawings: Drawings = field(default_factory=Drawings)
 
 
 def describe(
@@ -43,36 +41,30 @@ def describe(
     confidence: float = 0.95,
     seed: int = 0,
 ) -> Views:
-    """Of the first few models, each view that their forms of prediction allow."""
+    """Describe the first few models by each view that their forms of prediction allow."""
     models = dict(islice(predictions.items(), MOST_MODELS))
     if not models or len(sample.problem.classes) == 1 or (weights := _weights(sample)) is None:
         return Views()
     drawn: dict[str, dict[str, Any]] = {name: {} for name in models}
     if sample.problem.classes:
-        parts = _of_classes(sample, weights, models, drawn, minutes_per_flag, seed)
+        tables = _of_classes(sample, weights, models, drawn, minutes_per_flag, seed)
     else:
-        parts = {
-            "residuals": residuals(sample, weights, models, confidence, seed),
-            "coverage": coverage(sample, models, slices, confidence, seed),
-        }
+        tables = Tables(
+            residuals=residuals(sample, weights, models, confidence, seed),
+            coverage=coverage(sample, models, slices, confidence, seed),
+        )
         for name, prediction in models.items():
             if prediction.values is not None:
                 drawn[name] = residual_cloud(sample.y, prediction.values, weights, seed)
-    curves = {
-        "rows": len(sample),
-        "weighted": sample.row_weights() is not None or sample.problem.priors is not None,
-        "has_costs": sample.problem.costs is not None,
-        "minutes_per_flag": minutes_per_flag,
-        "left_out": len(predictions) - len(models),
-        "models": [{"model": name, **each} for name, each in drawn.items()],
-    }
-    for row in (*parts.get("operating_points", ()), *parts.get("confusion", ())):
-        row["weighted"] = curves["weighted"]
-    return Views(
-        {name: rows for name, rows in parts.items() if rows},
-        [warning(row) for row in parts.get("calibration", ()) if row["warned"]],
-        curves,
+    drawings = Drawings(
+        len(sample),
+        sample.is_weighted,
+        sample.problem.costs is not None,
+        minutes_per_flag,
+        len(predictions) - len(models),
+        [Drawing(name, **each) for name, each in drawn.items()],
     )
+    return Views(tables, [warning(row) for row in tables.calibration if row.warned], drawings)
 
 
 def _weights(sample: Sample) -> Floats | None:
@@ -89,19 +81,18 @@ def _of_classes(
     drawn: dict[str, dict[str, Any]],
     minutes_per_flag: float | None,
     seed: int,
-) -> dict[str, list[dict[str, Any]]]:
+) -> Tables:
     points, matrices = [], []
     for name, prediction in models.items():
         if prediction.decisions is not None:
-            matrices.append({"model": name, **confusion(sample, weights, prediction.decisions)})
+            matrices.append(confusion(name, sample, weights, prediction.decisions))
         if not sample.problem.binary:
             continue
         sweep = Sweep.of(sample.y, weights, prediction)
-        found = operating_points(sample, weights, prediction, sweep, minutes_per_flag)
-        points += [{"model": name, **point} for point in found]
+        points += operating_points(name, sample, weights, prediction, sweep, minutes_per_flag)
         if sweep:
             drawn[name] |= threshold_curves(sample.problem, prediction, sweep)
     findings, diagrams = calibration(sample, weights, models, seed)
     for name, diagram in diagrams.items():
         drawn[name]["reliability"] = diagram
-    return {"operating_points": points, "calibration": findings, "confusion": matrices}
+    return Tables(operating_points=points, calibration=findings, confusion=matrices)

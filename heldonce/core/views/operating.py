@@ -8,18 +8,20 @@ from heldonce.core.arrays import Floats
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.views.confusion import counts
+from heldonce.core.views.records import OperatingPoint
 from heldonce.core.views.thresholds import Sweep, own_threshold
 
 RECALLS = (0.5, 0.8, 0.95)
 
 
 def operating_points(
+    model: str,
     sample: Sample,
     weights: Floats,
     prediction: Prediction,
     sweep: Sweep | None,
     minutes_per_flag: float | None,
-) -> list[dict[str, Any]]:
+) -> list[OperatingPoint]:
     """The model's own rule, then the highest thresholds that reach a few recalls on these rows."""
     rules: list[tuple[str, float | None, Floats]] = []
     if prediction.decisions is not None:
@@ -33,12 +35,18 @@ def operating_points(
             rules.append(("descriptive", float(sweep.scores[at]), table))
     costs = sample.problem.costs
     return [
-        {"rule": rule, "threshold": threshold, **_point(table, costs, minutes_per_flag)}
+        OperatingPoint(
+            model,
+            rule,
+            threshold,
+            weighted=sample.is_weighted,
+            **_point(table, costs, minutes_per_flag),
+        )
         for rule, threshold, table in rules
     ]
 
 
-def _point(table: Floats, costs: Floats | None, minutes: float | None) -> dict[str, float | None]:
+def _point(table: Floats, costs: Floats | None, minutes: float | None) -> dict[str, Any]:
     """`table` is truth by decision. A decision that is no class refers the row to someone."""
     caught, false_alarms, referred = table[1, 1], table[0, 1], table[:, 2:].sum()
     flagged, positives = caught + false_alarms, table[1].sum()

@@ -12,6 +12,7 @@ from heldonce.core.metrics.metric import NEITHER
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.views.binning import equal_bins, points, quantiles
+from heldonce.core.views.records import Residuals
 from heldonce.core.weights import Weights
 
 LEVELS = [0.05, 0.5, 0.95]
@@ -27,7 +28,7 @@ TOTAL_BIAS = Metric("total_bias", _excess, "regression", "values", NEITHER)
 
 def residuals(
     sample: Sample, weights: Floats, models: Mapping[str, Prediction], confidence: float, seed: int
-) -> list[dict[str, Any]]:
+) -> list[Residuals]:
     resampled, found = Resampled(sample, models, confidence=confidence, seed=seed), []
     # A total of both signs can be near 0, and a share of it then means nothing.
     has_total = sample.y.min() >= 0 and weights @ sample.y > 0
@@ -36,15 +37,10 @@ def residuals(
             continue
         spread = quantiles(prediction.values - sample.y, weights, LEVELS).tolist()
         share = Interval(reason="the target is not a positive amount")
+        totals = float(weights @ sample.y), float(weights @ prediction.values)
+        share = resampled.score(TOTAL_BIAS, name) if has_total else share
         found.append(
-            {
-                "model": name,
-                "actual_total": float(weights @ sample.y),
-                "predicted_total": float(weights @ prediction.values),
-                "bias": vars(resampled.score(CATALOG["bias"], name)),
-                "total_bias": vars(resampled.score(TOTAL_BIAS, name) if has_total else share),
-                **dict(zip(("p05", "median", "p95"), spread, strict=True)),
-            }
+            Residuals(name, *totals, resampled.score(CATALOG["bias"], name), share, *spread)
         )
     return found
 

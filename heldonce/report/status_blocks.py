@@ -1,0 +1,45 @@
+"""What a store holds: its splits, their looks and those looks' windows."""
+
+from collections.abc import Iterator
+
+from heldonce.errors import counted
+from heldonce.report.blocks import Badge, Block, Heading, Location, Table, Text
+from heldonce.results.status import Status, StoredLook
+
+
+def status_blocks(status: Status) -> Iterator[Block]:
+    if not status.splits:
+        yield Text(
+            f"No split is frozen in {status.store}. `heldonce develop PROTOCOL` freezes one."
+        )
+        return
+    yield Text(f"Store: {status.store}")
+    for split in status.splits:
+        yield Heading(
+            f"{split.name}: {split.development_rows:,} development rows, "
+            f"{split.holdout_rows:,} held out"
+        )
+        yield Text(f"  Frozen {split.created_at}; {counted(split.attempts, 'protocol')} developed.")
+        if split.resplit:
+            yield Text(f"  The split was changed: {split.resplit}")
+        looks = [look for look in status.looks if look.split == split.id]
+        for look in looks:
+            yield from _look(status, look)
+        if not looks:
+            yield Text("  No look at this split.")
+
+
+def _look(status: Status, look: StoredLook) -> Iterator[Block]:
+    head = f"  Look at {look.created_at} by {look.name} ({look.status}): "
+    if look.report is None:
+        yield Text(f"{head}run the same `heldonce evaluate` again to finish it.")
+        return
+    yield Text(f"{head}{look.verdict}. {look.conclusion}")
+    yield Location("    ", look.report)
+    if windows := [each for each in status.windows if each.look == look.id]:
+        rows: list[list[str | Badge]] = [
+            [*map(str, (w.start, w.rows, w.labelled, w.revision)), Badge(w.status, w.status)]
+            for w in windows
+        ]
+        yield Table("", ["start", "rows", "labelled", "revision", "status"], rows)
+        yield Location("    ", windows[-1].report)

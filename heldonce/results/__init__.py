@@ -1,0 +1,1 @@
+"""What each command finds, as frozen records, and the object that users get."""

@@ -1,0 +1,137 @@
+"""The result of `check`, `develop`, `evaluate` and `compare`. Each fills some of its parts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from heldonce.core.fitting.records import Ablation, Curves, SearchSummary, Standing
+from heldonce.core.inference.breakdown import ByGroup, Gain
+from heldonce.core.inference.budget import Timing
+from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
+from heldonce.core.inference.conditions import Condition
+from heldonce.core.inference.decision import Verdict
+from heldonce.core.inference.power import Power
+from heldonce.core.inference.refits import Refits
+from heldonce.core.items import Tally
+from heldonce.core.records import Sparse
+from heldonce.core.views.records import Tables
+from heldonce.results.record import Record
+
+
+@dataclass(frozen=True)
+class SplitFacts:
+    by: str
+    development_rows: int
+    holdout_rows: int
+    gap_rows: int
+    resplit: str | None
+
+
+@dataclass(frozen=True)
+class EarlierLook:
+    id: str
+    name: str
+    created_at: str
+    protocol: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class LookFacts(Sparse):
+    """`status` is `first`, `replayed` or `reused`."""
+
+    status: str
+    reason: str | None
+    earlier: Sequence[EarlierLook] = ()
+    developed_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Champion:
+    model: str
+    look: str
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """How an `evaluate --fresh` stands to the looks before it."""
+
+    champion: Champion
+    earlier_looks: int
+    monitored_rows: int
+    unlabelled_rows: int
+    labelled_share: float
+
+
+@dataclass(frozen=True)
+class Promotion(Sparse):
+    """It has the registered `version`, or the `reason` why there is none."""
+
+    name: str
+    alias: str
+    version: str | None
+    reason: str | None
+    artifact: str | None = None
+
+
+@dataclass(frozen=True)
+class FinalFit:
+    model: str
+    rows: int
+    scored: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation(Tables, Record):
+    # The plan.
+    positive: Any = None
+    split: SplitFacts | None = None
+    fresh: Fresh | None = None
+    metrics: Sequence[MetricFacts] = ()
+    # Development.
+    leaderboard: Sequence[Standing] = ()
+    challenger: str | None = None
+    baseline: str | None = None
+    power: Power | None = None
+    tuning: Sequence[SearchSummary] = ()
+    ablation: Ablation | None = None
+    curves: Curves | None = None
+    attempts: int | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+    # The finalists, before the look.
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    timing: Timing | None = None
+    # The look.
+    look: LookFacts | None = None
+    scores: Sequence[Score] = ()
+    gains: Sequence[Gain] = ()
+    by_group: Sequence[ByGroup] = ()
+    tallies: Sequence[Tally] = ()
+    comparisons: Sequence[Comparison] = ()
+    refits: Refits | None = None
+    bootstrap: Bootstrap | None = None
+    conditions: Sequence[Condition] = ()
+    verdict: Verdict | None = None
+    advice: str | None = None
+    # After it.
+    final_fit: FinalFit | None = None
+    promotion: Promotion | None = None
+
+    @property
+    def pair(self) -> tuple[str, str]:
+        """The challenger and the baseline; of several challengers the first. Absent ones are ''."""
+        source = self.comparisons[0] if self.comparisons else self
+        scored = self.scores[0].model if self.scores else ""
+        return source.challenger or scored, source.baseline or ""
+
+    @property
+    def reused(self) -> bool:
+        return self.look is not None and self.look.status == "reused"
+
+    @property
+    def development_gain(self) -> Gain | None:
+        return next((g for g in self.gains if g.set == "development" and not g.slice), None)
+
+    def with_tables(self, tables: Tables) -> Self:
+        return replace(self, **vars(tables))

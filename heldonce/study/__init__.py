@@ -1,0 +1,1 @@
+"""The steps of a study, as a plain library. `tasks` wraps them for Prefect."""

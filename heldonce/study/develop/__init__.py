@@ -1,0 +1,1 @@
+"""Nested cross-validation on the development rows."""

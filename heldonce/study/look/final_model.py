@@ -1,0 +1,88 @@
+"""`final_fit`: the challenger's frozen settings, fitted on all labelled rows after the look."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json, put_fingerprint
+from heldonce.core.fitting.recipes import Recipe, recipe_for
+from heldonce.core.fitting.search_summary import shown
+from heldonce.core.fitting.tuning import Job
+from heldonce.core.records import as_json, parsed
+from heldonce.core.splitting.splits import DEVELOPMENT
+from heldonce.errors import SettingError
+from heldonce.results.evaluation import Evaluation, FinalFit
+from heldonce.results.record import now
+from heldonce.study.develop.fitting import Fitting
+from heldonce.study.look.finalists import store_model
+from heldonce.study.look.records import Claim
+from heldonce.study.study import Study
+
+
+def final_model_of(study: Study, look: str) -> dict[str, Any] | None:
+    """Return the record of a look's final model, if one was fitted."""
+    with ledger.reading(study.store) as book:
+        return next(
+            (e.detail for e in book.all(ledger.Event, watch=look, kind="final_model")), None
+        )
+
+
+def in_service(study: Study, result: Evaluation) -> Evaluation:
+    """Return a look's result, with the final model as its `model` if that is the one to deploy."""
+    final = final_model_of(study, result.id) if result.verdict == "pass" else None
+    return result.with_artifacts(model=final["model"]) if final else result
+
+
+def lacks_final_model(study: Study, look: ledger.Look) -> bool:
+    return study.protocol.final_fit and final_model_of(study, look.id) is None
+
+
+def fit_final_model(study: Study, look: ledger.Look) -> None:
+    recipe, rows = _frozen_recipe(study, look), np.arange(len(study.data))
+    fitting, job = Fitting(study, rows, {recipe.name: recipe}), Job((recipe,))
+    try:
+        with fitting.fitter() as fitter:
+            fitter.expect([job])
+            model = fitter.fitted(job, recipe.name).model
+        assert model is not None
+        sides = np.full(len(rows), DEVELOPMENT, np.int8)
+        trained_on = put_fingerprint(study.store, study.fingerprint(), sides)
+        saved = store_model(study, recipe.name, model, fingerprint=trained_on, scored=False)
+    except SettingError as fault:
+        raise SettingError(
+            "final_fit",
+            f"{fault.problem.split('. Correct the candidate')[0]}. The look is recorded: remove "
+            "`final_fit` and run again to see it.",
+        ) from None
+    detail = {"model": saved, "fingerprint": trained_on, "rows": len(rows)}
+    with ledger.writing(study.store) as book:
+        if not book.all(ledger.Event, watch=look.id, kind="final_model"):
+            book.add(ledger.Event(look.id, "final_model", 0, now(), detail))
+
+
+def _frozen_recipe(study: Study, look: ledger.Look) -> Recipe:
+    claim, protocol = parsed(Claim, get_json(study.store, look.claim)), study.protocol
+    name, problem = claim.parts.pair[0], study.data.sample.problem
+    candidate = protocol.candidates[name]
+    recipe = recipe_for(name, candidate, study.features, problem, study.metric, protocol.seed)
+    if claim.chosen:
+        return replace(recipe, settings=[recipe.settings[claim.chosen[name]]])
+    # A claim of format 1 holds the setting only as it was shown.
+    for setting in recipe.settings:
+        if as_json({k: shown(v) for k, v in setting.items()}) == claim.parts.settings[name]:
+            return replace(recipe, settings=[setting])
+    raise SettingError("final_fit", "cannot tell which setting this look chose. Remove it.")
+
+
+def with_final_model(study: Study, result: Evaluation) -> Evaluation:
+    """Add the final model to a look's result, marked as not scored."""
+    final = final_model_of(study, result.id) if study.protocol.final_fit else None
+    if final is None:
+        return result
+    result = result.with_artifacts(final_model=final["model"]).with_notes(
+        f"`final_model` is `{result.challenger}` fitted again on all {final['rows']:,} labelled "
+        "rows. It was not itself scored: the figures are those of `model`."
+    )
+    return replace(result, final_fit=FinalFit(result.pair[0], final["rows"]))

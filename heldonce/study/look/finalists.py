@@ -1,0 +1,87 @@
+"""The models and predictions of an earlier look."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from heldonce.adapters.formats import get_json, get_table, predictions_from
+from heldonce.adapters.models import save_model
+from heldonce.core.arrays import Floats, Integers
+from heldonce.core.fitting.fixed import Fixed
+from heldonce.core.fitting.foreign import Foreign
+from heldonce.core.fitting.recipes import blamed
+from heldonce.core.model import Model
+from heldonce.core.prediction import Prediction
+from heldonce.errors import HeldonceError
+from heldonce.protocols.own_code import own_sources
+from heldonce.protocols.schema import NAIVE, Candidate
+from heldonce.results.evaluation import Evaluation
+from heldonce.study.plan.candidates import fitted_candidate
+from heldonce.study.study import Study
+
+RECHECKED_ROWS = 50
+
+
+def positions(study: Study, result: Evaluation) -> Integers:
+    """For each row number of the look's file, its place in the dataset. Equal digests mean an
+    equal dataset, however the file was shuffled since."""
+    return np.argsort(get_table(study.store, result.artifacts["order"])[0]["row"].to_numpy())
+
+
+def stored_predictions(
+    study: Study, result: Evaluation, artifact: str = "predictions"
+) -> tuple[Integers, dict[str, Prediction]]:
+    """The holdout's places in the dataset, and each scored model's predictions for them."""
+    problem = study.data.sample.problem
+    table, facts = get_table(study.store, result.artifacts[artifact])
+    found = predictions_from(table, facts["models"], len(problem.classes), problem.decisions)
+    return positions(study, result)[table["row"]], found
+
+
+def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
+    """Save a candidate's fitted model, with the user's modules that it needs."""
+    named = [] if name == NAIVE else [study.protocol.candidates[name].estimator]
+    with blamed(name, "saving the model"):
+        return save_model(study.store, model, own_sources(named, study.protocol), **facts)
+
+
+def stored_candidate(study: Study, result: Evaluation, name: str, artifact: str) -> Candidate:
+    """Return a finalist of an earlier look, as a candidate with nothing to fit."""
+    declared = get_json(study.store, result.artifacts["protocol"])["candidates"].get(name, {})
+    if artifact not in result.artifacts:
+        return Candidate(**{key: declared[key] for key in ("predictions", "interval", "threshold")})
+    keys = ("threshold", "features", "classes") if declared.get("model") else ()
+    path = study.store.verified(result.artifacts[artifact])
+    return Candidate(model=str(path), **{key: declared.get(key) for key in keys})
+
+
+def stored_finalists(study: Study, result: Evaluation) -> dict[str, Fixed]:
+    """Load the challenger and the baseline. Some rows are predicted again, since a change of
+    library can alter a stored model without any error."""
+    rows, stored = stored_predictions(study, result)
+    models = {}
+    for name, artifact in zip(result.pair, ("model", "baseline_model"), strict=True):
+        candidate = stored_candidate(study, result, name, artifact)
+        fixed = Fixed(name, candidate, study.data.sample.problem)
+        if candidate.model:
+            fixed = fitted_candidate(study, name, candidate, Path(candidate.model))
+        foreign = isinstance(fixed.model, Foreign)
+        some = slice(None if foreign else RECHECKED_ROWS)
+        now, before = fixed.prediction(study.inputs(rows[some])), stored[name].take(some)
+        # Format 1 stored a booster's labels as its probabilities, which only some metrics read.
+        misread = foreign and study.table.cells_only
+        forms: Any = [study.metric.needs] if misread else before.parts()
+        if not all(now.offers(f) and _alike(now.get(f), before.get(f)) for f in forms):
+            cause = "Install the library versions in that result's `versions`, or evaluate anew."
+            if misread:
+                cause = f"An earlier heldonce may have scored it on its labels alone. {cause}"
+            raise HeldonceError(
+                f"The stored model `{name}` no longer predicts what it did at the look. {cause}"
+            )
+        models[name] = fixed
+    return models
+
+
+def _alike(now: Floats, before: Floats) -> bool:
+    return bool(np.allclose(now, before, rtol=1e-5, atol=1e-7 * np.abs(before).max()))

@@ -1,0 +1,177 @@
+"""Saving the finalists and all that they predict, before the look. No holdout label is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from heldonce.adapters.console import declined
+from heldonce.adapters.formats import prediction_columns, put_table
+from heldonce.adapters.stored_tables import put_rows
+from heldonce.core.fitting.fixed import Fixed
+from heldonce.core.fitting.naive import fit_naive
+from heldonce.core.fitting.recipes import blamed
+from heldonce.core.fitting.search_summary import shown
+from heldonce.core.fitting.tuning import Fitted, Job
+from heldonce.core.inference.budget import MOST_ROWS, Timing, time_predictions
+from heldonce.core.inference.refits import refit_folds
+from heldonce.core.model import Model
+from heldonce.core.prediction import Prediction
+from heldonce.core.tables.table import Table
+from heldonce.errors import DataError, SettingError
+from heldonce.protocols.schema import NAIVE
+from heldonce.report.figures import number
+from heldonce.report.sentences import before_the_look
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.result import Result
+from heldonce.study.develop.ranking import Development, track_development
+from heldonce.study.look.extra_sets import overlap_note, pin_extra_set
+from heldonce.study.look.finalists import store_model
+from heldonce.study.look.fresh import too_few_new_rows
+from heldonce.study.look.records import Claim, ExtraSetEntry
+from heldonce.study.plan.contract import Plan
+from heldonce.study.publish.results import stop_at_contract
+
+Finalists = dict[str, Model | Fixed]
+
+
+def reason_to_wait(development: Development) -> Result | None:
+    """Return the result so far if the holdout is too small, or the user keeps it for later."""
+    plan = development.plan.with_floors(development.autocorrelation, before_look=True)
+    if plan.awaits_rows:
+        return too_few_new_rows(plan)
+    if plan.failed:
+        stop_at_contract(plan)
+    question = before_the_look(development.result, len(plan.partition.holdout))
+    return (
+        track_development(development) if not plan.study.flags.yes and declined(question) else None
+    )
+
+
+def final_jobs(development: Development) -> list[Job]:
+    """Each finalist on all development rows, and then once for each refit."""
+    fitting, protocol = development.fitting, development.plan.study.protocol
+    rule, names = protocol.compare, development.result.pair
+    refits = refit_folds(
+        fitting.sample, rule.refit_count, resample=rule.resample_training, seed=protocol.seed
+    )
+    recipes = [fitting.recipes[name] for name in names if name in fitting.recipes]
+    return [Job((recipe,), fold) for fold in [None, *refits] for recipe in recipes]
+
+
+def _finalists(development: Development, fits: Mapping[str, Sequence[Fitted]]) -> Finalists:
+    """Return the challenger, the baseline and the naive model."""
+    plan, fitting = development.plan, development.fitting
+    known: dict[str, Any] = {name: each[0].model for name, each in fits.items()}
+    known |= plan.candidates.fixed | {NAIVE: fit_naive(fitting.sample, plan.study.metric)}
+    return {name: known[name] for name in (*development.result.pair, NAIVE)}
+
+
+def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -> Claim:
+    """`fitted` answers `final_jobs`."""
+    plan, study, result = development.plan, development.plan.study, development.result
+    recipes, pair = development.fitting.recipes, result.pair
+    fits = {
+        name: [each[name] for each in fitted if name in each] for name in pair if name in recipes
+    }
+    finalists = _finalists(development, fits)
+    predictions = {name: on_holdout(plan, name, model) for name, model in finalists.items()}
+    artifacts = _saved_models(development, finalists) | {
+        "predictions": _put_predictions(plan, "predictions", predictions),
+        "data": put_rows(study.store, "data", study.table),
+        "order": put_table(study.store, "order", pd.DataFrame({"row": study.data.rows})),
+    }
+    if count := study.protocol.compare.refit_count:
+        refitted = {
+            f"{role}_{n}": on_holdout(plan, name, fits[name][n].model)
+            if name in fits
+            else predictions[name]
+            for role, name in zip(("challenger", "baseline"), pair, strict=True)
+            for n in range(1, count + 1)
+        }
+        artifacts["refit_predictions"] = _put_predictions(plan, "refit_predictions", refitted)
+    chosen = {name: each[0].best for name, each in fits.items()}
+    settings = {name: recipes[name].settings[best] for name, best in chosen.items()}
+    rules = {
+        n: e[0].model.rule
+        for n, e in fits.items()
+        if recipes[n].candidate.chooses_threshold and e[0].model
+    }
+    thresholds = {
+        name: rule.threshold for name, rule in rules.items() if rule.threshold is not None
+    }
+    result = replace(
+        result.with_artifacts(**artifacts),
+        settings={name: {k: shown(v) for k, v in each.items()} for name, each in settings.items()},
+        thresholds=thresholds,
+        timing=_timed(plan, *map(finalists.__getitem__, pair))
+        if study.protocol.compare.budget
+        else None,
+    )
+    for name, at in thresholds.items():
+        result = result.with_notes(
+            f"`{name}` flags the rows that score above {number(at)}, as its inner folds chose."
+        )
+    result, extra_sets = _pin_extra_sets(plan, finalists, result)
+    return Claim(result, development.autocorrelation, extra_sets, chosen)
+
+
+def on_holdout(plan: Plan, name: str, model: Any) -> Prediction:
+    holdout = plan.partition.holdout
+    if name in plan.candidates.ready:
+        return plan.candidates.ready[name].take(holdout)
+    with blamed(name, "predicting the holdout"):
+        return _predicted(model, plan.study.inputs(holdout))
+
+
+def _predicted(model: Model | Fixed, rows: Table) -> Prediction:
+    return model.prediction(rows) if isinstance(model, Fixed) else model.prediction(rows.given)
+
+
+def _put_predictions(plan: Plan, name: str, predictions: Mapping[str, Prediction]) -> str:
+    data = plan.study.data
+    columns = prediction_columns(predictions, data.sample.problem.decisions)
+    table = pd.DataFrame({"row": data.rows[plan.partition.holdout], **columns})
+    return put_table(plan.study.store, name, table, models=list(predictions))
+
+
+def _saved_models(development: Development, finalists: Finalists) -> dict[str, str]:
+    plan, saved = development.plan, {}
+    assert plan.frozen is not None
+    for artifact, name in zip(("model", "baseline_model"), development.result.pair, strict=True):
+        if isinstance(model := finalists[name], Model):
+            saved[artifact] = store_model(
+                plan.study, name, model, fingerprint=plan.frozen.fingerprint
+            )
+        elif name in plan.candidates.pins:
+            saved[artifact] = plan.candidates.pins[name].model
+    return saved
+
+
+def _timed(plan: Plan, challenger: Model | Fixed, baseline: Model | Fixed) -> Timing:
+    inputs = plan.study.inputs(plan.partition.holdout[:MOST_ROWS])
+    return time_predictions(
+        lambda: _predicted(challenger, inputs), lambda: _predicted(baseline, inputs), len(inputs)
+    )
+
+
+def _pin_extra_sets(
+    plan: Plan, finalists: Finalists, result: Evaluation
+) -> tuple[Evaluation, list[ExtraSetEntry]]:
+    """Predict each extra set, and add its artifacts and notes to the result."""
+    study, entries = plan.study, []
+    for position, extra in enumerate(plan.extra_sets, 1):
+        inputs, predictions = extra.table.without(study.protocol.target), {}
+        for name, model in finalists.items():
+            try:
+                with blamed(name, f"predicting the extra set `{extra.name}`"):
+                    predictions[name] = _predicted(model, inputs)
+                if not predictions[name].offers(study.metric.needs):
+                    raise DataError(f"`{name}` gives no {study.metric.needs} there. Correct it.")
+            except DataError as error:
+                raise SettingError(("compare", "extra_sets", extra.name), str(error)) from None
+        entry, artifacts = pin_extra_set(study, extra, position, predictions, plan.partition.sides)
+        result = result.with_artifacts(**artifacts).with_notes(*overlap_note(entry))
+        entries.append(entry)
+    return result, entries

@@ -1,0 +1,85 @@
+"""The look itself: labels meet the pinned predictions. Any process can finish an open claim."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json, get_record, get_table, put_json, put_table
+from heldonce.adapters.shared_looks import ARTIFACTS, column_tag
+from heldonce.adapters.store import FORMAT
+from heldonce.adapters.stored_tables import put_rows
+from heldonce.adapters.tracking import add_folder
+from heldonce.core.records import parsed
+from heldonce.report.advice import advice
+from heldonce.report.conclusion import conclusion
+from heldonce.report.sentences import behind_naive
+from heldonce.results.evaluation import Evaluation, LookFacts
+from heldonce.results.result import Result
+from heldonce.study.look.final_model import with_final_model
+from heldonce.study.look.finalists import positions, stored_predictions
+from heldonce.study.look.judge import judge
+from heldonce.study.look.records import Claim
+from heldonce.study.ownership import note_owner
+from heldonce.study.publish.promotion import promote
+from heldonce.study.publish.results import logged, result_of, with_report, with_views
+from heldonce.study.study import Study
+
+
+def score_holdout(study: Study, look: ledger.Look) -> tuple[ledger.Look, bool]:
+    """Return the finished look, and whether it was finished before."""
+    note_owner(study.store, study.protocol, look.id)
+    if look.result:
+        return look, True
+    claim = parsed(Claim, get_json(study.store, look.claim))
+    result = put_json(study.store, "result", _reported(study, claim))
+    with ledger.writing(study.store) as book:
+        ours = book.finish(look, result)
+        return book.all(ledger.Look, id=look.id)[0], not ours
+
+
+def _reported(study: Study, claim: Claim) -> Evaluation:
+    result = judge(study, claim)
+    rows, predictions = stored_predictions(study, result)
+    views = study.views(rows, {name: predictions[name] for name in result.pair})
+    result = with_views(result, views)
+    result = replace(
+        result.with_notes(*behind_naive(result)),
+        conclusion=conclusion(result, study.protocol.study),
+        advice=advice(result.conditions, reused=result.reused),
+    )
+    return with_report(study, result, views)
+
+
+def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
+    """Log a finished look to MLflow, promote its model if it passed, and hand it to the user."""
+    store = study.store
+    result = get_record(store, Evaluation, str(look.result))
+    with ledger.reading(store) as book:
+        split = book.all(ledger.FrozenSplit, id=look.split)[0]
+    entry = put_json(store, "entry", {"format": FORMAT, "split": split, "look": look})
+    files = {
+        f"{ARTIFACTS}/{store.path(e).name}": store.verified(e) for e in (entry, split.fingerprint)
+    }
+    tracking = logged(study, result, files=files, tags=column_tag(study.table.columns))
+    result = with_final_model(study, replace(result, tracking=tracking))
+    if final := result.artifacts.get("final_model"):
+        add_folder(store, tracking.run_id, "final_model", store.verified(final))
+    result = replace(result, promotion=promote(study, look, result))
+    if replayed and not result.reused:
+        result = replace(result, look=LookFacts("replayed", None))
+    return result_of(store, result.with_artifacts(**_renumbered(study, result)))
+
+
+def _renumbered(study: Study, result: Evaluation) -> dict[str, str]:
+    """After a shuffle, rewrite the tables so that `row` refers to the data as it is read now."""
+    rows, artifacts = study.data.rows[positions(study, result)], {}
+    if np.array_equal(rows, np.arange(len(rows))):
+        return {}
+    numbered = {"split", "predictions", "cv_predictions", "refit_predictions", "order"}
+    for name in numbered & result.artifacts.keys():
+        table, facts = get_table(study.store, result.artifacts[name])
+        table = table.assign(row=rows[table["row"]])
+        table = table.sort_values("row") if name == "split" else table
+        artifacts[name] = put_table(study.store, name, table, **facts)
+    return artifacts | {"data": put_rows(study.store, "data", study.table)}

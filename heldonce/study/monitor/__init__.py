@@ -1,0 +1,1 @@
+"""Scoring the stored models on fresh rows."""

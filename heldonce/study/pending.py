@@ -1,0 +1,35 @@
+"""Whether a run has anything to do, found out from the ledger and the table alone."""
+
+from heldonce.adapters import ledger
+from heldonce.errors import HoldoutUsedError
+from heldonce.study.look.claim import find_look, refuse_known_holdout
+from heldonce.study.look.final_model import lacks_final_model
+from heldonce.study.look.fresh import read_for_look
+from heldonce.study.monitor.alarms import is_unannounced, judge_windows
+from heldonce.study.monitor.assess import stale_windows
+from heldonce.study.monitor.reference import load_reference
+from heldonce.study.monitor.windows import read_windows
+from heldonce.study.request import Request
+
+
+def has_look_to_take(request: Request) -> bool:
+    """False for a replay and for a refusal."""
+    with ledger.reading(request.store) as book:
+        if not book.all(ledger.Look):
+            return True
+    study = read_for_look(request)
+    if look := find_look(study):
+        return look.result is None or lacks_final_model(study, look)
+    try:
+        refuse_known_holdout(study)
+    except HoldoutUsedError:
+        return False
+    return True
+
+
+def has_windows_due(request: Request) -> bool:
+    reference = load_reference(request)
+    arrivals = read_windows(request, reference)
+    if request.flags.renew or next(stale_windows(reference, arrivals.batches), None):
+        return True
+    return is_unannounced(reference, judge_windows(reference, arrivals, 0, 0), "emitted")

@@ -1,0 +1,1 @@
+"""Checking the data and the candidates, and freezing the split."""

@@ -1,0 +1,136 @@
+"""Holding the data and its proposed split to the contract."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.expectations import validate
+from heldonce.core.checks.catalog import SPLIT_CHECKS
+from heldonce.core.checks.enough_units import enough_units
+from heldonce.core.checks.evidence import Evidence
+from heldonce.core.checks.finding import Finding, skipped, with_waivers
+from heldonce.core.checks.labels import labels
+from heldonce.core.checks.provenance import provenance
+from heldonce.core.splitting.folds import folding_of, outer_folds
+from heldonce.core.splitting.partition import Partition, split_digest
+from heldonce.errors import SettingError
+from heldonce.protocols.digest import read_suite
+from heldonce.protocols.schema import Monitor
+from heldonce.study.look.extra_sets import ExtraSet, read_extra_sets
+from heldonce.study.plan.candidates import Candidates, prepare_candidates, require_usable
+from heldonce.study.plan.feasibility import require_feasible, unreachable_guardrails
+from heldonce.study.plan.proposal import FROZEN, Proposal, propose
+from heldonce.study.sources import read_deployment
+from heldonce.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    study: Study
+    proposal: Proposal
+    partition: Partition
+    candidates: Candidates
+    findings: list[Finding]
+    validation: dict[str, Any]
+    digests: dict[str, str]
+    extra_sets: list[ExtraSet]
+    frozen: ledger.FrozenSplit | None = None
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.status == "failed" for finding in self.findings)
+
+    @property
+    def lacks_labels(self) -> bool:
+        monitor, fresh = self.study.protocol.monitor, self.study.fresh
+        wanted = monitor.min_labelled if monitor else Monitor.model_fields["min_labelled"].default
+        return bool(fresh and fresh.labelled_share + 1e-9 < wanted)
+
+    @property
+    def awaits_rows(self) -> bool:
+        """With `--fresh`, too few new rows are no fault of the data."""
+        failed = {finding.id for finding in self.findings if finding.status == "failed"}
+        too_few = "enough_units" in failed or not len(self.partition.holdout) or self.lacks_labels
+        return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
+
+    @property
+    def evidence(self) -> Evidence:
+        study = self.study
+        return Evidence(
+            study.protocol, study.data, self.partition.sides, study.metric, study.table.cells
+        )
+
+    def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
+        """Too small a holdout only warns, until a look is at stake."""
+        finding = enough_units(self.evidence, autocorrelation, before_look=before_look)
+        findings = [finding if each.id == finding.id else each for each in self.findings]
+        return replace(self, findings=with_waivers(findings, self.study.protocol.contract.waive))
+
+
+def check_contract(study: Study, *, record: bool = True) -> Plan:
+    """Report every finding. The caller decides what a failure stops."""
+    to_look = study.flags.looks
+    protocol, data = study.protocol, study.data
+    columns, expectations, validation = validate(
+        protocol, study.table, data.features, read_suite(protocol)
+    )
+    findings = [columns, labels(protocol, data.sample), expectations]
+    sound = all(finding.status != "failed" for finding in findings[:2])
+    candidates = prepare_candidates(study, record=record) if sound else Candidates()
+    if sound:
+        require_feasible(study, candidates)
+    extra_sets = read_extra_sets(study) if sound else []
+    deployment, proposal = (
+        read_deployment(protocol, study.table, data.features),
+        propose(study),
+    )
+    try:
+        sides = proposal.sides()
+        evidence = Evidence(protocol, data, sides, study.metric, study.table.cells, deployment)
+        findings += [check.run(evidence) for check in SPLIT_CHECKS]
+        findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
+    except SettingError:
+        if sound:
+            raise
+        sides = np.zeros(len(data), np.int8)
+        findings += [skipped(check.id, "No split could be made.") for check in SPLIT_CHECKS]
+    findings = with_waivers(findings, protocol.contract.waive)
+    if proposal.kept and any(each.status == "failed" for each in findings[3:]):
+        candidates.notes.append(FROZEN)
+    partition = Partition(sides, [])
+    plan = Plan(
+        study, proposal, partition, candidates, findings, validation, study.digests, extra_sets
+    )
+    if to_look and sound:
+        plan = plan.with_floors(before_look=True)
+    if plan.failed:
+        return plan
+    require_usable(study, candidates, partition)
+    candidates.notes.extend(_champion_note(study))
+    candidates.notes.extend(unreachable_guardrails(study, partition))
+    proposal.require_reason()
+    return with_folds(plan)
+
+
+def with_folds(plan: Plan) -> Plan:
+    protocol, data = plan.study.protocol, plan.study.data
+    sample = data.sample.take(plan.partition.development)
+    folding = folding_of(protocol, data.label_delay)
+    partition = Partition(plan.partition.sides, outer_folds(protocol, sample, folding))
+    if any(recipe.needs_inner_folds for recipe in plan.candidates.recipes.values()):
+        smallest = min(partition.folds, key=lambda fold: len(fold.train))
+        folding.folds(sample.take(smallest.train), protocol.cv.inner, "inner")
+    digest = split_digest(partition.table(data.rows), data.as_read(data.hashes))
+    return replace(plan, partition=partition, digests=plan.digests | {"split": digest})
+
+
+def _champion_note(study: Study) -> list[str]:
+    if not study.fresh:
+        return []
+    champion = study.fresh.champion
+    return [
+        f"With `--fresh` the baseline is the stored champion, whatever `compare.baseline` says: "
+        f"`{study.protocol.compare.baseline}` is `{champion.model}` of look {champion.look}."
+    ]

@@ -1,0 +1,1 @@
+"""Results, their reports, MLflow and the gates."""

@@ -1,0 +1,133 @@
+"""Reading the data, and fitting the protocol to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from heldonce.adapters.store import Store
+from heldonce.core.arrays import Integers
+from heldonce.core.checks.catalog import require_known_waivers
+from heldonce.core.dataset import Dataset, build_dataset
+from heldonce.core.inference.guardrails import Guard, guards_of
+from heldonce.core.inference.scoring import Scoring
+from heldonce.core.inference.slices import Slice, slice_columns, slices_in
+from heldonce.core.metrics import Metric
+from heldonce.core.metrics.lookup import metrics_for, require_fit
+from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
+from heldonce.core.splitting.history import Earlier
+from heldonce.core.splitting.recognition import Fingerprint, fingerprint
+from heldonce.core.tables.table import Table
+from heldonce.core.views.describe import Views, describe
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol, name_of
+from heldonce.results.evaluation import Fresh
+from heldonce.study.request import Flags, Request
+from heldonce.study.sources import read_data
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """A protocol with its data. `table` is as read; `spec` is what the protocol's digest covers;
+    `fresh` is set for `evaluate --fresh`."""
+
+    protocol: Protocol
+    store: Store
+    spec: dict[str, Any]
+    table: Table
+    data: Dataset
+    metrics: list[Metric]
+    digests: dict[str, str]
+    flags: Flags
+    fresh: Fresh | None = None
+    # Each earlier split is matched with these rows once, so a transaction has only new ones to do.
+    matched: dict[str, Earlier | None] = field(default_factory=dict)
+
+    @cached_property
+    def guards(self) -> list[Guard]:
+        guards = guards_of(self.protocol, self._sliced_columns)
+        for guard in guards:
+            require_fit([guard.metric], self.data.sample.problem, (*guard.key, "metric"))
+        return guards
+
+    def scoring(
+        self,
+        name: str,
+        sample: Sample,
+        predictions: Mapping[str, Prediction],
+        pair: tuple[str, str],
+    ) -> Scoring:
+        """Score a set of rows. `pair` names the challenger and the baseline."""
+        rule = self.protocol.compare.model_copy(update={"baseline": pair[1]})
+        return Scoring.of(
+            name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed
+        )
+
+    def views(self, rows: Integers, predictions: Mapping[str, Prediction]) -> Views:
+        return describe(
+            self.data.sample.take(rows),
+            predictions,
+            slices=self.slices(rows),
+            minutes_per_flag=self.protocol.diagnostics.minutes_per_flag,
+            confidence=self.protocol.compare.confidence,
+            seed=self.protocol.seed,
+        )
+
+    @cached_property
+    def _sliced_columns(self) -> pd.DataFrame:
+        guarded = (name for rail in self.protocol.compare.guardrails for name in rail.slice)
+        names = dict.fromkeys([*self.protocol.slices, *guarded])
+        return slice_columns(self.table, names).iloc[self.data.rows].reset_index(drop=True)
+
+    def slices(self, rows: Integers | slice) -> list[Slice]:
+        """Return the declared slices, as positions among `rows`."""
+        columns = self._sliced_columns.iloc[rows]
+        return slices_in({name: columns[name] for name in self.protocol.slices})
+
+    def fingerprint(self) -> Fingerprint:
+        """Not kept: it is as large as the table, and quick to make."""
+        return fingerprint_of(self.protocol, self.table.cells)
+
+    def inputs(self, rows: Integers | slice) -> Table:
+        """All but the target: a model that was fitted elsewhere may read an excluded column."""
+        return self.table.without(self.protocol.target).take(self.data.rows[rows])
+
+    @property
+    def features(self) -> list[str]:
+        """The features in the source's order."""
+        wanted = set(self.data.features)
+        return [name for name in self.table.columns if name in wanted]
+
+    @property
+    def name(self) -> str:
+        return name_of(self.protocol)
+
+    @property
+    def metric(self) -> Metric:
+        return self.metrics[0]
+
+
+def read_study(request: Request) -> Study:
+    return request.once("study", lambda: study_of(request, read_data(request)))
+
+
+def study_of(request: Request, table: Table) -> Study:
+    protocol = request.protocol
+    require_known_waivers(protocol)
+    metrics = metrics_for(protocol.metric, protocol.also, protocol.task)
+    spec = hashed_spec(protocol)
+    data = build_dataset(protocol, table)
+    if len(data.sample.problem.classes) > 1:
+        require_fit(metrics, data.sample.problem)
+    digests = {"protocol": digest_of(spec), "data": data.digest}
+    return Study(protocol, request.store, spec, table, data, metrics, digests, request.flags)
+
+
+def fingerprint_of(protocol: Protocol, table: pd.DataFrame) -> Fingerprint:
+    roles = protocol.columns
+    return fingerprint(
+        table, id=roles.id, group=roles.group, time=roles.time, target=protocol.target
+    )

@@ -1,0 +1,101 @@
+"""Running the same method as a Prefect flow, or as plain calls that never load Prefect."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import nullcontext
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from heldonce.adapters.console import progress
+from heldonce.adapters.quiet import framework
+from heldonce.errors import DataError, HeldonceError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+RETRY_SECONDS = [5.0, 30.0, 120.0]
+
+in_flow: ContextVar[bool] = ContextVar("in_flow", default=False)
+# The task runs on each server, by its URL. The embedded one is kept until it has recorded its own.
+started_tasks: defaultdict[str, list[str]] = defaultdict(list)
+
+
+def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
+    """Return a module's `__getattr__`, which makes the flow of this name when it is first used."""
+
+    @wraps(method)
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        token = in_flow.set(framework("prefect.context").FlowRunContext.get() is not None)
+        try:
+            return method(*args, **kwargs)
+        finally:
+            in_flow.reset(token)
+
+    # A deployment finds its flow again by the function's module and name.
+    recorded.__name__ = recorded.__qualname__ = name
+
+    @cache
+    def attribute(wanted: str) -> Any:
+        if wanted != name:
+            raise AttributeError(f"module {method.__module__!r} has no attribute {wanted!r}")
+        return framework("prefect.flows").flow(recorded, name=name, persist_result=False)
+
+    return attribute
+
+
+def task(name: str, step: Callable[P, R], doing: str | None = None) -> Callable[P, R]:
+    """Wrap a step of the study. `doing` is shown on the terminal while it runs."""
+
+    @wraps(step)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        with progress(doing) if doing else nullcontext():
+            return run_task(name, name, lambda: step(*args, **kwargs))
+
+    return run
+
+
+def run_task(kind: str, name: str, work: Callable[[], R]) -> R:
+    """Do the work, as a task run of this name if a flow is running."""
+    if not in_flow.get():
+        return work()
+    # Prefect refuses these characters in a name.
+    outcome: R = _prefect_task(kind)(work, re.sub(r"[/%&<>]", "-", name))
+    return outcome
+
+
+@cache
+def _prefect_task(kind: str) -> Any:
+    """The work goes in as a closure, since Prefect would walk every table that it was passed."""
+
+    def run(work: Callable[[], Any], name: str) -> Any:
+        context = framework("prefect.context").TaskRunContext.get()
+        started_tasks[str(context.client.api_url).rstrip("/")].append(str(context.task_run.id))
+        return work()
+
+    return framework("prefect.tasks").task(
+        run,
+        name=kind,
+        task_run_name=lambda parameters: parameters["name"],
+        cache_policy=framework("prefect.cache_policies").NO_CACHE,  # the store is the only cache
+        persist_result=False,
+        retries=len(RETRY_SECONDS),
+        retry_delay_seconds=RETRY_SECONDS,
+        retry_condition_fn=_may_pass,
+    )
+
+
+def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    """A server or a half-written file may recover. Only a deployment waits: a person is told."""
+    flow, error = framework("prefect.context").FlowRunContext.get(), state.data
+    passing = type(error) is HeldonceError or isinstance(error, OSError | DataError)
+    return bool(passing and flow and flow.flow_run and flow.flow_run.deployment_id)
+
+
+def scheduled_time() -> str:
+    """Return when this run was due, which a late start does not change."""
+    if in_flow.get():
+        return str(framework("prefect.runtime").flow_run.scheduled_start_time.isoformat())
+    return datetime.now(UTC).isoformat()
