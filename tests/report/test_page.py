@@ -33,7 +33,7 @@ def test_a_reused_look_comes_before_the_verdict_and_lists_the_earlier_ones(evalu
     parts, curves, spec = evaluation()
     earlier = {"id": "3f9c", "name": "x", "created_at": "2026-01-02", "protocol": "b", "rows": 9}
     parts["look"] = {"status": "reused", "reason": "A typo", "earlier": [earlier]}
-    page = report_page(parts, curves, spec)
+    page = report_page(parts, curves, spec).partition("<main")[2]
     assert page.index("A typo") < page.index("Pass, on a reused holdout") < page.index("3f9c")
 
 
@@ -49,7 +49,10 @@ def test_a_stress_sample_is_marked_and_nothing_undeclared_is_invented(evaluation
 def test_any_part_may_be_absent_and_any_figure_undefined(evaluation, task):
     def undefined(part):
         if isinstance(part, dict):
-            return {key: None if key in NUMBERS else undefined(each) for key, each in part.items()}
+            return {
+                key: None if key in NUMBERS and not isinstance(each, dict) else undefined(each)
+                for key, each in part.items()
+            }
         return [undefined(each) for each in part] if isinstance(part, list) else part
 
     parts, curves, spec = evaluation(task)

@@ -53,7 +53,7 @@ def test_a_challenger_that_wins_overall_and_fails_one_slice_does_not_pass(projec
     assert east.estimate.iloc[0] == pytest.approx(log_loss(held.y, held["new.probability.1"]))
 
 
-def test_a_pass_promotes_a_model_that_carries_its_threshold_and_only_once(project):
+def test_a_pass_promotes_a_model_that_carries_its_threshold_and_only_once(project, server):
     frame = patients(1500)
     path = project.write(
         frame,
@@ -65,7 +65,7 @@ def test_a_pass_promotes_a_model_that_carries_its_threshold_and_only_once(projec
         },
         **FEATURES,
     )
-    result = steps.evaluate(path)
+    result = heldonce.evaluate(path)
     parts = result.to_dict()
     assert [each["verdict"] for each in parts["conditions"]] == ["pass", "pass"]
     client = MlflowClient(parts["tracking"]["uri"], parts["tracking"]["uri"])
@@ -305,7 +305,7 @@ def test_a_champion_descends_from_the_look_that_began_its_line():
     assert [origin(look, results) for look in results] == ["began", "began", "reused", "began"]
 
 
-def test_a_flow_that_is_called_with_the_gate_fails_when_it_is_closed(project):
+def test_a_flow_that_is_called_with_the_gate_fails_when_it_is_closed(project, server):
     from heldonce.flows.evaluate import evaluate
 
     path = project.write(patients(), compare={"baseline": "naive", "margin": 5})

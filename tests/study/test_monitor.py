@@ -102,11 +102,11 @@ def webhook(monkeypatch):
         server.shutdown()
 
 
-def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(project, webhook):
+def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(project, webhook, server):
     path, _ = watched(project, decayed(), candidate="<!channel>", notify={"url_env": "HOOK"})
     with pytest.raises(HeldonceError, match=r"webhook failed \(500\)"):
-        steps.monitor(path, as_of=LATER)
-    result = steps.monitor(path, as_of=LATER)
+        heldonce.monitor(path, as_of=LATER)
+    result = heldonce.monitor(path, as_of=LATER)
     assert result.to_dict()["alarm"] == {"window": "2025-09-01", "onset": "2025-09-01"}
     assert statuses(result) == ["ok", "ok", "degraded", "degraded"]
     assert "x1" in [each["column"] for each in part(result, "windows").drift[2] if each["flagged"]]
@@ -120,7 +120,7 @@ def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(projec
     assert (renewed.to_dict()["alarm"], statuses(renewed)) == (None, statuses(result))
     wanted = {
         "event": {"name": ["heldonce.alarm"]},
-        "resource": {"id": [f"steps.monitor.{result.to_dict()['id']}"]},
+        "resource": {"id": [f"heldonce.monitor.{result.to_dict()['id']}"]},
     }
     with get_client(sync_client=True) as client:
         eventually(

@@ -36,6 +36,11 @@ class Respelling:
 AS_READ = Respelling({})
 
 
+def _kept_apart(value: Any) -> tuple[Any, bool]:
+    """Return a key under which True is not 1, as it is not to an encoder."""
+    return value, isinstance(value, bool | np.bool_)
+
+
 def _respelling(ours: pd.Series, theirs: pd.Series) -> Respelling:
     found: dict[Any, list[Any]] = {}
     for mine, other in zip(ours.astype(object), theirs.astype(object), strict=True):
@@ -46,7 +51,7 @@ def _respelling(ours: pd.Series, theirs: pd.Series) -> Respelling:
     differ = {
         mine: others[-1]
         for mine, others in found.items()
-        if lost or (others[-1] is not np.nan if mine is None else others[-1] != mine)
+        if lost or _kept_apart(others[-1]) != _kept_apart(np.nan if mine is None else mine)
     }
     return Respelling(differ, lost)
 
@@ -80,17 +85,19 @@ def _other_kind(values: pd.Series) -> Respelling:
 def known_reading(values: pd.Series, column: Column, known: Sequence[Any]) -> Respelling | None:
     """Return the reading in which a model knows the most rows; None if it knows none in any."""
     counts, names = values.value_counts(dropna=False), {each for each in known if pd.notna(each)}
+    exact = {_kept_apart(each) for each in names}
     counts = counts[counts > 0]
     # A blank is a fair answer to any model, but less so than a category that it knows.
     blank = 1.0 if len(names) < len(known) else 0.5
 
-    def share(reading: Respelling) -> tuple[float, float]:
+    def share(reading: Respelling) -> tuple[float, int, float]:
         spelled = reading.apply(pd.Series(counts.index.astype(object)))
         named = counts[[each in names for each in spelled]].sum()
-        return named + blank * counts[spelled.isna().to_numpy()].sum(), named
+        alike = sum(_kept_apart(each) in exact for each in spelled)
+        return named + blank * counts[spelled.isna().to_numpy()].sum(), alike, named
 
     others = [as_written(column, by_pandas=each) for each in (True, False)]
-    best = max([AS_READ, *others, _other_kind(values)], key=lambda each: share(each)[0])
-    if not share(best)[1] and names and values.notna().any():
+    best = max([AS_READ, *others, _other_kind(values)], key=lambda each: share(each)[:2])
+    if not share(best)[2] and names and values.notna().any():
         return None
     return Respelling(best.values, best.lost if names & set(best.lost) else ())
