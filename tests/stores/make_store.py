@@ -28,10 +28,10 @@ if __name__ == "__main__":
             candidates={"linear": LINEAR | {"calibrate": "sigmoid"}},
             monitor={"data": "live.csv", "tolerance": 0.05},
         )
-        print(heldonce.evaluate(path).to_dict()["digests"])
-        heldonce.monitor(path, as_of="2025-04-01")
+        print(heldonce.evaluate(path, prefect=False).to_dict()["digests"])
+        heldonce.monitor(path, as_of="2025-04-01", prefect=False)
         for rebuilt in ("cache", "locks", "mlflow", "owners", "prefect", "scratch"):
-            shutil.rmtree(project.folder / ".heldonce" / rebuilt)
+            shutil.rmtree(project.folder / ".heldonce" / rebuilt, ignore_errors=True)
 
         def anonymous(entry):
             entry.uid = entry.gid = 0

@@ -11,27 +11,30 @@ from heldonce import HoldoutUsedError
 from heldonce.adapters import store
 from projects import part
 
-FORMAT_1 = {
+# Every store holds the same study.
+DIGESTS = {
     "protocol": "e089d27b03cd2136b7d3ad41ef3133f9ae29cbcac3fe857e9c42dc631b8bf65e",
     "data": "09d936a421fc45f0768c4e741ecc9b54e3e97daa47921d4a9cc655e2f32151ee",
     "split": "886c71f756d96828f9c5b5c2b4c384741d38e811ca1ecfa3ff5c0897c06010fa",
 }
 
 
-def test_format_1_replays_verifies_monitors_and_still_guards_its_rows(project):
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+@pytest.mark.parametrize("prefect", [True, False])
+@pytest.mark.parametrize("version", range(1, store.FORMAT + 1))
+def test_a_store_replays_verifies_monitors_and_still_guards_its_rows(project, version, prefect):
+    with tarfile.open(Path(__file__).with_name(f"format-{version}.tar.xz")) as archive:
         archive.extractall(project.folder, filter="data")
     path = project.folder / "study.yaml"
-    assert heldonce.check(path).to_dict()["digests"] == FORMAT_1
-    result = heldonce.evaluate(path)
+    assert heldonce.check(path).to_dict()["digests"] == DIGESTS
+    result = heldonce.evaluate(path, prefect=prefect)
     assert (result.to_dict()["look"]["status"], result.to_dict()["digests"]) == (
         "replayed",
-        FORMAT_1,
+        DIGESTS,
     )
     assert set(part(heldonce.verify(path), "checks").status) == {"passed"}
     live = pd.read_csv(project.folder / "live.csv")
     assert (result.model.predict(live) == live.y).mean() > 0.65
-    watched = heldonce.monitor(path, as_of="2025-04-01").to_dict()
+    watched = heldonce.monitor(path, as_of="2025-04-01", prefect=prefect).to_dict()
     assert (len(watched["windows"]), watched["new_windows"], watched["updated_windows"]) == (
         1,
         0,
@@ -39,7 +42,7 @@ def test_format_1_replays_verifies_monitors_and_still_guards_its_rows(project):
     )
     path.write_text(path.read_text() + "seed: 1\n")
     with pytest.raises(HoldoutUsedError):
-        heldonce.evaluate(path)
+        heldonce.evaluate(path, prefect=prefect)
 
 
 def test_an_older_store_is_migrated_once_and_an_interrupted_migration_is_run_again(

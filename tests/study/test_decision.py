@@ -313,3 +313,32 @@ def test_a_flow_that_is_called_with_the_gate_fails_when_it_is_closed(project, se
     assert evaluate(str(path), gate=True, return_state=True).is_failed()
     with pytest.raises(ProtocolError, match="required with `--gate`"):
         steps.evaluate(project.write(), gate=True, fresh=True)
+
+
+def test_the_gate_of_develop_closes_only_on_a_gain_that_is_surely_too_small(project):
+    def develop(margin):
+        path = project.write(
+            patients(), compare={"baseline": "naive", "margin": margin}, **FEATURES
+        )
+        return steps.develop(path, gate=True)
+
+    gain = develop(0).to_dict()["development_gain"]
+    develop(gain["high"] - 0.001)
+    with pytest.raises(HeldonceError, match="No look was spent") as closed:
+        develop(gain["high"] + 0.001)
+    assert heldonce.status(project.folder / "study.yaml").to_dict()["looks"] == []
+    assert closed.value.result.to_dict()["kind"] == "develop"
+
+
+def test_results_come_as_frames_and_predictions_join_to_the_table(project):
+    frame = patients()
+    path = project.write(frame, **FEATURES)
+    developed, result = steps.develop(path), steps.evaluate(path)
+    held = result.predictions.join(frame.drop(columns="y"), on="row")
+    assert held["linear.probability.1"].to_numpy() == pytest.approx(
+        result.model.predict_proba(held)[:, 1]
+    )
+    assert sorted([*set(developed.predictions.row), *held.row]) == list(frame.index)
+    for name in ("comparisons", "conditions", "checks"):
+        assert len(getattr(result, name)) == len(result.to_dict()[name]) > 0
+    assert result.windows.empty
