@@ -64,7 +64,7 @@ def learning(rng: np.random.Generator, fresh_rows: int) -> dict[str, Any]:
         spec = protocol(rng, split=NO_HOLDOUT, cv={"repeats": 1}, candidates=LEARNERS)
         study = Study(spec, ring(rng, rows).frame())
         bench, folds = study.bench, study.folds
-        x, y = bench.frame.drop(columns="y").to_numpy(), bench.sample.y
+        x, y = bench.frame.to_numpy(), bench.sample.y
         for name, recipe in study.recipes.items():
             for point in learning_points(
                 recipe, [0] * len(folds), folds, bench.sample, bench.folding

@@ -13,6 +13,7 @@ from projects import finish
 from simulated import LINEAR, patients
 
 HEAVY = {"prefect", "mlflow", "great_expectations", "pandas", "numpy", "sklearn", "pydantic"}
+FOLDS = ["fold 1", "fold 2", "fold 3"]
 
 
 def test_help_loads_no_heavy_library():
@@ -35,8 +36,9 @@ def test_an_embedded_run_is_quiet_records_every_task_and_shows_in_the_ui(bare):
     database = sqlite3.connect(bare.folder / ".heldonce" / "prefect" / "prefect.db")
     tasks = database.execute("select name, state_type from task_run").fetchall()
     assert {state for _, state in tasks} == {"COMPLETED"}
-    assert sum(name.startswith("fit-job") for name, _ in tasks) == 3 + 1
-    assert any(name.startswith("track-look") for name, _ in tasks)
+    fits = [f"fit linear, {rows}" for rows in ("all development rows", *FOLDS)]
+    assert sorted(name for name, _ in tasks if name.startswith("fit ")) == fits
+    assert ("log result", "COMPLETED") in tasks
 
     ui = bare.start("ui")
     try:
@@ -105,7 +107,9 @@ def test_a_prefect_server_that_is_down_is_exit_1(bare):
     assert "hunter2" not in done.err
 
 
-def test_telemetry_is_off_before_any_framework_can_be_imported():
+def test_telemetry_is_off_when_a_framework_is_loaded(tmp_path):
     names = ["DO_NOT_TRACK", "MLFLOW_DISABLE_TELEMETRY"]
-    script = f"import heldonce, os; print(*map(os.getenv, {names}))"
-    assert subprocess.check_output([sys.executable, "-c", script], env={}).split() == [b"true"] * 2
+    (tmp_path / "spy.py").write_text(f"import os; print(*map(os.getenv, {names}))")
+    script = "from heldonce.adapters.quiet import framework; framework('spy')"
+    said = subprocess.check_output([sys.executable, "-c", script], env={}, cwd=tmp_path)
+    assert said.split() == [b"true"] * 2

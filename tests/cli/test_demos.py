@@ -1,16 +1,19 @@
 """The packaging test runs the default demo, and on its embedded server."""
 
 import json
-from contextlib import nullcontext
 
 import pytest
 
+from heldonce.api.running import run_flow
 from heldonce.cli import demo, main
 
 
 @pytest.fixture
 def play(project, one_core, monkeypatch, capfd):
-    monkeypatch.setattr(demo, "prefect_for", lambda *_, **__: nullcontext())
+    monkeypatch.setattr(demo, "embedded_server", lambda store: None)
+    monkeypatch.setattr(
+        demo, "run_flow", lambda name, request, _, **flags: run_flow(name, request, False, **flags)
+    )
 
     def played(name):
         assert main(["demo", name, "--dir", str(project.folder), "--json"]) == 0

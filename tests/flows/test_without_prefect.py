@@ -24,7 +24,7 @@ KINDS = {
     "amounts in time": {
         "task": "regression",
         "target": "x1",
-        "metric": "mean_absolute_error",
+        "metric": "mae",
         "columns": {"time": "day", "exclude": ["visit", "patient"]},
         "candidates": {"ridge": RIDGE},
     },
