@@ -1,16 +1,14 @@
-"""Great Expectations: the column contract, and the user's own expectations."""
+"""The user's expectations, run by Great Expectations. It is loaded only if there are any."""
 
-import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from heldonce.adapters.quiet import framework, hushed
-from heldonce.core.checks.finding import EXAMPLES, Finding, Status, skipped
+from heldonce.core.checks.finding import Finding, Status, skipped
+from heldonce.core.column_contract import Outcome, finding_of
 from heldonce.core.records import as_json
 from heldonce.core.tables.table import Table
 from heldonce.errors import Key, SettingError, counted, listed, nearest
@@ -20,80 +18,46 @@ GX = "great_expectations"
 _COUNTS = ("element_count", "missing_count", "unexpected_count", "partial_unexpected_index_list")
 
 
-@dataclass(frozen=True)
-class _Outcome:
-    status: Status
-    rows: int
-    examples: list[int]
-    message: str
-    record: dict[str, Any]
+Declared = Sequence[tuple[Key, dict[str, Any]]]
+
+
+def contract_expectations(spec: Spec, suite: Sequence[dict[str, Any]]) -> Declared:
+    """Return each expectation of the contract, with the key that declares it."""
+    written = [(("contract", "expect", n), each) for n, each in enumerate(spec.contract.expect)]
+    return [*written, *((("contract", "suite", n), each) for n, each in enumerate(suite))]
 
 
 def validate(
-    spec: Spec,
-    rows: Table,
-    features: Sequence[str],
-    suite: Sequence[dict[str, Any]],
-    *,
-    window: bool = False,
-) -> tuple[Finding, Finding, dict[str, Any]]:
-    """The `columns` and `expectations` findings, and the validation result behind them.
-    A `window` of fresh rows may lack labels, and is not held to the whole table's shape."""
-    table = rows.cells
-    declared = [(("contract", "expect", n), each) for n, each in enumerate(spec.contract.expect)]
-    declared += [(("contract", "suite", n), each) for n, each in enumerate(suite)]
-    given, target = _as_given(rows, [each for _, each in declared], spec.target)
-    unlabelled = window and table[spec.target].isna().any()
+    declared: Declared, rows: Table, target: str, *, window: bool = False
+) -> list[Outcome]:
+    """A `window` of fresh rows may lack columns and labels, and need not have the table's shape."""
+    unlabelled = window and rows.cells[target].isna().any()
+    given, target = _as_given(rows, [each for _, each in declared], target)
     if window:
         declared = [
             (key, each)
             for key, each in declared
-            if not str(each.get("type")).startswith("expect_table_")
-            and all(
-                name in given and not (unlabelled and name == target) for name in _columns_of(each)
-            )
+            if not (key[0] == "contract" and str(each.get("type")).startswith("expect_table_"))
+            and not (unlabelled and target in _columns_of(each))
+            and (key[0] != "contract" or all(name in given for name in _columns_of(each)))
         ]
-    contract = list(_column_contract(spec, table, features, window))
+    if not declared:
+        return []
     with hushed("great_expectations"):
         own = [_expectation(settings, given, key) for key, settings in declared]
-        batch = _batch(table)
-        ours = [_outcome(batch, table, each, spec.target, problem) for each, problem in contract]
-        batch = _batch(given) if own else batch
-        theirs = [
-            _outcome(batch, given, each, target, parameters=settings.get("suite_parameters"))
+        batch = _batch(given)
+        return [
+            _outcome(batch, given, each, target, settings.get("suite_parameters"))
             for each, (_, settings) in zip(own, declared, strict=True)
         ]
-    doubts = [] if window else _grouped({n: rows.doubts[n] for n in features if n in rows.doubts})
-    ours_and_doubts = ours + [_Outcome("warned", 0, [], each, {}) for each in doubts]
-    records = [outcome.record for outcome in ours + theirs]
-    return (
-        _finding(
-            "columns",
-            ours_and_doubts,
-            f"{counted(len(table), 'row')} and {counted(len(features), 'feature')}.",
-            "",
-        ),
-        _finding(
-            "expectations",
-            theirs,
-            f"{counted(len(theirs), 'expectation')} met.",
-            " Correct the data or the expectation, or waive expectations with a reason.",
-        )
-        if theirs
-        else skipped("expectations", "None is declared."),
-        {"success": all(each["success"] for each in records), "results": records},
-    )
 
 
-def _grouped(doubts: dict[str, str]) -> list[str]:
-    """Say each doubt once, and name the further columns that it holds for."""
-    alike: dict[str, list[str]] = {}
-    for name, doubt in doubts.items():
-        alike.setdefault(doubt.replace(f"`{name}`", ""), []).append(name)
-    return [
-        doubts[first] + f" The same holds for {listed(rest, 20)}." * bool(rest)
-        for first, *rest in alike.values()
-    ]
+def expectations_finding(outcomes: Sequence[Outcome]) -> Finding:
+    if not outcomes:
+        return skipped("expectations", "None is declared.")
+    met = f"{counted(len(outcomes), 'expectation')} met."
+    advice = " Correct the data or the expectation, or waive expectations with a reason."
+    return finding_of("expectations", outcomes, met, advice)
 
 
 def _as_given(
@@ -113,43 +77,6 @@ def _batch(table: pd.DataFrame) -> Any:
     )
     asset = context.data_sources.add_pandas("data").add_dataframe_asset("table")
     return asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
-
-
-def _column_contract(
-    spec: Spec, table: pd.DataFrame, features: Sequence[str], window: bool
-) -> Iterator[tuple[Any, str]]:
-    expect, columns = framework(GX).expectations, spec.columns
-    required = [columns.id, columns.group, columns.time, columns.weight]
-    required += [] if window else [spec.target, spec.split.column]
-    for name in dict.fromkeys(filter(None, required)):
-        yield (
-            expect.ExpectColumnValuesToNotBeNull(column=name),
-            "is blank in {rows}. Fill or remove them.",
-        )
-    if columns.id:
-        yield (
-            expect.ExpectColumnValuesToBeUnique(column=columns.id),
-            "is not unique in {rows}. Remove the repeats, or declare it as `columns.group`.",
-        )
-    if columns.weight:
-        yield (
-            expect.ExpectColumnValuesToBeBetween(column=columns.weight, min_value=0),
-            "is negative in {rows}. Correct them.",
-        )
-        yield (
-            expect.ExpectColumnMaxToBeBetween(column=columns.weight, min_value=0, strict_min=True),
-            "is never above 0. Correct it.",
-        )
-    # Each expectation costs milliseconds, which a wide table cannot spend on every column.
-    for name in dict.fromkeys(filter(None, [*features, spec.target, columns.weight, columns.time])):
-        if table[name].dtype.kind == "f" and np.isinf(table[name]).any():
-            largest = sys.float_info.max
-            yield (
-                expect.ExpectColumnValuesToBeBetween(
-                    column=name, min_value=-largest, max_value=largest
-                ),
-                "is infinite in {rows}. Correct them or leave them blank.",
-            )
 
 
 def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any:
@@ -198,9 +125,8 @@ def _outcome(
     table: pd.DataFrame,
     expectation: Any,
     target: str,
-    problem: str = "",
-    parameters: dict[str, Any] | None = None,
-) -> _Outcome:
+    parameters: dict[str, Any] | None,
+) -> Outcome:
     """Validated one at a time: a suite drops and reorders expectations without saying so."""
     settings = expectation.configuration.to_json_dict()
     names = _columns_of(settings["kwargs"])
@@ -224,9 +150,7 @@ def _outcome(
         if settings.get("severity", "critical") == "critical"
         else "warned"
     )
-    if problem:
-        message = f"{subject} {problem.format(rows=counted(rows, 'row'))}"
-    elif broken:
+    if broken:
         status, message = (
             "failed",
             f"{settings['type']} could not run on {subject}: {broken[:200]}.",
@@ -246,23 +170,10 @@ def _outcome(
         row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)
     ]
     record = {"success": success, "expectation_config": settings, "result": result}
-    return _Outcome(status, rows, examples, message, as_json(record))
+    return Outcome(status, rows, examples, message, as_json(record), names)
 
 
 def _exception_in(info: dict[str, Any]) -> str | None:
-    """It is flat, or keyed by metric."""
+    """Return the message of an expectation's error. Its info may be flat, or keyed by metric."""
     entries = [info, *(each for each in info.values() if isinstance(each, dict))]
     return next((str(e["exception_message"]) for e in entries if e.get("exception_message")), None)
-
-
-def _finding(check: str, outcomes: list[_Outcome], fine: str, advice: str) -> Finding:
-    unmet = [outcome for outcome in outcomes if outcome.status != "passed"]
-    if not unmet:
-        return Finding(check, "passed", 0, fine)
-    return Finding(
-        check,
-        "failed" if any(outcome.status == "failed" for outcome in unmet) else "warned",
-        sum(outcome.rows or 1 for outcome in unmet),
-        " ".join(outcome.message for outcome in unmet) + advice,
-        tuple(sorted({row for outcome in unmet for row in outcome.examples})[:EXAMPLES]),
-    )

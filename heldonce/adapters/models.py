@@ -29,11 +29,19 @@ def _distributions() -> dict[str, list[str]]:
     return dict(metadata.packages_distributions())
 
 
+def _further_libraries(modules: Iterable[str]) -> set[str]:
+    """Name the libraries of these modules, beyond those that every model needs.
+
+    The map of all installed libraries takes a second to make, so it is made only for a stranger.
+    """
+    usual = {*_TO_PREDICT, *sys.stdlib_module_names, "sklearn", "pyarrow", "heldonce", ""}
+    tops = {module.split(".")[0] for module in modules} - usual
+    return {name for top in tops for name in _distributions().get(top, ())}
+
+
 def versions(code: Iterable[Any] = ()) -> dict[str, str]:
     """Of the libraries that a fit depends on, those that `code` comes from included."""
-    modules = {str(getattr(each, "__module__", "")).split(".")[0] for each in code}
-    modules -= {"sklearn", ""}
-    named = {name for module in modules for name in _distributions().get(module, ())}
+    named = _further_libraries(str(getattr(each, "__module__", "")) for each in code)
     found = {name: metadata.version(name) for name in sorted({*_TO_PREDICT, *named, "heldonce"})}
     return found | {"python": ".".join(map(str, sys.version_info[:3]))}
 
@@ -83,9 +91,7 @@ def save_model(store: Store, model: Model, own_code: Mapping[str, bytes], **fact
 
 def _requirements(modules: Iterable[str]) -> list[str]:
     """Pin each library that the model imports. An index may serve a stranger's `heldonce`."""
-    tops = {module.split(".")[0] for module in modules} - {"heldonce"}
-    named = {name for top in tops for name in _distributions().get(top, ())}
-    names = sorted({*_TO_PREDICT, "mlflow", "pyarrow", *named})
+    names = sorted({*_TO_PREDICT, "mlflow", "pyarrow", *_further_libraries(modules)})
     return [f"{name}=={metadata.version(name)}" for name in names]
 
 

@@ -17,6 +17,7 @@ from heldonce.errors import ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.results.result import Result
+from heldonce.study.pending import has_look_to_take, has_windows_due
 from heldonce.study.publish.gate import enforce, enforce_promise, require_baseline
 from heldonce.study.request import Flags, Request
 from heldonce.tasks.embedded import embedded_server
@@ -167,8 +168,6 @@ def run_flow(
 def _has_work(name: str, request: Request) -> bool:
     if name == "develop" or not request.store.exists:
         return True
-    from heldonce.study.pending import has_look_to_take, has_windows_due
-
     with request.active(), progress("Reading the data"):
         return (has_look_to_take if name == "evaluate" else has_windows_due)(request)
 
@@ -180,5 +179,6 @@ def _load_meanwhile(name: str, request: Request) -> None:
     if name != "monitor" and not request.flags.fresh:
         with request.active():
             read_study(request)
-    framework("great_expectations")
-    framework("mlflow")
+    if request.protocol.contract.expect or request.protocol.contract.suite:
+        framework("great_expectations")
+    framework("mlflow.store.tracking.sqlalchemy_store")

@@ -42,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _report(result, problem, as_json="--json" in words)
     if embedded := sys.modules.get("heldonce.tasks.embedded"):
         embedded.stop_embedded_server()
+    if argv is None:
+        gc.freeze()  # the process ends now, and collecting what it imported takes seconds
     return code
 
 

@@ -1,24 +1,30 @@
-"""Whether a run has anything to do, found out from the ledger and the table alone."""
+"""Whether a run has anything to do, found out from the ledger and the table alone.
 
-from heldonce.adapters import ledger
+A server starts only after this is known, so each case imports no more than it needs.
+"""
+
 from heldonce.errors import HoldoutUsedError
-from heldonce.study.look.claim import find_look, refuse_known_holdout
-from heldonce.study.look.final_model import lacks_final_model
-from heldonce.study.look.fresh import read_for_look
-from heldonce.study.monitor.alarms import is_unannounced, judge_windows
-from heldonce.study.monitor.assess import stale_windows
-from heldonce.study.monitor.reference import load_reference
-from heldonce.study.monitor.windows import read_windows
 from heldonce.study.request import Request
 
 
 def has_look_to_take(request: Request) -> bool:
     """False for a replay and for a refusal."""
+    from heldonce.adapters import ledger
+    from heldonce.study.look.claim import find_look, refuse_known_holdout
+    from heldonce.study.study import read_study
+
     with ledger.reading(request.store) as book:
-        if not book.all(ledger.Look):
+        if not book.all(ledger.Look) or not request.protocol.has_holdout:
             return True
-    study = read_for_look(request)
+    if request.flags.fresh:
+        from heldonce.study.look.fresh import read_for_look
+
+        study = read_for_look(request)
+    else:
+        study = read_study(request)
     if look := find_look(study):
+        from heldonce.study.look.final_model import lacks_final_model
+
         return look.result is None or lacks_final_model(study, look)
     try:
         refuse_known_holdout(study)
@@ -28,6 +34,11 @@ def has_look_to_take(request: Request) -> bool:
 
 
 def has_windows_due(request: Request) -> bool:
+    from heldonce.study.monitor.alarms import is_unannounced, judge_windows
+    from heldonce.study.monitor.assess import stale_windows
+    from heldonce.study.monitor.reference import load_reference
+    from heldonce.study.monitor.windows import read_windows
+
     reference = load_reference(request)
     arrivals = read_windows(request, reference)
     if request.flags.renew or next(stale_windows(reference, arrivals.batches), None):

@@ -9,7 +9,6 @@ import pandas as pd
 
 from heldonce.adapters.store import Store
 from heldonce.core.arrays import Integers
-from heldonce.core.checks.catalog import require_known_waivers
 from heldonce.core.dataset import Dataset, build_dataset
 from heldonce.core.inference.guardrails import Guard, guards_of
 from heldonce.core.inference.scoring import Scoring
@@ -116,7 +115,6 @@ def read_study(request: Request) -> Study:
 
 def study_of(request: Request, table: Table) -> Study:
     protocol = request.protocol
-    require_known_waivers(protocol)
     metrics = metrics_for(protocol.metric, protocol.also, protocol.task)
     spec = hashed_spec(protocol)
     data = build_dataset(protocol, table)

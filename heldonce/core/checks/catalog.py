@@ -1,4 +1,4 @@
-"""The checks that are computed here; Great Expectations runs `columns` and `expectations`."""
+"""The checks of a split, in the order in which they are shown."""
 
 from importlib import import_module
 from pkgutil import iter_modules

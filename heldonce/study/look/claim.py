@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,9 +18,11 @@ from heldonce.results.evaluation import EarlierLook, LookFacts
 from heldonce.results.record import now
 from heldonce.study.history import Exposure, exposure_of, splits_and_looks
 from heldonce.study.look.records import Claim
-from heldonce.study.plan.contract import Plan
 from heldonce.study.plan.proposal import propose
 from heldonce.study.study import Study
+
+if TYPE_CHECKING:  # a refusal is decided without scikit-learn, which the plan loads
+    from heldonce.study.plan.contract import Plan
 
 Foreign = tuple[list[ledger.FrozenSplit], list[ledger.Look]]
 
@@ -86,14 +89,14 @@ def refuse_known_holdout(study: Study) -> None:
         _exposure(study, holdout, book, ([], []))
 
 
-def refuse_used_holdout(plan: Plan) -> None:
+def refuse_used_holdout(plan: "Plan") -> None:
     """Ask MLflow too, to save the fitting. The claim tests again, and only that test is atomic."""
     foreign = _foreign(plan.study)
     with ledger.reading(plan.study.store) as book:
         _exposure(plan.study, plan.partition.holdout, book, foreign)
 
 
-def claim_holdout(plan: Plan, claim: Claim) -> ledger.Look:
+def claim_holdout(plan: "Plan", claim: Claim) -> ledger.Look:
     """Test for overlap and insert the claim, in one transaction. A claim is never released."""
     study, foreign = plan.study, _foreign(plan.study)
     assert plan.frozen is not None
@@ -118,7 +121,7 @@ def claim_holdout(plan: Plan, claim: Claim) -> ledger.Look:
         )
 
 
-def _standing(exposure: Exposure, plan: Plan) -> LookFacts:
+def _standing(exposure: Exposure, plan: "Plan") -> LookFacts:
     if not exposure.looks and not exposure.developed:
         return LookFacts("first", None)
     earlier = [

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
-from heldonce.adapters.expectations import validate
+from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
 from heldonce.adapters.formats import put_table
 from heldonce.adapters.stored_tables import put_rows
 from heldonce.core.checks.finding import Finding, with_waivers
+from heldonce.core.column_contract import column_outcomes, columns_finding
 from heldonce.core.dataset import sample_of
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import frame_hashes
@@ -150,7 +151,12 @@ def assess_window(
 
 def _contract(reference: Reference, table: Table) -> list[Finding]:
     study, protocol = reference.study, reference.study.protocol
-    *findings, _ = validate(protocol, table, study.data.features, read_suite(protocol), window=True)
+    features, declared = study.data.features, contract_expectations(protocol, read_suite(protocol))
+    outcomes = list(column_outcomes(protocol, table.cells, features, window=True))
+    findings = [
+        columns_finding(outcomes, table, features, window=True),
+        expectations_finding(validate(declared, table, protocol.target, window=True)),
+    ]
     problem, labels = study.data.sample.problem, table.cells[protocol.target].dropna()
     if problem.classes:
         codes = problem.codes(labels)

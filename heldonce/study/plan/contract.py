@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from heldonce.adapters import ledger
-from heldonce.adapters.expectations import validate
-from heldonce.core.checks.catalog import SPLIT_CHECKS
+from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
+from heldonce.core.checks.catalog import SPLIT_CHECKS, require_known_waivers
 from heldonce.core.checks.enough_units import enough_units
 from heldonce.core.checks.evidence import Evidence
 from heldonce.core.checks.finding import Finding, skipped, with_waivers
 from heldonce.core.checks.labels import labels
 from heldonce.core.checks.provenance import provenance
+from heldonce.core.column_contract import column_outcomes, columns_finding
 from heldonce.core.splitting.folds import folding_of, outer_folds
 from heldonce.core.splitting.partition import Partition, split_digest
 from heldonce.errors import SettingError
@@ -73,10 +74,17 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     """Report every finding. The caller decides what a failure stops."""
     to_look = study.flags.looks
     protocol, data = study.protocol, study.data
-    columns, expectations, validation = validate(
-        protocol, study.table, data.features, read_suite(protocol)
-    )
-    findings = [columns, labels(protocol, data.sample), expectations]
+    require_known_waivers(protocol)
+    declared = contract_expectations(protocol, read_suite(protocol))
+    expected = validate(declared, study.table, protocol.target)
+    required = list(column_outcomes(protocol, study.table.cells, data.features))
+    records = [each.record for each in required + expected]
+    validation = {"success": all(each["success"] for each in records), "results": records}
+    findings = [
+        columns_finding(required, study.table, data.features),
+        labels(protocol, data.sample),
+        expectations_finding(expected),
+    ]
     sound = all(finding.status != "failed" for finding in findings[:2])
     candidates = prepare_candidates(study, record=record) if sound else Candidates()
     if sound:
