@@ -12,8 +12,8 @@ export NML_DISABLE_USAGE_LOGGING := 1
 export DO_NOT_TRACK := 1
 export EVIDENTLY_DISABLE_TELEMETRY := 1
 
-PLAIN := conformance coverage recognition contract nested_cv whole_runs
-ALL := compare-peers compare-scaling compare-startup drift-speed alarms flags $(PLAIN)
+PLAIN := conformance coverage recognition contract nested_cv whole_runs long_history
+ALL := compare-peers compare-scaling compare-startup drift-speed estimate alarms flags $(PLAIN)
 .PHONY: all project $(ALL)
 
 all: $(ALL)
@@ -32,6 +32,9 @@ compare-peers: $(ROOT)/.venv-peers/.ready
 
 drift-speed: $(ROOT)/.venv-nannyml/.ready $(ROOT)/.venv-evidently/.ready
 	$(RUN) benchmarks.drift_speed
+
+estimate: $(ROOT)/.venv-nannyml/.ready
+	$(RUN) benchmarks.estimate
 
 project:
 	$(MAKE) -s -C $(ROOT) install

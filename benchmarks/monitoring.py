@@ -137,7 +137,9 @@ def one_run(design: Design, error: float, rng: np.random.Generator) -> list[floa
         windows += [population.summary(4 * error) for _ in range(min(7, HORIZON - len(windows)))]
         alarms = [rule(windows, error)[ONSET:] for rule in (by_scan, by_window)]
         delays = [each.index(True) + 1 if any(each) else inf for each in alarms]
-    stated = detectable_change(reference, design.rows, tolerance=error, **plan)
+    stated = detectable_change(
+        reference, design.rows, tolerance=error, single_dates=design.groups_are_dates, **plan
+    )
     kept = np.nan
     if stated < inf:
         kept = any(by_scan([population.summary(stated) for _ in range(4)], error))

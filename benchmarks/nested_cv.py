@@ -79,8 +79,8 @@ def write_peer(folder: Path) -> np.ndarray:
     """Save the same study for scikit-learn, and return the order in which it gets the rows."""
     study = read_study(request_of(folder / "study.yaml"))
     sample, recipe = study.data.sample, prepare_candidates(study, record=False).recipes["m"]
-    table = pd.read_csv(folder / "data.csv", float_precision="round_trip")
-    frame = table.drop(columns="y").iloc[study.data.rows].reset_index(drop=True)
+    table = pd.read_csv(folder / "data.csv")
+    frame = table[list(recipe.features)].iloc[study.data.rows].reset_index(drop=True)
     folds, by_rows = outer_folds(study.protocol, sample, Folding()), {}
     for fold in folds:
         seed = int(generator(0, "fit", (fold.repeat, fold.number)).integers(2**31))

@@ -4,6 +4,7 @@ from heldonce.adapters.ledger import exclusive
 from heldonce.results.result import Result
 from heldonce.study.monitor.alarms import webhook_url
 from heldonce.study.publish.gate import enforce
+from heldonce.study.publish.results import result_of
 from heldonce.study.request import opened
 from heldonce.tasks import monitor as steps
 from heldonce.tasks.engine import entrypoint, scheduled_time
@@ -27,15 +28,15 @@ def method(
             arrivals = steps.read_windows(request, reference)
             if renew:
                 steps.renew_horizon(reference)
-            found = steps.judge_windows(
-                reference, arrivals, *steps.assess_windows(reference, arrivals)
-            )
+            counts = steps.assess_windows(reference, arrivals)
+            found = steps.write_page(reference, steps.judge_windows(reference, arrivals, *counts))
             try:
-                result = steps.track_windows(reference, found)
+                found = steps.track_windows(reference, found)
             finally:
                 # An alarm goes out even when MLflow is down.
                 if found.alarm:
-                    steps.announce_alarm(reference, found)
+                    steps.announce_alarms(reference, found)
+        result = result_of(request.store, found)
     return enforce(result) if gate else result
 
 

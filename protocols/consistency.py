@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from heldonce.errors import Key, SettingError
+from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols.comparison_faults import comparison_faults, possible_challengers
-from heldonce.protocols.schema import NAIVE, Candidate, Costs, Source, Spec, ThresholdGoal
+from heldonce.protocols.schema import NAIVE, Candidate, Costs, Monitor, Source, Spec, ThresholdGoal
 
 Faults = Iterator[SettingError]
 
@@ -17,8 +17,11 @@ def contradictions(spec: Spec) -> Faults:
     if spec.target in spec.contract.nuisance:
         yield SettingError("contract.nuisance", f"`{spec.target}` is the target. Remove it.")
     yield from _roles(spec)
-    yield from _split(spec)
     yield from _decisions(spec)
+    if not spec.candidates:
+        yield from _without_candidates(spec)
+        return
+    yield from _split(spec)
     for name, candidate in spec.candidates.items():
         yield from _candidate(spec, ("candidates", name), candidate)
     yield from comparison_faults(spec)
@@ -26,6 +29,22 @@ def contradictions(spec: Spec) -> Faults:
         yield from source_faults(source, ("compare", "extra_sets", name))
     yield from _diagnostics(spec)
     yield from _final_fit(spec)
+    yield from _monitor(spec)
+
+
+def _without_candidates(spec: Spec) -> Faults:
+    if not (spec.monitor and (spec.monitor.predictions or spec.watches_log)):
+        yield SettingError("candidates", "is required. Add it.")
+        return
+    if not spec.watches_log:
+        yield SettingError(
+            "monitor.reference",
+            "is required without `candidates`. Say which first part of the log the rest is "
+            "compared with, such as `{until: 2026-01-01}` or `{rows: 10000}`.",
+        )
+    for key in ("data", "split", "cv", "slices", "compare", "diagnostics", "final_fit"):
+        if key in spec.model_fields_set:
+            yield SettingError(key, "has no effect without `candidates`. Remove it.")
     yield from _monitor(spec)
 
 
@@ -171,7 +190,10 @@ def _final_fit(spec: Spec) -> Faults:
 def _monitor(spec: Spec) -> Faults:
     if not (monitor := spec.monitor):
         return
-    if not spec.has_holdout:
+    yield from _log(spec, monitor)
+    if not monitor.alarm_on:
+        yield SettingError("monitor.alarm_on", "is empty. List `performance`, `feed` or both.")
+    if not spec.has_holdout and not spec.watches_log:
         yield SettingError(
             "monitor", "has no effect with `holdout: 0`: it follows a look. Remove it."
         )
@@ -186,3 +208,26 @@ def _monitor(spec: Spec) -> Faults:
         )
     if monitor.notify and not monitor.notify.url_env.isidentifier():
         yield SettingError("monitor.notify.url_env", "give the name of a variable, not the URL.")
+
+
+def _log(spec: Spec, monitor: Monitor) -> Faults:
+    names = [*spec.candidates, NAIVE, "champion"]
+    if monitor.model and not spec.candidates:
+        yield SettingError("monitor.model", "has no effect without `candidates`. Remove it.")
+    elif monitor.model and monitor.model not in names:
+        offer = nearest(monitor.model, spec.candidates)
+        yield SettingError("monitor.model", f"`{monitor.model}` is no candidate. {offer}")
+    for key, columns in (
+        ("predictions", monitor.predictions or ()),
+        ("version", [monitor.version]),
+    ):
+        if spec.target in columns:
+            yield SettingError(("monitor", key), f"`{spec.target}` is the target. Name another.")
+    if not (period := monitor.reference):
+        return
+    if not monitor.predictions:
+        yield SettingError("monitor.reference", "needs `predictions`, the column that was logged.")
+    if (period.until is None) == (period.rows is None):
+        yield SettingError("monitor.reference", "give either `until` or `rows`.")
+    elif period.until and not spec.columns.time:
+        yield SettingError("monitor.reference.until", "needs `columns.time`. Or give `rows`.")

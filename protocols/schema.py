@@ -362,6 +362,16 @@ class Notify(Section):
     """The environment variable that holds a webhook's URL."""
 
 
+class ReferencePeriod(Section):
+    until: Stripped | None = None
+    """The time before which the log's rows are the reference."""
+    rows: Annotated[int, Field(ge=1)] | None = None
+    """How many of the log's first rows are the reference."""
+
+
+AlarmKind = Literal["performance", "feed"]
+
+
 class Monitor(Section):
     data: SourceOrPath
     """The fresh rows: a file, a glob or a query."""
@@ -377,6 +387,18 @@ class Monitor(Section):
     """The share of a window's rows that must be labelled."""
     notify: Notify | None = None
     """Where a new alarm is posted."""
+    model: Text | None = None
+    """The finalist to watch. By default the challenger, and the baseline unless it was beaten."""
+    predictions: SomeNames | None = None
+    """The column that production logged its predictions in, or a column a class."""
+    reference: ReferencePeriod | None = None
+    """The log's own first part, in place of a look."""
+    version: Text | None = None
+    """The column that names the model's version. A change starts a new horizon."""
+    expect: Annotated[tuple[dict[str, Any], ...], _one_or_more(dict[str, Any])] = ()
+    """Expectations for the fresh rows only."""
+    alarm_on: Annotated[tuple[AlarmKind, ...], _one_or_more(AlarmKind)] = ("performance",)
+    """What raises an alarm: worse performance, a broken feed, or both."""
 
 
 class Spec(Section):
@@ -417,8 +439,8 @@ class Spec(Section):
     candidates: Annotated[
         dict[Text, Candidate],
         Field(min_length=1, max_length=limits.CANDIDATES),
-    ]
-    """By name, each with one of estimator, model and predictions."""
+    ] = {}
+    """By name, each with one of estimator, model and predictions. Only a log needs none."""
     compare: Compare = Compare()
     """The rule that gives the verdict."""
     diagnostics: Diagnostics = Diagnostics()
@@ -460,6 +482,11 @@ class Spec(Section):
     def orders_time(self) -> bool:
         """Whether what is scored must come after what was trained on."""
         return self.columns.time is not None and self.split_by != "group"
+
+    @property
+    def watches_log(self) -> bool:
+        """Whether monitoring compares with a log's own first part, and so needs no look."""
+        return self.monitor is not None and self.monitor.reference is not None
 
     @property
     def has_holdout(self) -> bool:

@@ -1,44 +1,59 @@
-"""Assessing windows, judging them, and announcing an alarm."""
+"""Assessing windows, judging them, and announcing alarms."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.quiet import framework
 from heldonce.core.records import as_json
-from heldonce.results.monitoring import Monitoring
-from heldonce.study.monitor import alarms, assess, reference, windows
+from heldonce.errors import HeldonceError
+from heldonce.report.monitoring import alarm_text
+from heldonce.results.monitoring import Alarm, Monitoring
+from heldonce.study.monitor import alarms, judge, publish, windows
+from heldonce.study.monitor.assess import assess_window
+from heldonce.study.monitor.reference import Reference
+from heldonce.study.monitor.staleness import stale_windows
+from heldonce.study.publish.results import result_of, with_paths
 from heldonce.tasks.engine import in_flow, run_task, task
 
-load_reference = task("load reference", reference.load_reference)
+load_reference = task("load reference", windows.load_reference, "Reading the reference")
 read_windows = task("read windows", windows.read_windows, "Reading the fresh rows")
-renew_horizon = task("renew horizon", alarms.renew_horizon)
-judge_windows = task("judge windows", alarms.judge_windows)
-track_windows = task("log windows", alarms.track_windows, "Logging to MLflow")
+renew_horizon = task("renew horizon", judge.renew_horizon)
+judge_windows = task("judge windows", judge.judge_windows)
+write_page = task("write page", publish.write_page)
+track_windows = task("log windows", publish.track_windows, "Logging to MLflow")
 
 
-def assess_windows(watched: reference.Reference, arrivals: windows.Arrivals) -> tuple[int, int]:
+def assess_windows(reference: Reference, arrivals: windows.Arrivals) -> tuple[int, int]:
     """Return how many windows were new, and how many were updated."""
     new = updated = 0
     with progress("Assessing windows"):
-        for batch, carried, before in assess.stale_windows(watched, arrivals.batches):
-            work = partial(assess.assess_window, watched, batch, carried, before)
-            run_task("assess window", f"assess window {batch.window.start}", work)
-            new, updated = new + (before is None), updated + (before is not None)
+        for stale in stale_windows(reference, arrivals.batches):
+            name = f"assess window {stale.batch.window.start}"
+            run_task("assess window", name, partial(assess_window, reference, stale))
+            new, updated = new + (stale.before is None), updated + stale.updates
     return new, updated
 
 
-def _announce(watched: reference.Reference, result: Monitoring) -> None:
+def _emit(result: Monitoring, new: Sequence[Alarm]) -> None:
+    resource = {
+        "prefect.resource.id": f"heldonce.monitor.{result.id}",
+        "prefect.resource.name": result.name,
+    }
+    for alarm in new:
+        payload = as_json(alarm) | {"conclusion": alarm_text(result, alarm)}
+        framework("prefect.events").emit_event("heldonce.alarm", resource, payload=payload)
+
+
+def _announce(reference: Reference, result: Monitoring) -> None:
+    store = reference.study.store
     if in_flow.get():
-        resource = {
-            "prefect.resource.id": f"heldonce.monitor.{watched.watch}",
-            "prefect.resource.name": result.name,
-        }
-        payload = as_json(result.alarm) | {"conclusion": result.conclusion}
-        emit = partial(
-            framework("prefect.events").emit_event, "heldonce.alarm", resource, payload=payload
-        )
-        alarms.announce(watched, result, "emitted", emit)
-    alarms.post_alarm(watched, result)
+        alarms.announce(reference, result, "emitted", partial(_emit, result))
+    try:
+        alarms.post_alarms(reference, with_paths(store, result))
+    except HeldonceError as error:
+        error.result = result_of(store, result)  # so that the alarm is at least printed
+        raise
 
 
-announce_alarm = task("announce alarm", _announce)
+announce_alarms = task("announce alarms", _announce)

@@ -1,6 +1,10 @@
 import gc
+import json
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
@@ -80,6 +84,29 @@ def bare(tmp_path):
 def one_core(monkeypatch):
     """Beside other tests, worker processes cost their imports and gain nothing."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """Named by the variable HOOK. It answers 200, after any other `answers` that it is given."""
+    hook = SimpleNamespace(received=[], answers=[])
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            hook.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(hook.answers.pop() if hook.answers else 200)
+            self.send_header("Location", "/sign-in")
+            self.end_headers()
+
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/hunter2")
+        yield hook
+        server.shutdown()
 
 
 # A long file that began last would leave the other workers idle.

@@ -38,8 +38,8 @@ def validate(
             (key, each)
             for key, each in declared
             if not (key[0] == "contract" and str(each.get("type")).startswith("expect_table_"))
-            and not (unlabelled and target in _columns_of(each))
-            and (key[0] != "contract" or all(name in given for name in _columns_of(each)))
+            and not (unlabelled and target in columns_of(each))
+            and (key[0] != "contract" or all(name in given for name in columns_of(each)))
         ]
     if not declared:
         return []
@@ -64,7 +64,7 @@ def _as_given(
     rows: Table, declared: Sequence[dict[str, Any]], target: str
 ) -> tuple[pd.DataFrame, Any]:
     """Return the table and its target under the source's names, unless an expectation uses ours."""
-    named = {name for each in declared for name in _columns_of(each)}
+    named = {name for each in declared for name in columns_of(each)}
     labels = {name: name if name in named else each.label for name, each in rows.columns.items()}
     return rows.given.rename(columns=labels), labels[target]
 
@@ -89,7 +89,7 @@ def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any
     if kind not in known:
         raise SettingError((*key, "type"), f"unknown expectation `{kind}`. {nearest(kind, known)}")
     if kind != "expect_column_to_exist":
-        for name in _columns_of(settings):
+        for name in columns_of(settings):
             if name not in table:
                 raise SettingError(
                     key, f"the data has no column `{name}`. {nearest(name, table.columns)}"
@@ -113,7 +113,7 @@ def _expectation(settings: dict[str, Any], table: pd.DataFrame, key: Key) -> Any
         raise SettingError(key, " ".join(str(error).split())[:300]) from None
 
 
-def _columns_of(settings: dict[str, Any]) -> list[str]:
+def columns_of(settings: dict[str, Any]) -> list[str]:
     named = [settings.get(key) for key in ("column", "column_A", "column_B")]
     return [
         str(name) for name in (*named, *(settings.get("column_list") or ())) if name is not None
@@ -129,7 +129,7 @@ def _outcome(
 ) -> Outcome:
     """Validated one at a time: a suite drops and reorders expectations without saying so."""
     settings = expectation.configuration.to_json_dict()
-    names = _columns_of(settings["kwargs"])
+    names = columns_of(settings["kwargs"])
     try:
         outcome = batch.validate(
             expectation, result_format="SUMMARY", expectation_parameters=parameters

@@ -126,9 +126,9 @@ class WindowRecord:
 
 @dataclass(frozen=True)
 class Event:
-    """For a monitored series: a horizon `renewed` from a step, an alarm `emitted` or `posted` at
-    one, a `page` written. For a look, whose id is then the `watch`: its `owner`, an
-    `extra_set` that it scored, and that it was `promoted`. A split has an `owner` too."""
+    """For a monitored series: a horizon `renewed` from a step, an alarm `emitted` or `posted`,
+    a `page` written, a log's `reference` kept. For a look, whose id is then the `watch`: its
+    `owner`, an `extra_set` that it scored, and that it was `promoted`. A split has an `owner`."""
 
     table: ClassVar = _table(
         "events", watch=sa.Text, kind=sa.Text, step=sa.Integer, created_at=sa.Text, detail=sa.JSON
@@ -162,6 +162,27 @@ class Ledger:
         columns = (kind.table.c[field.name] for field in fields(kind))
         query = sa.select(*columns).filter_by(**wanted).order_by(kind.table.c.number)
         return [kind(*row) for row in self._connection.execute(query)]
+
+    def latest_windows(self, **wanted: str | int) -> list[WindowRecord]:
+        """Return the last record of each step, in the order of the steps."""
+        table = WindowRecord.table
+        if self._connection is None or not sa.inspect(self._connection).has_table(table.name):
+            return []
+        last = sa.select(sa.func.max(table.c.number)).filter_by(**wanted).group_by(table.c.step)
+        query = sa.select(*(table.c[field.name] for field in fields(WindowRecord)))
+        query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c.step)
+        return [WindowRecord(*row) for row in self._connection.execute(query)]
+
+    def window_states(self, watch: str) -> list[tuple[int, str, bool]]:
+        """Return the step and state of every record, oldest first, and whether it was scored."""
+        columns = WindowRecord.table.c
+        if self._connection is None:
+            return []
+        query = sa.select(columns.step, columns.state, columns.scored_rows.is_not(None))
+        query = query.where(columns.watch == watch).order_by(columns.number)
+        return [
+            (step, state, bool(scored)) for step, state, scored in self._connection.execute(query)
+        ]
 
     def add(self, record: Record) -> Record:
         assert self._connection is not None

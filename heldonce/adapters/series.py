@@ -41,13 +41,18 @@ def mirror_series(store: Store, result: Monitoring, corrections: int) -> Trackin
             if window.scores and window.step not in logged:
                 drift = {d.column: d.effect for d in window.drift if d.effect is not None}
                 values = metrics_of(window) | {f"drift/{key_part(c)}": e for c, e in drift.items()}
+                for each in window.estimates:
+                    values[f"estimated/{key_part(each.model)}/{key_part(each.metric)}"] = (
+                        each.estimate
+                    )
                 values[ROWS] = window.rows  # last, because it marks the window as logged
                 stamp = max(int((window.timestamp or time.time() * 1e6) // 1000), 0)
                 points = [point(key, value, stamp, window.step) for key, value in values.items()]
                 client.log_batch(run_id, points)
         tracking = tracking_of(store, run_id)
         client.set_tag(run_id, "heldonce.alarm", result.alarm.window if result.alarm else "none")
-        client.log_artifact(run_id, report)
+        for path in result.artifacts.values():
+            client.log_artifact(run_id, path)
         client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
         client.set_tag(run_id, "heldonce.page", shown)
         client.set_terminated(run_id)

@@ -13,7 +13,7 @@ from heldonce.adapters.delimited import read_delimited
 from heldonce.adapters.json_lines import read_json_lines
 from heldonce.adapters.queries import read_query
 from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
-from heldonce.core.tables.cells import Part, Reading, as_table, named_columns
+from heldonce.core.tables.cells import ABSENT, Part, Reading, as_table, named_columns
 from heldonce.core.tables.columns import Cells, joined
 from heldonce.core.tables.header import column_names
 from heldonce.core.tables.numerals import Marks
@@ -154,6 +154,12 @@ def _stacked(parts: list[tuple[str, Part]], reading: Reading, decimal: str | Non
     if len(parts) < 2:
         return parts[0][1] if parts else Part({}, {})
     first, names = parts[0][0], list(parts[0][1].cells)
+    if reading.lenient:
+        _mark_absent(parts, reading.needed)
+        later = (
+            n for _, part in parts for n in part.cells if n.removeprefix(ABSENT) in reading.needed
+        )
+        names = list(dict.fromkeys([*names, *later]))
     pieces: dict[str, list[Cells]] = {name: [] for name in names}
     own: dict[str, list[pd.Series | None]] = {name: [] for name in names}
     for file, part in parts:
@@ -169,6 +175,15 @@ def _stacked(parts: list[tuple[str, Part]], reading: Reading, decimal: str | Non
             own[name].append((part.own or {}).get(spelled.get(name, "")))
     return Part(
         {name: joined(cells, decimal) for name, cells in pieces.items()},
-        parts[0][1].headers,
+        {name: parts[0][1].headers.get(name, name) for name in names},
         {name: end_to_end(each) for name, each in own.items() if all(e is not None for e in each)},
     )
+
+
+def _mark_absent(parts: list[tuple[str, Part]], needed: tuple[str, ...]) -> None:
+    """Tell a column that a file lacks from one that is blank in it."""
+    present = {name for _, part in parts for name in part.cells}
+    for file, part in parts:
+        rows = len(next(iter(part.cells.values())))
+        for name in [each for each in needed if each in present and each not in part.cells]:
+            part.cells[ABSENT + name] = pa.repeat(pa.scalar(file, pa.string()), rows)

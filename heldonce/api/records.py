@@ -18,7 +18,7 @@ from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
 from heldonce.results.result import Result
 from heldonce.results.status import Status, StoredLook, StoredSplit, StoredWindow
-from heldonce.study.ownership import own_splits
+from heldonce.study.ownership import own_logs, own_splits
 
 
 def status(protocol: ProtocolOrPath | None = None) -> Result:
@@ -29,7 +29,9 @@ def status(protocol: ProtocolOrPath | None = None) -> Result:
         splits = {split.id: split for split in book.all(ledger.FrozenSplit)}
         attempts, looks = book.all(ledger.Attempt), book.all(ledger.Look)
         pages = {event.watch: event.detail for event in book.all(ledger.Event, kind="page")}
+        logs = {event.watch for event in book.all(ledger.Event, kind="reference")}
     if request:
+        logs = own_logs(store, request.protocol)
         with origin_of(request.protocol).locating():
             used = own_splits(store, request.protocol)
         splits = {key: split for key, split in splits.items() if key in used}
@@ -52,7 +54,7 @@ def status(protocol: ProtocolOrPath | None = None) -> Result:
             for s in splits.values()
         ],
         looks=[_look(store, look) for look in looks],
-        windows=[window for look in looks for window in _windows(store, look, pages.values())],
+        windows=list(_windows(store, {*logs, *(look.id for look in looks)}, pages.values())),
     )
     return Result(found.identified())
 
@@ -91,11 +93,11 @@ def _look(store: Store, look: ledger.Look) -> StoredLook:
     )
 
 
-def _windows(store: Store, look: ledger.Look, pages: Iterable[Any]) -> Iterator[StoredWindow]:
+def _windows(store: Store, looks: set[str], pages: Iterable[Any]) -> Iterator[StoredWindow]:
     """Yield the windows as the latest `monitor` run of each window length left them."""
-    for page in (each for each in pages if each["look"] == look.id):
+    for page in (each for each in pages if each["look"] in looks):
         report = str(store.path(page["report"]))
         for w in get_record(store, Monitoring, page["result"]).windows:
             yield StoredWindow(
-                look.id, w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
+                page["look"], w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
             )

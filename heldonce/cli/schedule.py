@@ -12,7 +12,7 @@ from heldonce.api.running import request_of
 from heldonce.errors import ProtocolError
 from heldonce.protocols.protocol import name_of, origin_of
 from heldonce.study.monitor.alarms import webhook_url
-from heldonce.study.monitor.reference import last_look
+from heldonce.study.monitor.look_reference import last_look
 from heldonce.tasks.embedded import prefect_server
 from heldonce.tasks.server import connected, has_users_server
 
@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
         # Better told now than by a failed run in the night.
         with request.active():
             webhook_url(request.protocol)
-            last_look(request)
+            if not request.protocol.watches_log:
+                last_look(request)
     flow = getattr(import_module(f"heldonce.flows.{args.flow}"), args.flow)
     ours = nullcontext() if has_users_server() else prefect_server(request.store, pages=True)
     with ours as server, connected(request.store, server):

@@ -36,16 +36,16 @@ def _seconds(column: pd.Series) -> pd.Series:
 
 
 def _names(frame: pd.DataFrame, *, exact: bool) -> Floats:
-    def names(column: pd.Series) -> Floats:
-        index, distinct = pd.factorize(column)
-        spelled = pd.Series(distinct).astype("str").str.strip()
-        found = spelled.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
-        if exact:
-            # Both formats sort codes alike, since a seeded forest depends on its columns' order.
-            found = found.where(found == spelled, found + "\x01" + spelled)
-        return np.asarray(np.append(found.to_numpy(object), "")[index])
-
-    return np.column_stack([names(frame[name]) for name in frame])
+    # Each string operation costs a millisecond, so all columns' values go through them together.
+    indices, distinct = zip(*(pd.factorize(frame[name]) for name in frame), strict=True)
+    spelled = pd.concat([pd.Series(each).astype("str") for each in distinct], ignore_index=True)
+    spelled = spelled.str.strip()
+    found = spelled.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
+    if exact:
+        # Both formats sort codes alike, since a seeded forest depends on its columns' order.
+        found = found.where(found == spelled, found + "\x01" + spelled)
+    names = np.split(found.to_numpy(object), np.cumsum([len(each) for each in distinct])[:-1])
+    return np.column_stack([np.append(n, "")[at] for n, at in zip(names, indices, strict=True)])
 
 
 def categories(frame: pd.DataFrame) -> Floats:

@@ -40,6 +40,13 @@ candidates:
 compare:
   baseline: linear  # or the model in use, as `model:` or `predictions:`
   margin: 0  # the smallest gain that is worth a change, in the metric's units
+
+# After the look, fill this in and run `heldonce monitor` on a schedule.
+# monitor:
+#   data: live.csv  # fresh rows: a file, a glob or a query
+#   window: {window}
+#   tolerance: 0.02  # how much worse is too much, in the metric's units
+#   alarm_on: [performance, feed]
 """
 _BY_TASK = {
     "classification": {
@@ -95,6 +102,7 @@ def starter_protocol(
         positive=positive,
         columns=_columns(table.drop(columns=target), declared),
         split=split,
+        window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
         **_BY_TASK[task],
     )
 

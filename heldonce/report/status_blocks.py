@@ -8,7 +8,7 @@ from heldonce.results.status import Status, StoredLook
 
 
 def status_blocks(status: Status) -> Iterator[Block]:
-    if not status.splits:
+    if not status.splits and not status.windows:
         yield Text(
             f"No split is frozen in {status.store}. `heldonce develop PROTOCOL` freezes one."
         )
@@ -27,6 +27,10 @@ def status_blocks(status: Status) -> Iterator[Block]:
             yield from _look(status, look)
         if not looks:
             yield Text("  No look at this split.")
+    looks_known = {look.id for look in status.looks}
+    for series in dict.fromkeys(w.look for w in status.windows if w.look not in looks_known):
+        yield Heading("A log, watched against its own first part")
+        yield from _windows(status, series)
 
 
 def _look(status: Status, look: StoredLook) -> Iterator[Block]:
@@ -36,7 +40,11 @@ def _look(status: Status, look: StoredLook) -> Iterator[Block]:
         return
     yield Text(f"{head}{look.verdict}. {look.conclusion}")
     yield Location("    ", look.report)
-    if windows := [each for each in status.windows if each.look == look.id]:
+    yield from _windows(status, look.id)
+
+
+def _windows(status: Status, look: str) -> Iterator[Block]:
+    if windows := [each for each in status.windows if each.look == look]:
         rows: list[list[str | Badge]] = [
             [*map(str, (w.start, w.rows, w.labelled, w.revision)), Badge(w.status, w.status)]
             for w in windows

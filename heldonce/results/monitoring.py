@@ -6,7 +6,19 @@ from dataclasses import dataclass
 from heldonce.core.checks.finding import Finding
 from heldonce.core.inference.comparison import Comparison, Score
 from heldonce.core.monitoring.drift import Drift
+from heldonce.core.monitoring.feed import FeedFinding
 from heldonce.results.record import Record
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A score without labels. `low` and `high` bound what they should show, 19 times in 20."""
+
+    model: str
+    metric: str
+    estimate: float
+    low: float
+    high: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,16 +39,31 @@ class Window:
     timestamp: float | None
     step: int = 0
     in_horizon: bool = True
+    feed: Sequence[FeedFinding] = ()
+    # Of the model in service, and of each that is watched.
+    estimated: Estimate | None = None
+    estimates: Sequence[Estimate] = ()
+    degraded: Sequence[str] = ()
+    versions: Sequence[str] = ()
+    new_version: bool = False
 
     @property
     def drifted(self) -> list[Drift]:
         """The flagged columns, the largest effect first."""
         return sorted((d for d in self.drift if d.flagged), key=lambda d: -(d.effect or 0))
 
+    @property
+    def untested(self) -> list[Drift]:
+        """The columns of which no test could say whether they drifted, the largest effect first."""
+        return sorted((d for d in self.drift if not d.tested), key=lambda d: -(d.effect or 0))
+
+    def estimate_of(self, model: str) -> Estimate | None:
+        return next((each for each in self.estimates if each.model == model), None)
+
 
 @dataclass(frozen=True)
 class ReferenceScore(Score):
-    """The holdout's score, against which the windows are held."""
+    """The score that the windows are held against: the holdout's, or that of a log's first part."""
 
     look: str
     higher_is_better: bool
@@ -44,10 +71,30 @@ class ReferenceScore(Score):
 
 @dataclass(frozen=True)
 class Alarm:
-    """The starts of the first degraded window, and of the one where it probably began."""
+    """The starts of the window that raised it, and of the one where it probably began."""
 
     window: str | int
     onset: str | int
+    model: str = ""
+    kind: str = "performance"
+
+
+@dataclass(frozen=True)
+class FeedFault(FeedFinding):
+    """One finding, from the window where it began. `until` is None while it lasts."""
+
+    since: str | int
+    until: str | int | None
+    windows: int
+
+
+@dataclass(frozen=True)
+class LastScored:
+    """Where the last scored window ends, and what has passed since. Only dates have `days_ago`."""
+
+    end: str | int
+    days_ago: int | None
+    windows_since: int
 
 
 @dataclass(frozen=True)
@@ -58,14 +105,17 @@ class Horizon:
 
 @dataclass(frozen=True)
 class Sensitivity:
+    """`too_weak` says that most of the model's worth could go unnoticed."""
+
     detectable_change: float | None
+    too_weak: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Monitoring(Record):
     as_of: str
     challenger: str
-    baseline: str
+    baseline: str | None
     reference: ReferenceScore
     tolerance: float
     horizon: Horizon
@@ -76,10 +126,23 @@ class Monitoring(Record):
     updated_windows: int
     windows: Sequence[Window]
     alarm: Alarm | None
+    # The last one is in service.
+    watched: Sequence[str] = ()
+    references: Sequence[ReferenceScore] = ()
+    alarms: Sequence[Alarm] = ()
+    feed: Sequence[FeedFault] = ()
+    last_scored: LastScored | None = None
 
     @property
-    def alarm_window(self) -> Window | None:
-        return next((w for w in self.windows if self.alarm and w.start == self.alarm.window), None)
+    def in_service(self) -> str:
+        return self.watched[-1]
+
+    def window_at(self, start: str | int) -> Window | None:
+        """None for a period at the end in which no rows arrived."""
+        return next((each for each in self.windows if each.start == start), None)
+
+    def reference_of(self, model: str) -> ReferenceScore:
+        return next(each for each in self.references if each.model == model)
 
     def score_in(self, window: Window, model: str) -> Score | None:
         wanted = model, self.reference.metric

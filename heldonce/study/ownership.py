@@ -10,7 +10,7 @@ from heldonce.protocols.protocol import Protocol, name_of, origin_of
 from heldonce.results.record import now
 
 
-def _place(store: Store, protocol: Protocol) -> dict[str, str]:
+def place_of(store: Store, protocol: Protocol) -> dict[str, str]:
     """A path means nothing to another machine, so on a shared ledger the name must tell."""
     if (path := origin_of(protocol).path) and not store.shared:
         return {"file": os.path.relpath(path.resolve(), store.root.resolve())}
@@ -19,7 +19,7 @@ def _place(store: Store, protocol: Protocol) -> dict[str, str]:
 
 def note_owner(store: Store, protocol: Protocol, owned: str) -> None:
     """A protocol owns a split that it was developed on, and a look that it took or replayed."""
-    place = _place(store, protocol)
+    place = place_of(store, protocol)
     with ledger.writing(store) as book:
         if place not in [each.detail for each in book.all(ledger.Event, watch=owned, kind="owner")]:
             book.add(ledger.Event(owned, "owner", 0, now(), place))
@@ -48,7 +48,7 @@ def _own(
     with ledger.reading(store) as book:
         events = book.all(ledger.Event, kind="owner")
     owners = {key: [e.detail or {} for e in events if e.watch == key] for key, _ in records}
-    place = _place(store, protocol)
+    place = place_of(store, protocol)
     if (own := {key for key in owners if place in owners[key]}) or store.shared:
         return own
 
@@ -59,3 +59,11 @@ def _own(
     digest = digest_of(hashed_spec(protocol))
     found = {key for key, each in records if each.protocol == digest and not taken(key, each.name)}
     return found if len({str(owners[key][:1]) for key in found}) == 1 else set()
+
+
+def own_logs(store: Store, protocol: Protocol) -> set[str]:
+    """Return the series that this protocol watches against a log's own first part."""
+    with ledger.reading(store) as book:
+        logs = {each.watch for each in book.all(ledger.Event, kind="reference")}
+        owners = book.all(ledger.Event, kind="owner")
+    return logs & {each.watch for each in owners if each.detail == place_of(store, protocol)}

@@ -34,13 +34,13 @@ def has_look_to_take(request: Request) -> bool:
 
 
 def has_windows_due(request: Request) -> bool:
-    from heldonce.study.monitor.alarms import is_unannounced, judge_windows
-    from heldonce.study.monitor.assess import stale_windows
-    from heldonce.study.monitor.reference import load_reference
-    from heldonce.study.monitor.windows import read_windows
+    from heldonce.study.monitor.alarms import unannounced
+    from heldonce.study.monitor.judge import judge_windows
+    from heldonce.study.monitor.staleness import stale_windows
+    from heldonce.study.monitor.windows import load_reference, read_windows
 
     reference = load_reference(request)
     arrivals = read_windows(request, reference)
     if request.flags.renew or next(stale_windows(reference, arrivals.batches), None):
         return True
-    return is_unannounced(reference, judge_windows(reference, arrivals, 0, 0), "emitted")
+    return bool(unannounced(reference, judge_windows(reference, arrivals, 0, 0), "emitted"))

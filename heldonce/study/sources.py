@@ -20,6 +20,10 @@ from heldonce.study.request import Request
 def read_data(request: Request) -> Table:
     """Read `data`, followed by the holdout's own file if there is one."""
     protocol, source = request.protocol, request.protocol.data
+    if not protocol.candidates:
+        raise SettingError(
+            "candidates", "is required. This protocol only watches a log: run `heldonce monitor`."
+        )
     if request.frame is not None:
         if not isinstance(request.frame, pd.DataFrame):
             raise DataError(f"`data` is a {type(request.frame).__name__}. Pass a pandas DataFrame.")

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from heldonce.core.metrics import CATALOG
-from heldonce.core.monitoring.scan import scan, threshold_for
+from heldonce.core.monitoring.scan import scan, threshold_for, without_worst
 from heldonce.core.monitoring.sensitivity import detectable_change
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from heldonce.core.prediction import Prediction, two_columns
@@ -154,7 +154,7 @@ def test_later_windows_change_no_earlier_step():
         assert vars(steps_of(reference, windows[:look])[-1]) == pytest.approx(vars(step))
 
 
-def test_one_bad_date_is_no_alarm_and_two_are():
+def test_one_bad_date_is_no_alarm_and_three_are():
     rng = np.random.default_rng(0)
     reference = mean_of(rng.normal(size=1000), times=np.arange(1000) // 100)
 
@@ -162,7 +162,22 @@ def test_one_bad_date_is_no_alarm_and_two_are():
         return [mean_of(rng.normal(level, size=100), times=np.zeros(100)) for level in levels]
 
     assert not any(alarms(reference, dates(0, 0, 5, 0, 0)))
-    assert alarms(reference, dates(0, 0, 5, 5)) == [False, False, False, True]
+    assert alarms(reference, dates(0, 0, 5, 5, 5)) == [False] * 4 + [True]
+
+
+def test_windows_of_one_skewed_date_stay_within_the_budget():
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(200):
+        levels = rng.lognormal(size=57)
+        error = stats.sem(levels[:5])
+        reference = Summary(levels[:5].mean(), error, 1000, 5, 0.02, error)
+        found += any(alarms(reference, [Summary(x, 0.05, 200, None, 0.05) for x in levels[5:]]))
+    assert found <= 10
+
+
+def test_a_run_without_its_worst_window_is_the_mean_of_the_others():
+    values, rows = np.array([1.0, 9, 2, 4]), np.array([10.0, 20, 30, 40])
+    assert without_worst(values, rows)[3, :2] == pytest.approx([230 / 80, 220 / 70])
 
 
 def alarm_rate(runs, windows, change=0.0, tolerance=0.0):

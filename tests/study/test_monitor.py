@@ -1,10 +1,7 @@
-import json
 import shutil
 import sqlite3
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -21,28 +18,7 @@ from heldonce.flows.monitor import monitor as monitor_flow
 from projects import Project, eventually, part
 from simulated import LINEAR, patients
 from support import real_data
-
-ROLES = {"id": "visit", "time": "day", "exclude": ["patient"]}
-# Evaluated up to 30 June; ten fresh rows a day from 1 July to 31 October.
-FROZEN, LIVE = patients(1810), patients(1230, seed=1, first=1810)
-LATER = "2026-01-01"
-
-
-def watched(project, live=LIVE, *, columns=ROLES, candidate="linear", contract=None, **monitor):
-    live.to_csv(project.folder / "live.csv", index=False)
-    monitor = {"data": "live.csv", "tolerance": 0.02} | monitor
-    path = project.write(
-        FROZEN, columns=columns, candidates={candidate: LINEAR}, monitor=monitor, contract=contract
-    )
-    return path, steps.evaluate(path)
-
-
-def decayed(start="2025-09-01"):
-    return LIVE.assign(x1=LIVE.x1.where(LIVE.day < start, 2 - LIVE.x1))
-
-
-def statuses(result):
-    return list(part(result, "windows").status)
+from watching import FROZEN, LATER, LIVE, ROLES, decayed, history, statuses, watched
 
 
 def series(result, key="window/linear/log_loss"):
@@ -85,36 +61,28 @@ def test_two_runs_at_once_score_each_window_once(project):
     assert len(series(runs[0].result())) == 4
 
 
-@pytest.fixture
-def webhook(monkeypatch):
-    received, answers = [], [500]
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(answers.pop() if answers else 200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HOOK", f"http://127.0.0.1:{server.server_port}/hunter2")
-        yield received
-        server.shutdown()
-
-
 def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(project, webhook, server):
     path, _ = watched(project, decayed(), candidate="<!channel>", notify={"url_env": "HOOK"})
-    with pytest.raises(HeldonceError, match=r"webhook failed \(500\)"):
-        heldonce.monitor(path, as_of=LATER)
+    for answer in (500, 302):
+        webhook.answers.append(answer)
+        with pytest.raises(HeldonceError, match=rf"webhook failed \({answer}\)") as failure:
+            heldonce.monitor(path, as_of=LATER)
+        assert failure.value.result.to_dict()["alarm"]
     result = heldonce.monitor(path, as_of=LATER)
-    assert result.to_dict()["alarm"] == {"window": "2025-09-01", "onset": "2025-09-01"}
+    assert result.to_dict()["alarm"] == {
+        "window": "2025-09-01",
+        "onset": "2025-09-01",
+        "model": "<!channel>",
+        "kind": "performance",
+    }
     assert statuses(result) == ["ok", "ok", "degraded", "degraded"]
     assert "x1" in [each["column"] for each in part(result, "windows").drift[2] if each["flagged"]]
     with pytest.raises(HeldonceError, match="gate is closed"):
         steps.monitor(path, as_of=LATER, gate=True)
     assert monitor_flow(str(path), as_of=LATER, gate=True, return_state=True).is_failed()
-    assert len(webhook) == 2
-    assert "&lt;!channel&gt;" in webhook[1]["text"]
+    assert len(webhook.received) == 3
+    for told in ("log_loss of &lt;!channel&gt;", "2025-09-01", "Drifted there: x1", "report.html"):
+        assert told in webhook.received[-1]["text"]
     assert "<!channel>" not in Path(result.to_dict()["artifacts"]["report"]).read_text()
     renewed = steps.monitor(path, as_of=LATER, renew=True, gate=True)
     assert (renewed.to_dict()["alarm"], statuses(renewed)) == (None, statuses(result))
@@ -371,3 +339,41 @@ def test_fresh_takes_corrections_waits_for_labels_and_keeps_to_its_target(projec
         steps.evaluate(other, fresh=True)
     scores = steps.evaluate(path, fresh=True).scores.set_index("model").estimate
     assert scores["champion"] == pytest.approx(log_loss(new.y, first.model.predict_proba(new)))
+
+
+def two_models(project, live, **monitor):
+    """`current` stays in service, since `rival` does without the better feature."""
+    live.to_csv(project.folder / "live.csv", index=False)
+    path = project.write(
+        FROZEN,
+        columns=ROLES,
+        candidates={"current": LINEAR, "rival": LINEAR | {"features": ["x2"]}},
+        compare={"baseline": "current"},
+        monitor={"data": "live.csv", "tolerance": 0.02} | monitor,
+    )
+    assert steps.evaluate(path).verdict == "fail"
+    return path
+
+
+def test_the_model_in_service_is_watched_after_its_challenger_failed(project):
+    result = steps.monitor(two_models(project, decayed()), as_of=LATER)
+    assert result.to_dict()["watched"] == ["rival", "current"]
+    assert [each["model"] for each in result.to_dict()["alarms"]] == ["current"]
+    assert list(history(result).status[4:6]) == ["ok", "degraded"]
+    for model, alarms in (("rival", False), ("current", True)):
+        result = steps.monitor(two_models(project, decayed(), model=model), as_of=LATER).to_dict()
+        assert (result["watched"], bool(result["alarm"])) == ([model], alarms)
+        assert (result["new_windows"], result["updated_windows"]) == (0, 0)
+    with pytest.raises(ProtocolError, match="no finalist"):
+        steps.monitor(two_models(project, LIVE, model="naive"), as_of=LATER)
+
+
+def test_a_column_that_cannot_be_tested_is_not_drawn_as_fine(project):
+    slow = [each.assign(x3=np.sin(each.visit / 400)) for each in (FROZEN, LIVE)]
+    path = project.write(slow[0], columns=ROLES, monitor={"data": "-", "tolerance": 0.02})
+    steps.evaluate(path)
+    result = steps.monitor(path, data=slow[1], as_of=LATER)
+    assert list(history(result).not_tested) == ["x3"] * 4
+    page = Path(result.to_dict()["artifacts"]["report"]).read_text()
+    assert page.split("<b>x3</b>")[1].split("</tr>")[0].count(">?<") == 4
+    assert page.index(">2025-10-01</td>") < page.index(">2025-07-01</td>")

@@ -55,8 +55,15 @@ def health(
         ]
         degraded |= {step for step, _ in over}
         if number == len(renewals):
+            undivided = sum(not each.time_error for each in summaries) > len(summaries) / 2
+            single = undivided and reference.time_error > 0
             change = detectable_change(
-                reference, rows, tolerance=tolerance, horizon=horizon, ratio=ratio
+                reference,
+                rows,
+                tolerance=tolerance,
+                horizon=horizon,
+                ratio=ratio,
+                single_dates=single,
             )
             alarm, onset = over[0] if over else (None, None)
             used = len(steps)

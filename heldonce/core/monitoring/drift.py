@@ -20,6 +20,7 @@ from heldonce.core.monitoring.drift_nulls import (
 
 FALSE_FLAGS = 0.05
 SMALLEST_EFFECT = 0.1
+NOT_TESTED = "; not tested: "
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Drift:
     effect: float | None
     flagged: bool
     detail: str
+
+    @property
+    def tested(self) -> bool:
+        return self.effect is not None and NOT_TESTED not in self.detail
 
 
 def drift(
@@ -57,9 +62,9 @@ def drift(
             continue
         effect, detail = float(np.abs(column.gaps(*column.counts)).max()), _detail(column)
         if reference_groups is not None and signs is None:
-            detail += "; not tested: too few groups"
+            detail += f"{NOT_TESTED}too few groups"
         elif (gaps := _null(column, signs, ordered, generator(seed, "drift", name))) is None:
-            detail += "; not tested: too few independent blocks of time"
+            detail += f"{NOT_TESTED}too few independent blocks of time"
         else:
             # On its own scale, so that one noisy column does not set the bar for the others.
             effects = np.r_[effect, np.abs(gaps).max(axis=1)]

@@ -20,6 +20,7 @@ FALSE_ALARMS = 0.05
 MOST_BORROWED = 4
 # Successive jumps share a window, so each is worth less than a degree of freedom.
 ONE_JUMP = 2 / 3
+FEWEST_DATES = 3
 # The work grows with the square of the horizon, so long horizons get fewer draws.
 MOST_DRAWS, FEWEST_DRAWS, MOST_WORK = 40_000, 4000, 1e9
 
@@ -80,6 +81,7 @@ def scan(
         undivided = np.cumsum([not each.time_error for each in windows])
         looks = undivided > np.arange(1, len(rows) + 1) / 2
         variance[looks] = np.maximum(variance, _between(worsening, rows, reference.rows))[looks]
+        excess[looks] = without_worst(worsening, rows)[looks] - tolerance
     threshold = student_threshold(threshold_for(horizon, ratio), degrees)
     statistic = excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     onsets = np.where(np.tri(len(rows), dtype=bool), statistic / threshold, -inf).argmax(axis=1)
@@ -125,6 +127,21 @@ def guarded_variance(
 def _independent(reference: Summary, windows: Sequence[Summary], error: str) -> Floats:
     rows, errors = np.array([(each.rows, getattr(each, error)) for each in windows], float).T
     return guarded_variance(rows, errors, reference.rows, getattr(reference, error))
+
+
+def without_worst(worsening: Floats, rows: Floats) -> Floats:
+    """Return each run's mean without its worst window, for windows of one date.
+
+    The effects of dates are often skewed, so that one or two bad ones prove nothing.
+    """
+    count = len(rows)
+    within = np.where(np.tri(count, dtype=bool), worsening[..., None, :], -inf)[..., ::-1]
+    worst = np.maximum.accumulate(within, axis=-1)
+    places = np.maximum.accumulate(np.where(within == worst, np.arange(count), 0), axis=-1)
+    left_out = count - 1 - places[..., ::-1]
+    total = over_runs(rows * worsening) - rows[left_out] * np.nan_to_num(worst[..., ::-1], neginf=0)
+    mean = total / np.maximum(over_runs(rows) - rows[left_out], 1)
+    return np.where(np.tri(count, k=1 - FEWEST_DATES, dtype=bool), mean, -inf)
 
 
 def _between(worsening: Floats, rows: Floats, reference_rows: int) -> Floats:

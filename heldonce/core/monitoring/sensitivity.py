@@ -7,11 +7,13 @@ import numpy as np
 from heldonce.core.arrays import Floats, generator
 from heldonce.core.inference.power import POWER
 from heldonce.core.monitoring.scan import (
+    ONE_JUMP,
     guarded_variance,
     over_runs,
     rows_in_runs,
     student_threshold,
     threshold_for,
+    without_worst,
 )
 from heldonce.core.monitoring.window_summary import Summary
 
@@ -24,6 +26,7 @@ def detectable_change(
     horizon: int,
     ratio: float,
     windows: int = 4,
+    single_dates: bool = False,
 ) -> float:
     """The lasting worsening, tolerance included, that is found four times in five within
     `windows` windows of new units. Infinite if no worsening is found that often."""
@@ -37,14 +40,16 @@ def detectable_change(
     wobble = np.sqrt(rng.chisquare(degrees, noise.shape) / degrees) if degrees < inf else 1.0
     rows = np.full(windows, float(window_rows))
     error = reference.standard_error
-    seen = (reference.units or inf) - 1 + degrees * np.arange(1, windows + 1)
+    gained = ONE_JUMP if single_dates else degrees
+    seen = (reference.units or inf) - 1 + gained * np.arange(1, windows + 1)
     thresholds = student_threshold(threshold_for(horizon, ratio), seen)
 
     def power(change: float) -> float:
         scale = error * np.sqrt(reference.rows / window_rows)
-        values = change + scale * _growth(reference, change) * noise
-        errors = scale * _growth(reference, values) * wobble
-        excess = over_runs(rows * values) / rows_in_runs(rows) - error * reference_noise
+        values = change + scale * error_growth(reference, change) * noise
+        errors = scale * error_growth(reference, values) * wobble
+        means = over_runs(rows * values) / rows_in_runs(rows)
+        excess = (without_worst(values, rows) if single_dates else means) - error * reference_noise
         statistic = (excess - tolerance) / np.sqrt(
             guarded_variance(rows, errors, reference.rows, error)
         )
@@ -64,7 +69,7 @@ def detectable_change(
     return high
 
 
-def _growth(reference: Summary, change: Floats | float) -> Floats:
+def error_growth(reference: Summary, change: Floats | float) -> Floats:
     """A worse value is noisier: like a share between two bounds, in proportion above one."""
     if not reference.to_best:
         return np.ones_like(change)

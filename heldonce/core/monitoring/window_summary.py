@@ -1,6 +1,6 @@
 """What the scan keeps of a window, so that its rows are never scored again."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from math import hypot, isfinite, isnan
 from typing import Any
 
@@ -54,6 +54,12 @@ class Summary:
         held = record.get("groups")
         groups = Groups(**{name: tuple(each) for name, each in held.items()}) if held else None
         return cls(**{**record, "groups": groups})
+
+
+def without_single_time(sample: Sample) -> Sample:
+    """One date gives no interval over time. The alarm rule has its own allowance for that."""
+    single = sample.times is not None and len(np.unique(sample.times)) == 1
+    return replace(sample, times=None) if single else sample
 
 
 def summarise(

@@ -23,8 +23,12 @@ from heldonce.core.tables.given import Sides, given_column
 from heldonce.core.tables.header import column_names, folded
 from heldonce.core.tables.kinds import Rules, as_series, typed
 from heldonce.core.tables.numerals import Marks, marks_seen
+from heldonce.core.tables.stray_times import without_stray_times
 from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, NoRowsError
+
+# With a column's name after it, a column that names the files which lack that one.
+ABSENT = "(absent) "
 
 _SAMPLE = 2000
 _TOTALS = r"(?i:(grand |sub)?totals?|sum|summe|gesamt|average|mean):?"
@@ -46,6 +50,7 @@ class Reading:
     amounts: tuple[str, ...] = ()  # must be numbers, even where a typed source has them as text
     day_orders: tuple[tuple[str, str], ...] = ()  # by column, as an earlier table settled them
     verbatim: tuple[str, ...] = ()  # an earlier table's rules will read their text
+    lenient: bool = False  # a stray time becomes a blank, and a file that lacks a column is marked
 
     @property
     def named(self) -> tuple[str, ...]:
@@ -140,6 +145,8 @@ def as_table(part: Part, reading: Reading, missing: Sequence[str], marks: Marks)
             name in reading.texts,
             dict(reading.day_orders).get(name),
         )
+        if reading.lenient and rules.time and is_text(raw):
+            raw, own = without_stray_times(raw, own, rules)
         try:
             canonical[name] = typed(raw, rules)
         except DataError:

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -34,6 +35,14 @@ _CLOCKS = tuple(
 )
 
 
+class StrayDatesError(DataError):
+    """Some cells do not fit the others. `rows` marks them."""
+
+    def __init__(self, message: str, rows: Any = None) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 def as_dates(
     text: pd.Series, time_format: str | None, advice: str, order: str | None = None
 ) -> pd.Series:
@@ -59,17 +68,22 @@ def as_dates(
             times = times.fillna(_other_spellings(values[~iso], bool(iso.any()), advice, order))
     if times.isna().any():
         bad = text.isin(values[times.isna()]).to_numpy()
-        raise DataError(
+        raise StrayDatesError(
             f"Column `{text.name}` has {counted(int(bad.sum()), 'cell')} that cannot be read as "
             f"{f'`{time_format}`' if time_format else 'a date'} "
             f"({listed(values[times.isna()].head(4), 3)}; first in data row {bad.argmax() + 1:,}). "
-            f"Correct them, list them under `data.missing`, or {advice.format('%d/%m/%Y')}."
+            f"Correct them, list them under `data.missing`, or {advice.format('%d/%m/%Y')}.",
+            bad,
         )
     zoned = values.str.contains(_ZONE)
     if zoned.any() and not zoned.all():
-        raise DataError(
+        with_zone = text.isin(values[zoned]).to_numpy()
+        raise StrayDatesError(
             f"Column `{text.name}` has times with a zone ({values[zoned].iloc[0]}) and without "
-            f"({values[~zoned].iloc[0]}), so their order is unknown. Give all of them a zone."
+            f"({values[~zoned].iloc[0]}), so their order is unknown. Give all of them a zone.",
+            with_zone
+            if 2 * with_zone.sum() < text.count()
+            else text.notna().to_numpy() & ~with_zone,
         )
     return pd.Series(times.array.take(codes, allow_fill=True), index=text.index, name=text.name)
 

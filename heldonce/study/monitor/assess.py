@@ -1,205 +1,196 @@
-"""One window: its contract, its drift and, once its labels are mature, its scores."""
+"""One window: its contract and feed, its drift and, once its labels are mature, its scores."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
-from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
 from heldonce.adapters.formats import put_table
 from heldonce.adapters.stored_tables import put_rows
-from heldonce.core.checks.finding import Finding, with_waivers
-from heldonce.core.column_contract import column_outcomes, columns_finding
 from heldonce.core.dataset import sample_of
-from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.monitoring.drift import Drift, drift
-from heldonce.core.monitoring.window_summary import summarise
+from heldonce.core.monitoring.window_summary import Summary, summarise, without_single_time
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.records import as_json
+from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
-from heldonce.errors import DataError, ProtocolError, counted, listed
-from heldonce.protocols.digest import digest_of, read_suite
+from heldonce.errors import DataError, ProtocolError, counted
 from heldonce.report.monitoring import ONE_TIME
-from heldonce.results.monitoring import Window
+from heldonce.results.monitoring import Estimate, Window
 from heldonce.results.record import now
+from heldonce.study.monitor import feed_checks
 from heldonce.study.monitor.fresh_rows import monitor_of
-from heldonce.study.monitor.reference import (
-    Reference,
-    group_keys,
-    recorded_window,
-    recorded_windows,
-)
-from heldonce.study.monitor.windows import Batch
+from heldonce.study.monitor.reference import Reference, group_keys
+from heldonce.study.monitor.staleness import Stale
 from heldonce.study.study import Study
 
 SCORED = "scored"
 PREDICTION = "(prediction)"
+# A few stragglers from an old version are no change.
+RAREST_VERSION = 0.05
 
 
-def _ripeness(reference: Reference, batch: Batch) -> str:
-    protocol = reference.study.protocol
-    if not batch.window.full:
-        return "too_small"
-    if not batch.due:
-        return "provisional"
-    labelled = batch.frame[protocol.target].notna().sum()
-    return (
-        "mature"
-        if labelled + 1e-9 >= monitor_of(protocol).min_labelled * len(batch.frame)
-        else "overdue"
-    )
+@dataclass(frozen=True, eq=False)
+class Assessed:
+    """A window, with what the alarm rule and `evaluate --fresh` need of it later."""
+
+    window: Window
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
+    scored_rows: str | None = None
 
 
-def _state(reference: Reference, batch: Batch, carried: Sequence[Batch]) -> str:
-    ripeness = _ripeness(reference, batch)
-    rows = [each.content for each in carried] if ripeness == "mature" else []
-    return digest_of([batch.content, rows, ripeness])
-
-
-def is_current(
-    reference: Reference, batch: Batch, carried: Sequence[Batch], record: ledger.WindowRecord | None
-) -> bool:
-    if record is None:
-        return False
-    # An earlier `as_of` does not unlearn what a later one found.
-    cut_short = not batch.window.full and len(batch.frame) < record.window["rows"]
-    if cut_short or (not batch.due and record.content == batch.content):
-        return True
-    return record.state == _state(reference, batch, carried)
-
-
-def stale_windows(
-    reference: Reference, batches: Sequence[Batch]
-) -> Iterator[tuple[Batch, list[Batch], ledger.WindowRecord | None]]:
-    """Yield each window that must be assessed, with the small ones before it and its last record.
-
-    Whether a window is carried into the next depends on its record, so assess each as it comes.
-    """
-    records, carried = recorded_windows(reference), list[Batch]()
-    for batch in batches:
-        record = records.get(batch.window.step)
-        if not is_current(reference, batch, carried, record):
-            yield batch, carried, record
-            record = recorded_window(reference, batch.window.step)
-        if record and record.summary:
-            carried = []
-        elif record and record.window["status"] == "too_small" and len(batch.frame):
-            carried = [*carried, batch]
-
-
-def assess_window(
-    reference: Reference, batch: Batch, carried: list[Batch], before: ledger.WindowRecord | None
-) -> None:
-    """`carried` are the earlier windows that were too small to be scored alone."""
-    study, window, ripeness = reference.study, batch.window, _ripeness(reference, batch)
-    labelled = int(batch.frame[study.protocol.target].notna().sum())
+def assess_window(reference: Reference, stale: Stale) -> None:
+    study, batch, before = reference.study, stale.batch, stale.before
     entry = Window(
-        start=window.start,
-        end=window.end,
-        rows=len(batch.frame),
-        labelled=labelled,
+        start=batch.window.start,
+        end=batch.window.end,
+        rows=len(batch),
+        labelled=batch.labelled,
         revision=before.window["revision"] + (before.content != batch.content) if before else 1,
-        status=ripeness,
+        status=stale.ripeness,
         reason={
             "too_small": "the window is not full yet",
             "provisional": "`label_delay` has not passed",
-            "overdue": f"only {labelled:,} of {len(batch.frame):,} rows are labelled",
-        }.get(ripeness),
+            "overdue": f"only {batch.labelled:,} of {len(batch):,} rows are labelled",
+        }.get(stale.ripeness),
         timestamp=batch.timestamp,
+        versions=_versions(study, batch.table),
     )
-    # A model that cannot be loaded is no fault of this window.
-    models, scored = reference.models, dict[str, Any]()
-    try:
-        if batch.fault:
-            raise DataError(batch.fault)
-        if batch.frame.empty:
-            entry = replace(entry, status="too_small", reason="no rows")
-        else:
-            entry = replace(entry, checks=_contract(reference, batch.table))
-            if failed := [check.message for check in entry.checks if check.status == "failed"]:
-                entry = replace(entry, status="failed", reason=" ".join(failed))
-            mature, model = entry.status == "mature", models[reference.challenger]
-            predicted = _predict(study, model, batch.table)
-            entry = replace(entry, drift=_drift(reference, batch.table, predicted, mature))
-            if mature:
-                earlier = [_predict(study, model, each.table) for each in carried]
-                table = stacked([each.table for each in (*carried, batch)])
-                entry, scored = _scored(reference, entry, table, joined([*earlier, predicted]))
-    except (DataError, ProtocolError) as error:
-        if entry.status != "failed":
-            entry = replace(entry, status="failed", reason=str(error))
+    found = _assessed(reference, stale, entry)
+    summaries = {name: each.to_json() for name, each in found.summaries.items()}
+    first = next(iter(summaries), None)
+    summary = summaries.pop(first) if first else None
+    kept = {
+        "settings": reference.settings,
+        "profiles": feed_checks.profiles_of(study, batch.table),
+        # Whose the record's own `summary` is, and those of the other watched model.
+        "model": first,
+        "summaries": summaries,
+    }
     record = ledger.WindowRecord(
-        look=reference.look.id,
+        look=reference.look,
         watch=reference.watch,
-        step=window.step,
+        step=batch.window.step,
         created_at=now(),
-        begins=window.begins,
-        rows=put_rows(study.store, "window", batch.table.take(np.argsort(batch.frame.index))),
+        begins=batch.window.begins,
+        rows=put_rows(study.store, "window", batch.table.take(np.argsort(batch.table.cells.index))),
         content=batch.content,
-        state=_state(reference, batch, carried),
-        window=as_json(entry),
-        **scored,
+        state=stale.state,
+        window=as_json(found.window) | {"kept": as_json(kept)},
+        summary=summary,
+        scored_rows=found.scored_rows,
     )
     with ledger.writing(study.store) as book:
         book.add(record)
 
 
-def _contract(reference: Reference, table: Table) -> list[Finding]:
-    study, protocol = reference.study, reference.study.protocol
-    features, declared = study.data.features, contract_expectations(protocol, read_suite(protocol))
-    outcomes = list(column_outcomes(protocol, table.cells, features, window=True))
-    findings = [
-        columns_finding(outcomes, table, features, window=True),
-        expectations_finding(validate(declared, table, protocol.target, window=True)),
-    ]
-    problem, labels = study.data.sample.problem, table.cells[protocol.target].dropna()
-    if problem.classes:
-        codes = problem.codes(labels)
-        if len(new := labels[(codes < 0) | (codes >= len(problem.classes))]):
-            rows = counted(len(new), "row")
-            message = f"{rows} with an unknown label ({listed(new.unique())}). Correct them."
-            findings.append(
-                Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))
-            )
-    return with_waivers(findings, protocol.contract.waive)
+def _versions(study: Study, table: Table) -> list[str]:
+    """Name the model's versions in a window, the commonest first."""
+    if not (column := monitor_of(study.protocol).version):
+        return []
+    shares = as_text(table.given[column]).value_counts(normalize=True)
+    return [str(each) for each in shares.index[shares >= RAREST_VERSION]]
 
 
-def _predict(study: Study, model: Fixed, table: Table) -> Prediction:
-    return model.prediction(table.without(study.protocol.target))
+def _assessed(reference: Reference, stale: Stale, entry: Window) -> Assessed:
+    batch, models = stale.batch, reference.models  # if they do not load, no window is at fault
+    if not len(batch):
+        return Assessed(replace(entry, status="too_small", reason="no rows"))
+    entry = replace(entry, feed=feed_checks.missing(batch.table))
+    if batch.fault:
+        return Assessed(replace(entry, status="failed", reason=batch.fault))
+    checks, unmet = feed_checks.contract(reference.study, batch.table)
+    read = {c.name for each in models.scored.values() for c in each.columns}
+    read |= {name for each in models.scored.values() for name in each.candidate.predictions or ()}
+    failed = [each.message for each in entry.feed if each.column in read]
+    entry = replace(entry, checks=checks, feed=[*entry.feed, *unmet])
+    if failed:
+        # Blanks in its place would give a score that production never had.
+        return Assessed(replace(entry, status="failed", reason=" ".join(failed)))
+    if failed := [check.message for check in checks if check.status == "failed"]:
+        entry = replace(entry, status="failed", reason=" ".join(failed))
+    try:
+        table = _predictable(reference, batch.table)
+        predicted = {name: _predict(reference, name, table) for name in reference.watched}
+        serving, mature = predicted[reference.in_service], entry.status == "mature"
+        entry = replace(
+            entry,
+            feed=[*entry.feed, *feed_checks.skew(reference, table, serving)],
+            drift=_drift(reference, table, serving, mature),
+            estimates=_estimates(reference, table, predicted) if entry.status != "failed" else (),
+        )
+        return _scored(reference, stale, entry, table, predicted) if mature else Assessed(entry)
+    except (DataError, ProtocolError) as error:
+        reason = entry.reason if entry.status == "failed" else str(error)
+        return Assessed(replace(entry, status="failed", reason=reason))
+
+
+def _predictable(reference: Reference, table: Table) -> Table:
+    """Leave out the rows for which production logged no prediction, if they are few."""
+    monitor = monitor_of(reference.study.protocol)
+    logged = table.cells[list(monitor.predictions or ())].notna().all(axis=1).to_numpy()
+    if logged.mean() + 1e-9 < monitor.min_labelled:
+        raise DataError(f"only {logged.sum():,} of {len(table):,} rows have a logged prediction")
+    return table if logged.all() else table.take(logged)
+
+
+def _predict(reference: Reference, name: str, table: Table) -> Prediction:
+    study = reference.study
+    found = reference.models.scored[name].prediction(table.without(study.protocol.target))
+    if name in reference.watched and not found.offers(study.metric.needs):
+        raise DataError(
+            f"`{name}` has no {study.metric.needs} here, which `{study.metric.name}` needs. Log "
+            "them, and name that column under `monitor.predictions`."
+        )
+    return found
+
+
+def _estimates(
+    reference: Reference, table: Table, predicted: Mapping[str, Prediction]
+) -> list[Estimate]:
+    if len(table) < 2 or not reference.estimators:
+        return []
+    study = reference.study
+    sample = sample_of(study.protocol, table.cells, study.data.sample.problem)
+    found = {n: each.estimate(sample, predicted[n]) for n, each in reference.estimators.items()}
+    return [Estimate(name, study.metric.name, *each) for name, each in found.items() if each]
 
 
 def _drift(
     reference: Reference, table: Table, predicted: Prediction, with_labels: bool
 ) -> list[Drift]:
     study, protocol = reference.study, reference.study.protocol
+    before = reference.watched[reference.in_service].predicted
+    if before.offers("scores") != predicted.offers("scores"):
+        before, predicted = (Prediction(each.decisions) for each in (before, predicted))
     return drift(
-        _watched(study, reference.holdout, reference.predicted, with_labels),
-        _watched(study, table, predicted, with_labels),
-        reference_groups=group_keys(study, reference.holdout.cells),
+        _compared(study, reference.table, before, with_labels),
+        _compared(study, table, predicted, with_labels),
+        reference_groups=group_keys(study, reference.table.cells),
         window_groups=group_keys(study, table.cells),
         ordered=protocol.columns.time is not None,
         seed=protocol.seed,
     )
 
 
-def _watched(study: Study, rows: Table, predicted: Prediction, with_labels: bool) -> pd.DataFrame:
-    """The features, what the model says, and the label."""
+def _compared(study: Study, rows: Table, predicted: Prediction, with_labels: bool) -> pd.DataFrame:
+    """Return the features, what the model says, and the label."""
     problem, target = study.data.sample.problem, study.protocol.target
     names = pd.array([*map(str, problem.decisions), None], "str")
+    columns: dict[str, Any] = {}
     if predicted.values is not None:
-        said = predicted.values
+        columns[PREDICTION] = predicted.values
     elif problem.binary and predicted.offers("scores"):
-        said = predicted.get("scores")[:, 1]
+        columns[PREDICTION] = predicted.get("scores")[:, 1]
     elif predicted.decisions is not None:
-        said = names[predicted.decisions]
-    else:
-        said = names[predicted.get("scores").argmax(axis=1)]
-    columns = {PREDICTION: said}
+        columns[PREDICTION] = names[predicted.decisions]
+    elif predicted.offers("scores"):
+        columns[PREDICTION] = names[predicted.get("scores").argmax(axis=1)]
     if with_labels:
         columns[target] = (
             names[problem.codes(rows.cells[target])]
@@ -210,31 +201,49 @@ def _watched(study: Study, rows: Table, predicted: Prediction, with_labels: bool
 
 
 def _scored(
-    reference: Reference, entry: Window, table: Table, predicted: Prediction
-) -> tuple[Window, dict[str, Any]]:
-    """Return the window with its scores, and what the ledger keeps beside it."""
+    reference: Reference,
+    stale: Stale,
+    entry: Window,
+    own: Table,
+    predicted: Mapping[str, Prediction],
+) -> Assessed:
     study, protocol = reference.study, reference.study.protocol
+    carried = [_predictable(reference, each.table) for each in stale.carried]
+    table = stacked([*carried, own])
     # A missing label is left out; it is never a negative.
     labelled = table.cells[protocol.target].notna().to_numpy()
-    table, predicted = table.take(labelled), predicted.take(labelled)
-    frame, baseline = table.cells, reference.look.pair[1]
-    sample = dated = sample_of(protocol, frame, study.data.sample.problem)
-    times = None if dated.times is None else len(np.unique(dated.times))
-    if times == 1:
-        # One date gives no interval over time. The alarm rule has its own allowance for that.
-        sample = replace(dated, times=None)
+    table = table.take(labelled)
+    dated = sample_of(protocol, table.cells, study.data.sample.problem)
+    sample = without_single_time(dated)
     if lacking := shortfall(sizes(sample, study.metric)):
-        return replace(entry, status="too_small", reason=lacking), {}
-    other = _predict(study, reference.models[baseline], table)
-    summary = summarise(dated, predicted, study.metric, group_keys(study, frame))
-    if summary is None:
-        return replace(entry, status="too_small", reason=study.metric.undefined), {}
-    predictions = {reference.challenger: predicted, baseline: other}
-    scoring = study.scoring("window", sample, predictions, reference.look.pair)
-    entry = replace(entry, status=SCORED, reason=ONE_TIME if times == 1 else None)
-    entry = replace(entry, scores=scoring.scores(), comparisons=scoring.comparisons())
+        return Assessed(replace(entry, status="too_small", reason=lacking))
+    predictions = {
+        name: joined(
+            [*(_predict(reference, name, each) for each in carried), predicted[name]]
+        ).take(labelled)
+        if name in predicted
+        else _predict(reference, name, table)
+        for name in reference.models.scored
+    }
+    keys, summaries = group_keys(study, table.cells), {}
+    for name in reference.watched:
+        if (summary := summarise(dated, predictions[name], study.metric, keys)) is None:
+            return Assessed(replace(entry, status="too_small", reason=study.metric.undefined))
+        summaries[name] = summary
+    names, unlogged = list(predictions), entry.rows - len(own)
+    scoring = study.scoring("window", sample, predictions, (names[0], names[-1]))
+    caveats = [ONE_TIME] * (sample is not dated)
+    caveats += [f"{counted(unlogged, 'row')} without a prediction left out"] * (unlogged > 0)
+    entry = replace(
+        entry,
+        status=SCORED,
+        reason="; ".join(caveats) or None,
+        scores=scoring.scores(),
+        comparisons=scoring.comparisons() if len(names) > 1 else (),
+    )
     roles = protocol.columns
     columns = [roles.id] if roles.id else [*study.data.features, *filter(None, [roles.time])]
-    keys = pd.DataFrame({"key": frame_hashes(frame[columns])})
-    scored_rows = put_table(study.store, "scored_rows", keys, columns=columns)
-    return entry, {"summary": summary.to_json(), "scored_rows": scored_rows}
+    hashes = pd.DataFrame({"key": frame_hashes(table.cells[columns])})
+    return Assessed(
+        entry, summaries, put_table(study.store, "scored_rows", hashes, columns=columns)
+    )

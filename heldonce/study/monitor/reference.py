@@ -1,57 +1,105 @@
-"""What monitoring compares with: the last look's models, and their holdout."""
+"""What monitoring compares with: labelled rows, and each watched model's predictions for them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_record
-from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import cell_hashes
+from heldonce.core.inference.comparison import Score
+from heldonce.core.monitoring.estimate import Estimator
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from heldonce.core.prediction import Prediction
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
 from heldonce.errors import SettingError
-from heldonce.protocols.digest import digest_of, hashed_spec
-from heldonce.results.evaluation import Evaluation
-from heldonce.study.look.final_model import in_service
-from heldonce.study.look.finalists import stored_candidate, stored_finalists, stored_predictions
+from heldonce.protocols.digest import digest_of
 from heldonce.study.monitor.fresh_rows import monitor_of
-from heldonce.study.ownership import own_looks
-from heldonce.study.plan.candidates import fitted_candidate
-from heldonce.study.request import Request
-from heldonce.study.study import Study, study_of
+from heldonce.study.study import Study
+
+
+@dataclass(frozen=True, eq=False)
+class Watched:
+    """A model as it was on the reference's rows."""
+
+    predicted: Prediction
+    summary: Summary
+    score: Score
+
+
+@dataclass(frozen=True, eq=False)
+class Models:
+    """What predicts a window's rows. `scored` has the challenger first. `stored` is the model
+    whose predictions production should have logged, if they are scored in its place."""
+
+    scored: Mapping[str, Fixed]
+    stored: Fixed | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """`watch` names the series: one look, cut into windows of one length."""
+    """`watch` names the series: one reference, and windows of one length. `rows` are its places
+    in the study's dataset. The last of `watched` is the model in service."""
 
     study: Study
-    look: Evaluation
     watch: str
-    holdout: Table
-    predicted: Prediction
-    summary: Summary
+    rows: Integers
+    watched: Mapping[str, Watched]
+    # Called only when a window is due.
+    load_models: Callable[[], Models]
+    # A log has no look and no baseline, and its series stands for the look.
+    look: str
+    pair: tuple[str, str | None]
+    digests: Mapping[str, str]
+    # What else decides how a window is assessed.
+    basis: object = None
+    notes: tuple[str, ...] = ()
+    # A log's whole first part. The study has only its labelled rows.
+    first_part: Table | None = None
 
     @property
-    def challenger(self) -> str:
-        return self.look.pair[0]
+    def in_service(self) -> str:
+        return list(self.watched)[-1]
 
     @cached_property
-    def models(self) -> dict[str, Fixed]:
-        """Loaded on first use, since a run with nothing due needs none."""
-        study, name = self.study, self.challenger
-        models = stored_finalists(study, self.look)
-        if (served := in_service(study, self.look)) is not self.look:
-            final = stored_candidate(study, served, name, "model")
-            models[name] = fitted_candidate(study, name, final, Path(str(final.model)))
-        return models
+    def table(self) -> Table:
+        return self.study.table.take(self.study.data.rows[self.rows])
+
+    @cached_property
+    def models(self) -> Models:
+        return self.load_models()
+
+    @cached_property
+    def estimators(self) -> dict[str, Estimator]:
+        sample = self.study.data.sample.take(self.rows)
+        return {
+            name: Estimator(self.study.metric, sample, each.predicted, each.summary)
+            for name, each in self.watched.items()
+            if each.predicted.offers("probabilities")
+        }
+
+    @cached_property
+    def settings(self) -> str:
+        """A window that was assessed under other settings is assessed again."""
+        monitor = monitor_of(self.study.protocol)
+        declared = [monitor.predictions, monitor.version, monitor.expect]
+        return digest_of([list(self.watched), declared, self.basis])[:16]
+
+
+def watched_model(study: Study, rows: Integers, predicted: Prediction, score: Score) -> Watched:
+    keys = group_keys(study, study.data.frame.iloc[rows])
+    summary = summarise(study.data.sample.take(rows), predicted, study.metric, keys)
+    if summary is None:
+        raise SettingError(
+            "metric",
+            f"has no value or no error for `{score.model}` on the {score.set}, so it cannot be "
+            "monitored. Choose another, or name the model to watch under `monitor.model`.",
+        )
+    return Watched(predicted, summary, score)
 
 
 def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:
@@ -59,52 +107,8 @@ def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:
     return cell_hashes(as_text(frame[column])) if column else None
 
 
-def last_look(request: Request) -> ledger.Look:
-    looks = [look for look in own_looks(request.store, request.protocol) if look.result]
-    digest = digest_of(hashed_spec(request.protocol))
-    if found := [look for look in looks if look.protocol == digest]:
-        return found[-1]
-    if looks:
-        raise SettingError(
-            (),
-            "this protocol was edited since its look, other than under `monitor`. Restore it, or "
-            "evaluate it on new rows with `--fresh`.",
-        )
-    raise SettingError((), "this protocol has no finished look. Run `heldonce evaluate` first.")
-
-
-def load_reference(request: Request) -> Reference:
-    return request.once("reference", lambda: _reference(request))
-
-
-def _reference(request: Request) -> Reference:
-    monitor, store, look = monitor_of(request.protocol), request.store, last_look(request)
-    result = get_record(store, Evaluation, str(look.result))
-    study = study_of(request, get_rows(store, result.artifacts["data"]))
-    data, (rows, stored) = study.data, stored_predictions(study, result)
-    holdout, predicted = study.table.take(data.rows[rows]), stored[result.pair[0]]
-    watched = [
-        look.id,
-        monitor.window,
-        *["final_model"] * (in_service(study, result) is not result),
-    ]
-    summary = summarise(
-        data.sample.take(rows), predicted, study.metric, group_keys(study, holdout.cells)
-    )
-    if summary is None:
-        raise SettingError(
-            "metric", "has no value or no error on the holdout, so it cannot be monitored."
-        )
-    watch = digest_of(watched)[:12]
-    return Reference(study, result, watch, holdout, predicted, summary)
-
-
-def recorded_windows(reference: Reference) -> dict[int, ledger.WindowRecord]:
-    """The latest record of each step."""
+def recorded_windows(reference: Reference, **wanted: int) -> dict[int, ledger.WindowRecord]:
+    """Return the latest record of each step, in order."""
     with ledger.reading(reference.study.store) as book:
-        return {each.step: each for each in book.all(ledger.WindowRecord, watch=reference.watch)}
-
-
-def recorded_window(reference: Reference, step: int) -> ledger.WindowRecord:
-    with ledger.reading(reference.study.store) as book:
-        return book.all(ledger.WindowRecord, watch=reference.watch, step=step)[-1]
+        records = book.latest_windows(watch=reference.watch, **wanted)
+    return {each.step: each for each in records}

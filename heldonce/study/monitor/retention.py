@@ -1,6 +1,8 @@
 """Rows that have left a rolling export. That is no correction, so they stay as recorded."""
 
 from collections.abc import Iterable
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 import pandas as pd
@@ -11,24 +13,28 @@ from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
 from heldonce.core.tables.times import as_numbers
-from heldonce.study.study import Study, fingerprint_of
+from heldonce.study.monitor.reference import Reference
+from heldonce.study.study import fingerprint_of
+
+UNCACHED_WINDOWS = 7
 
 
-def with_rolled_off(study: Study, records: Iterable[WindowRecord], sent: Table) -> Table:
-    """The source's rows, after those recorded ones that came before its first."""
-    protocol, roles, table = study.protocol, study.protocol.columns, sent.cells
-    first = np.nanmin(as_numbers(table[roles.time]), initial=np.inf) if roles.time else np.inf
+def with_rolled_off(
+    reference: Reference, records: Iterable[WindowRecord], sent: Table, first: float
+) -> Table:
+    """Put the recorded rows that came before the source's `first` time in front of its own."""
+    protocol, roles, table = reference.study.protocol, reference.study.protocol.columns, sent.cells
     # What is deleted from a failed window is its mending.
     stored = [
-        get_rows(study.store, each.rows)
-        for each in sorted(records, key=lambda each: each.step)
+        (each.rows, each.window["rows"])
+        for each in records
         if each.window["rows"]
         and each.window["status"] != "failed"
         and (each.begins or -np.inf) <= first
     ]
     if not stored:
         return sent
-    recorded = stacked(stored)
+    recorded = _stacked(reference, stored)
     old = recorded.cells
     if roles.id:
         present = (
@@ -45,3 +51,15 @@ def with_rolled_off(study: Study, records: Iterable[WindowRecord], sent: Table) 
         as_numbers(old[roles.time]) <= first if roles.time else np.cumsum(present) == 0
     )
     return stacked([recorded.take(gone), sent]) if gone.any() else sent
+
+
+def _stacked(reference: Reference, stored: list[tuple[str, int]]) -> Table:
+    """Read the windows' stored rows. Those that the last run read are cached as one table."""
+    store, key = reference.study.store, f"rows-{reference.watch}"
+    before, table = store.recall(key) or ([], reference.study.table)
+    same = sum(1 for _ in takewhile(bool, map(eq, before, stored)))
+    parts = [table.take(slice(sum(rows for _, rows in stored[:same])))] if same else []
+    table = stacked([*parts, *(get_rows(store, each) for each, _ in stored[same:])])
+    if len(stored) - same > UNCACHED_WINDOWS:
+        store.remember(key, (stored, table))
+    return table

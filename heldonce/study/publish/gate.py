@@ -32,7 +32,8 @@ def enforce(result: Result) -> Result:
 
 def _unhealthy(result: Monitoring) -> str | None:
     if result.alarm:
-        return f"an alarm stands since {moment(result.alarm.window)}"
+        about = "the feed" if result.alarm.kind == "feed" else f"`{result.alarm.model}`"
+        return f"an alarm stands since {moment(result.alarm.window)}, for {about}"
     blind = (w for w in result.windows if w.status in ("overdue", "failed") and w.in_horizon)
     return next((f"the window from {moment(w.start)} is {w.status}" for w in blind), None)
 

@@ -1,0 +1,163 @@
+"""The feed rules: is a window unlike every healthy one so far?
+
+Drift asks whether a distribution moved, and seasons move it all the time. These rules learn how
+far the reference's own windows differ, and go on learning from each window that they accept.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Literal
+
+from heldonce.core.monitoring.drift_bins import percent
+from heldonce.core.monitoring.profiles import Profile, Traits
+from heldonce.errors import counted, listed
+
+FeedKind = Literal["missing", "blank", "stuck", "jump", "volume", "expectation", "skew"]
+
+FEWEST_ROWS, FEWEST_WINDOWS = 10, 10
+BY_CHANCE = 1e-6
+MORE_BLANK = 0.5
+LARGER_MOVE, OTHER_SCALE = 2.5, 3
+FEWER_ROWS = 5
+# A measurement has more values than this, and is constant in at most this share of windows.
+MANY_VALUES, HARDLY_EVER = 20, 0.05
+
+
+@dataclass(frozen=True)
+class FeedFinding:
+    """`column` is None where the whole window is meant."""
+
+    column: str | None
+    kind: FeedKind
+    message: str
+
+
+@dataclass
+class _Column:
+    """What the healthy windows have shown of one column."""
+
+    name: str
+    traits: Traits
+    windows: int = 0
+    most_blank: float = 0.0
+    constant: Counter[str] = field(default_factory=Counter)
+    largest_move: float = 0.0
+    lowest: float = inf
+    highest: float = -inf
+    last: Sequence[float] | None = None
+    # How many windows ago `last` was, leaving out those of a jump; and the latest of those.
+    age: int = 0
+    strayed: Sequence[float] | None = None
+
+    def learn(self, profile: Profile, rows: int) -> None:
+        self.windows += 1
+        self.most_blank = max(self.most_blank, 1 - profile.filled / rows)
+        if profile.only is not None:
+            self.constant[profile.only] += 1
+        if now := profile.quantiles:
+            if self.last and not self.strayed:
+                self.largest_move = max(self.largest_move, abs(now[2] - self.last[2]) / self.age)
+            self.lowest, self.highest = min(self.lowest, now[2]), max(self.highest, now[2])
+            self.last, self.age, self.strayed = now, 0, None
+
+    def finding(self, profile: Profile, rows: int, usual_size: bool) -> FeedFinding | None:
+        blank, name = 1 - profile.filled / rows, self.name
+        newly_empty = not profile.filled and self.most_blank**rows < BY_CHANCE
+        if blank > self.most_blank + MORE_BLANK or newly_empty:
+            said = f"is blank in {percent(blank)} of rows, and was in {percent(self.most_blank)}"
+            return FeedFinding(name, "blank", f"`{name}` {said} at most.")
+        if self._is_stuck(profile, usual_size):
+            said = f"is stuck at {listed([profile.only])} in all {profile.filled:,} rows"
+            return FeedFinding(name, "stuck", f"`{name}` {said}, and used to vary.")
+        if self.last and profile.quantiles and self._has_jumped(profile):
+            self.strayed, self.age = profile.quantiles, self.age - 1
+            said = f"a median of {profile.quantiles[2]:,.4g}, from {self.last[2]:,.4g}"
+            return FeedFinding(name, "jump", f"`{name}` jumped to {said}. Did its unit change?")
+        return None
+
+    def _is_stuck(self, profile: Profile, usual_size: bool) -> bool:
+        if profile.only is None or self.traits.commonest_share**profile.filled > BY_CHANCE:
+            return False
+        if profile.only in self.constant:
+            return False
+        if profile.filled > 2 * self.traits.longest_run:
+            return True
+        allowed = HARDLY_EVER * self.windows * (self.traits.distinct > MANY_VALUES)
+        return usual_size and self.windows >= FEWEST_WINDOWS and self.constant.total() <= allowed
+
+    def _has_jumped(self, profile: Profile) -> bool:
+        now, last = profile.quantiles, self.last
+        assert now is not None and last is not None
+        # A column that never varied, such as the year, shows nothing of how far it may move.
+        if self.traits.distinct < 2 or profile.filled < FEWEST_ROWS:
+            return False
+        seen_before = self.lowest <= now[2] <= self.highest
+        # Whole numbers may be a calendar's, which starts again; and a mended feed jumps back.
+        if seen_before and (self.traits.whole_numbers or self._is_far(self.strayed, now, 1)):
+            return False
+        return self._is_far(last, now, self.age)
+
+    def _is_far(self, before: Sequence[float] | None, now: Sequence[float], windows: int) -> bool:
+        if before is None or abs(now[2] - before[2]) <= LARGER_MOVE * self.largest_move * windows:
+            return False
+        lower, upper = sorted((before, now), key=lambda each: each[2])
+        narrow, wide = sorted(each[4] - each[0] for each in (before, now))
+        # An amount that starts at 0 overlaps itself in any unit, so there the spread tells.
+        return lower[4] < upper[0] or (lower[3] < upper[1] and 0 < OTHER_SCALE * narrow < wide)
+
+
+class Feed:
+    """Give it the reference's windows with `learn`, and then each fresh one with `check`."""
+
+    def __init__(self, traits: Mapping[str, Traits], *, by_calendar: bool) -> None:
+        self._columns = [_Column(name, each) for name, each in traits.items()]
+        self._by_calendar = by_calendar
+        self._windows = self._rows = self._silence = self._longest_silence = 0
+        self._fewest = inf
+
+    def learn(self, profiles: Mapping[str, Profile], rows: int, *, whole: bool) -> None:
+        """A window is not `whole` if only part of its period is covered."""
+        for column in self._columns:
+            column.age += 1
+            if rows and (whole or rows >= FEWEST_ROWS):
+                column.learn(profiles[column.name], rows)
+        if whole:
+            self._silence = 0 if rows else self._silence + 1
+            self._count(rows)
+
+    def check(
+        self, profiles: Mapping[str, Profile], rows: int, *, whole: bool, absent: Collection[object]
+    ) -> list[FeedFinding]:
+        """What a finding is about is not learnt from, so a fault never becomes the new normal."""
+        usual_size = 2 * rows * self._windows >= self._rows
+        found = self._volume(rows) if whole else []
+        for column in self._columns:
+            column.age += 1
+            profile = profiles.get(column.name)
+            if profile is None or rows < FEWEST_ROWS or column.name in absent:
+                continue
+            if finding := column.finding(profile, rows, usual_size):
+                found.append(finding)
+            elif usual_size:
+                column.learn(profile, rows)
+        return found
+
+    def _volume(self, rows: int) -> list[FeedFinding]:
+        self._silence, said = 0 if rows else self._silence + 1, None
+        missed = self._silence * self._rows / max(self._windows, 1)
+        if self._silence > 2 * self._longest_silence and missed >= FEWEST_ROWS:
+            said = "No rows arrived."
+        elif 0 < FEWER_ROWS * rows < self._fewest < inf:
+            said = f"Only {counted(rows, 'row')} arrived. The fewest before were {self._fewest:,}."
+        if said and self._by_calendar:
+            return [FeedFinding(None, "volume", said)]
+        if rows:
+            self._count(rows)
+        return []
+
+    def _count(self, rows: int) -> None:
+        self._windows, self._rows = self._windows + 1, self._rows + rows
+        self._fewest = min(self._fewest, rows or inf)
+        self._longest_silence = max(self._longest_silence, self._silence)

@@ -1,0 +1,225 @@
+"""A log's own first part as the reference, for a team that has no look."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from heldonce.adapters import ledger
+from heldonce.adapters.stored_tables import get_rows, put_rows
+from heldonce.core.arrays import Mask
+from heldonce.core.column_contract import column_outcomes
+from heldonce.core.dataset import reading_of
+from heldonce.core.hashing import digest_of_arrays, frame_hashes
+from heldonce.core.inference.floors import shortfall, sizes
+from heldonce.core.inference.scoring import Scoring
+from heldonce.core.monitoring.logged import Logged
+from heldonce.core.monitoring.window_summary import without_single_time
+from heldonce.core.ready_made import holds_labels
+from heldonce.core.splitting.recognition import recognise
+from heldonce.core.tables.cells import ABSENT, tidy
+from heldonce.core.tables.columns import as_text
+from heldonce.core.tables.table import Table
+from heldonce.core.tables.times import as_numbers, duration, instant
+from heldonce.errors import DataError, SettingError, counted
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol
+from heldonce.protocols.schema import Candidate, Compare, Diagnostics, ReferencePeriod, Split
+from heldonce.results.record import now
+from heldonce.study.monitor.fresh_rows import as_corrected, monitor_of, read_log
+from heldonce.study.monitor.look_reference import look_reference
+from heldonce.study.monitor.reference import Models, Reference, Watched, watched_model
+from heldonce.study.ownership import note_owner, own_looks, place_of
+from heldonce.study.request import Request
+from heldonce.study.study import Study, fingerprint_of, study_of
+
+KEY = "monitor.reference"
+STILL_THE_SAME = 0.99
+
+
+def log_reference(request: Request) -> Reference:
+    monitor, declared = monitor_of(request.protocol), request.protocol
+    looked = any(look.result for look in own_looks(request.store, declared))
+    look = look_reference(request) if declared.candidates and looked else None
+    request = replace(request, protocol=_log_protocol(declared))
+    [name] = request.protocol.candidates
+    series = [hashed_spec(request.protocol), monitor.reference, monitor.window]
+    watch = digest_of([place_of(request.store, declared), series])[:12]
+    table, saved = _first_part(request, watch)
+    study = study_of(request, table.take(_is_usable(request.protocol, table)).renumbered())
+    model = Logged(name, request.protocol.candidates[name], study.data.sample.problem)
+    watched = {name: _scored(study, model)}
+    if not saved:
+        _save(request, watch, table)
+
+    def load_models() -> Models:
+        return Models({name: model}, look.models.stored if look else None)
+
+    unlabelled = table.cells.drop(columns=declared.target)
+    basis = [digest_of_arrays(np.sort(frame_hashes(unlabelled))), look and look.watch]
+    rows, notes = np.arange(len(study.data)), tuple(_notes(study, model))
+    return Reference(
+        study,
+        watch,
+        rows,
+        watched,
+        load_models,
+        watch,
+        (name, None),
+        study.digests,
+        basis,
+        notes,
+        table,
+    )
+
+
+def _log_protocol(protocol: Protocol) -> Protocol:
+    """Return the protocol as one whose only candidate is the logged predictions."""
+    monitor, roles = monitor_of(protocol), protocol.columns
+    columns = monitor.predictions or ()
+    exclude = tuple(dict.fromkeys(filter(None, (*roles.exclude, monitor.version))))
+    changes = {
+        "candidates": {", ".join(columns): Candidate(predictions=columns)},
+        "columns": roles.model_copy(update={"exclude": exclude}),
+        "contract": protocol.contract.model_copy(update={"duplicates": "allow", "nuisance": ()}),
+        "compare": Compare(),
+        "diagnostics": Diagnostics(),
+        "split": Split(),
+        "slices": (),
+    }
+    return protocol.model_copy(update=changes)
+
+
+def _period(protocol: Protocol) -> ReferencePeriod:
+    period = monitor_of(protocol).reference
+    assert period is not None
+    return period
+
+
+def _first_part(request: Request, watch: str) -> tuple[Table, bool]:
+    """Return the reference's rows, and whether the store has them as they are.
+
+    They are taken from the log while it holds them all, and from the store once they leave it.
+    """
+    protocol = request.protocol
+    with ledger.reading(request.store) as book:
+        events = book.all(ledger.Event, watch=watch, kind="reference")
+    kept = get_rows(request.store, (events[-1].detail or {})["rows"]) if events else None
+    if (sent := read_log(request, kept, has_history=kept is not None)) is None:
+        if kept is None:
+            raise SettingError("monitor.data", "has no rows yet, so there is no reference.")
+        return kept, True
+    log = as_corrected(protocol, sent, lenient=True)
+    part = log.take(in_first_part(protocol, log, kept))
+    if kept is None:
+        _require_complete(request, log, part)
+    elif len(part) < len(kept):
+        return kept, True
+    part = _typed(protocol, part)
+    if kept is not None and part.columns.keys() < kept.columns.keys():
+        return kept, True  # a column has gone from the whole log, which the feed rules report
+    return part, kept is not None and _content(part) == _content(kept)
+
+
+def in_first_part(protocol: Protocol, log: Table, known: Table | None) -> Mask:
+    """Mark the log's rows that are the reference's, which an earlier run may have `known`."""
+    period, roles, cells = _period(protocol), protocol.columns, log.cells
+    times = as_numbers(cells[roles.time]) if roles.time else np.zeros(len(log))
+    if period.until:
+        dated = cells if known is None else known.cells
+        return np.asarray(times < instant(period.until, dated[roles.time], f"{KEY}.until"))
+    order = np.argsort(times, kind="stable")[: np.isfinite(times).sum()][: period.rows]
+    if known is not None and roles.id:
+        return np.asarray(as_text(cells[roles.id]).isin(as_text(known.cells[roles.id])))
+    if known is not None and len(order):
+        old, new = (each.drop(columns=protocol.target) for each in (known.cells, cells.iloc[order]))
+        same = recognise(fingerprint_of(protocol, new), fingerprint_of(protocol, old)) >= 0
+        if same.mean() < STILL_THE_SAME:
+            order = order[: same.argmin()]  # the log has rolled on, and begins with what is left
+    return np.isin(np.arange(len(log)), order)
+
+
+def _require_complete(request: Request, log: Table, part: Table) -> None:
+    protocol, period = request.protocol, _period(request.protocol)
+    roles, wanted = protocol.columns, period.rows or 1
+    if len(part) < wanted:
+        found = f"only {counted(len(part), 'row')}" if period.rows else "no row before that time"
+        raise SettingError(KEY, f"the log has {found}. Correct it, or wait for more rows.")
+    if not roles.time:
+        return
+    column = log.cells[roles.time]
+    end = as_numbers(part.cells[roles.time]).max()
+    delay = duration(roles.label_delay, column, "columns.label_delay") if roles.label_delay else 0
+    present = float(np.nanmax(as_numbers(column)))
+    if request.flags.as_of or column.dtype.kind == "M":
+        present = instant(request.flags.as_of or request.flags.now, column, "as_of")
+    if end + delay > present:
+        raise SettingError(
+            KEY, "its labels are not final until `label_delay` has passed. End it earlier, or wait."
+        )
+
+
+def _typed(protocol: Protocol, part: Table) -> Table:
+    """Read the rows apart from the rest, in which one bad cell leaves a whole column as text."""
+    reading = reading_of(protocol)
+    filled = (n for n in part.columns if n in reading.needed or part.cells[n].notna().any())
+    part = part.select(name for name in filled if not name.startswith(ABSENT)).renumbered()
+    try:
+        cells = tidy(part.cells, reading).cells
+    except DataError as error:
+        raise SettingError(KEY, f"among its rows: {error}") from None
+    spoilt = [n for n in cells if part.cells[n].dtype.kind == "O" and n not in reading.categorical]
+    return tidy(part.given.assign(**{name: cells[name] for name in spoilt}), reading)
+
+
+def _content(table: Table) -> str:
+    return digest_of_arrays(np.sort(frame_hashes(table.cells)))
+
+
+def _is_usable(protocol: Protocol, table: Table) -> Mask:
+    """Mark the rows that have a label and a prediction, which nearly all must."""
+    monitor = monitor_of(protocol)
+    usable = table.cells[[protocol.target, *(monitor.predictions or ())]].notna().all(axis=1)
+    if usable.mean() + 1e-9 < monitor.min_labelled:
+        raise SettingError(
+            KEY,
+            f"only {usable.sum():,} of its {len(table):,} rows have a label and a prediction. "
+            "End it earlier, wait for the labels, or lower `monitor.min_labelled`.",
+        )
+    for outcome in column_outcomes(protocol, table.cells[usable], ()):
+        if outcome.status == "failed":
+            raise SettingError(KEY, outcome.message)
+    return np.asarray(usable)
+
+
+def _scored(study: Study, model: Logged) -> Watched:
+    sample, metric = study.data.sample, study.metric
+    if len(sample.problem.classes) == 1:
+        raise SettingError(KEY, "its labels are all of one class. Make it longer.")
+    predicted = model.prediction(study.inputs(slice(None)))
+    if not predicted.offers(metric.needs):
+        raise SettingError(
+            "monitor.predictions",
+            f"holds no {metric.needs}, which `{metric.name}` needs. Name another column or metric.",
+        )
+    if lacking := shortfall(sizes(sample := without_single_time(sample), metric)):
+        raise SettingError(KEY, f"has {lacking}. Make it longer.")
+    scoring = Scoring.of(
+        "reference", sample, {model.name: predicted}, [metric], (), Compare(), study.protocol.seed
+    )
+    return watched_model(study, np.arange(len(sample)), predicted, scoring.scores()[0])
+
+
+def _notes(study: Study, model: Logged) -> Iterator[str]:
+    columns = study.table.cells[list(model.candidate.predictions or ())]
+    if study.metric.needs == "decisions" and not holds_labels(columns, model.problem):
+        cut = model.problem.threshold
+        rule = "by the lowest expected cost" if cut is None else f"at a threshold of {cut:.3g}"
+        yield f"Decisions are made {rule}. If production decides otherwise, name its decisions."
+
+
+def _save(request: Request, watch: str, table: Table) -> None:
+    detail = {"rows": put_rows(request.store.create(), "reference", table)}
+    note_owner(request.store, request.protocol, watch)
+    with ledger.writing(request.store) as book:
+        book.add(ledger.Event(watch, "reference", 0, now(), detail))
