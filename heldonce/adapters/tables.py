@@ -1,8 +1,11 @@
 """A protocol's `data` as a table: which files, in which format, with which keys."""
 
+import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import pairwise
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -12,6 +15,7 @@ import pyarrow as pa
 from heldonce.adapters.delimited import read_delimited
 from heldonce.adapters.json_lines import read_json_lines
 from heldonce.adapters.queries import read_query
+from heldonce.adapters.store import Store
 from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
 from heldonce.core.tables.cells import ABSENT, Part, Reading, as_table, named_columns
 from heldonce.core.tables.columns import Cells, joined
@@ -22,6 +26,10 @@ from heldonce.errors import DataError, SettingError, listed
 from heldonce.protocols.files import files_of, partition_of
 from heldonce.protocols.schema import Source
 
+# Each file's name and columns, and what its layout says of the decimal mark.
+Files = list[tuple[str, Part, Marks]]
+
+FILES_A_BLOCK = 16
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".psv", ""], "CSV"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
@@ -37,8 +45,8 @@ _KEYS = {
 }
 
 
-def read_table(source: Source, folder: Path, reading: Reading) -> Table:
-    """Read a source. A relative path starts at `folder`."""
+def read_table(source: Source, folder: Path, reading: Reading, store: Store | None = None) -> Table:
+    """Read a source. A relative path starts at `folder`. A `store` caches a long list of files."""
     parts, marks = [], Marks(source.decimal)
     if source.sql:
         _refuse_idle_keys(source, {"SQL"})
@@ -51,18 +59,60 @@ def read_table(source: Source, folder: Path, reading: Reading) -> Table:
     else:
         paths = files_of(source, folder)
         _refuse_idle_keys(source, set(map(_format, paths)))
-        for path in paths:
-            with _about(path, source):
-                frame, hint = _read_file(path, source, reading)
-                typed = _format(path) == "Parquet"
-                part = named_columns(frame, reading, source.decimal, typed=typed)
-            _add_partition(part, partition_of(path, source, folder), reading)
-            parts.append((path.name, part))
-            marks = marks.with_hint(hint)
-            del frame
+        read = partial(_read_files, source, folder, reading)
+        if store and len(paths) > FILES_A_BLOCK:
+            read = partial(_cached, store, read, source, reading)
+            found = [each for block in _blocks(paths) for each in read(block)]
+        else:
+            found = read(paths)
+        parts = [(name, part) for name, part, _ in found]
+        marks = reduce(Marks.with_hint, (hint for _, _, hint in found), marks)
+        del found
     part = _stacked(parts, reading, source.decimal)
     del parts
     return as_table(part, reading, source.missing, marks)
+
+
+def _read_files(source: Source, folder: Path, reading: Reading, paths: list[Path]) -> Files:
+    found = []
+    for path in paths:
+        with _about(path, source):
+            frame, hint = _read_file(path, source, reading)
+            part = named_columns(frame, reading, source.decimal, typed=_format(path) == "Parquet")
+        _add_partition(part, partition_of(path, source, folder), reading)
+        found.append((path.name, part, hint))
+        del frame
+    return found
+
+
+def _blocks(paths: list[Path]) -> Iterator[list[Path]]:
+    """Cut where the names say, so that the blocks stay the same while files come and go."""
+    cuts = [at for at, e in enumerate(paths) if not zlib.crc32(bytes(e)) % FILES_A_BLOCK]
+    for start, end in pairwise(sorted({0, *cuts, len(paths)})):
+        yield paths[start:end]
+
+
+def _cached(
+    store: Store,
+    read: Callable[[list[Path]], Files],
+    source: Source,
+    reading: Reading,
+    paths: list[Path],
+) -> Files:
+    """Read a block of files as one part, unless their bytes were read before in the same way."""
+    content = hashlib.sha256(repr((source, reading, paths)).encode())
+    for path in paths:
+        with _about(path, source), path.open("rb") as file:
+            content.update(hashlib.file_digest(file, "sha256").digest())
+    key = "files-" + hashlib.sha256(bytes(paths[0])).hexdigest()
+    before, found = store.recall(key) or (None, [])
+    if before != content.digest():
+        files = read(paths)
+        part = _stacked([(name, each) for name, each, _ in files], reading, source.decimal)
+        marks = reduce(Marks.with_hint, (hint for _, _, hint in files))
+        found = [(listed(name for name, _, _ in files), part, marks)]
+        store.create().remember(key, (content.digest(), found))
+    return found
 
 
 def with_keys_of(source: Source, data: Source | None, folder: Path) -> Source:

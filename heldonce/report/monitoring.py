@@ -55,14 +55,14 @@ def blindness(result: Monitoring) -> str | None:
 
 
 def monitoring_conclusion(result: Monitoring) -> str:
-    lasting = [each for each in result.feed if each.until is None and each.kind != "volume"]
-    lasting += [f for f in result.feed if f.until is None and f.kind == "volume"] * (
-        not result.silent_windows
-    )
+    # A feed that has stopped is spoken of below.
+    stopped = "volume" if result.silent_windows else None
+    lasting = [each for each in result.feed if each.until is None and each.kind != stopped]
     worse = [each for each in result.alarms if each.kind == "performance"]
     said = [_faults(lasting)] if lasting else []
-    if not lasting and (past := [each for each in result.alarms if each.kind == "feed"]):
-        said.append(alarm_text(result, past[-1]))
+    if not lasting and (past := [each for each in result.feed if each.until is not None]):
+        alarmed = any(each.kind == "feed" for each in result.alarms)
+        said += [_faults(past[-1:])] * alarmed
     said += [alarm_text(result, each) for each in worse] or [_quiet(result)]
     if silent := result.silent_windows:
         said.append(f"No rows have arrived for the last {counted(silent, 'window')}.")
@@ -70,11 +70,14 @@ def monitoring_conclusion(result: Monitoring) -> str:
 
 
 def _faults(faults: Sequence[FeedFault]) -> str:
-    said = [f"From {moment(each.since)}: {each.message}" for each in faults[:MOST_FAULTS]]
+    state = "is" if any(each.until is None for each in faults) else "was"
+    leads = [f"The feed {state} broken from", *["From"] * (MOST_FAULTS - 1)]
+    said = [
+        f"{lead} {moment(f.since)}: {f.message}" for lead, f in zip(leads, faults, strict=False)
+    ]
     if rest := faults[MOST_FAULTS:]:
         said.append(f"Also affected: {listed(each.column or 'the rows' for each in rest)}.")
-    state = "is" if any(each.until is None for each in faults) else "was"
-    return " ".join([f"The feed {state} broken.", *said])
+    return " ".join(said)
 
 
 def _against(result: Monitoring, model: str) -> str:
@@ -150,7 +153,7 @@ def change_parts(result: Monitoring, window: Window, model: str) -> tuple[float,
 def mix_text(result: Monitoring, window: Window, model: str) -> str | None:
     if (parts := change_parts(result, window, model)) is None:
         return None
-    like = max(map(abs, parts))
+    like = result.reference_of(model).estimate
     whole, mix = (number(each, like) for each in (sum(parts), parts[0]))
     return f"Of the change of {whole}, the mix of cases explains {mix}."
 

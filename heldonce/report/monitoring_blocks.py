@@ -171,7 +171,7 @@ def _window_table(result: Monitoring, windows: Sequence[Window]) -> Table:
             "Labelled": f"{each.labelled:,} of {each.rows:,}",
             **{f"{name} ": figure(result.score_in(each, name)) for name in result.watched[::-1]},
             "Estimated": figure(each.estimated),
-            "Change: mix, rest": ", ".join(number(p, max(map(abs, parts))) for p in parts)
+            "Change: mix, rest": ", ".join(number(p, result.reference.estimate) for p in parts)
             if parts
             else "",
             f"Gain over {result.baseline}": figure(next(iter(each.comparisons), None)),

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from heldonce.adapters.store import Store
 from heldonce.adapters.tables import read_table, with_keys_of
 from heldonce.core.dataset import reading_of, require_columns
 from heldonce.core.tables.cells import Reading, appended, tidy
@@ -68,13 +69,14 @@ def read_source(
     source: Source,
     reading: Reading,
     frame: pd.DataFrame | None = None,
+    store: Store | None = None,
 ) -> Table | None:
     """None while there are no rows."""
     try:
         with _under(key):
             if frame is not None:
                 return tidy(frame, reading, missing=source.missing, decimal=source.decimal)
-            return read_table(source, origin_of(protocol).folder, reading)
+            return read_table(source, origin_of(protocol).folder, reading, store)
     except NoRowsError:
         return None
 

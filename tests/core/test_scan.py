@@ -167,12 +167,12 @@ def test_one_bad_date_is_no_alarm_and_three_are():
 
 def test_windows_of_one_skewed_date_stay_within_the_budget():
     rng, found = np.random.default_rng(0), 0
-    for _ in range(200):
+    for _ in range(1000):
         levels = rng.lognormal(size=57)
         error = stats.sem(levels[:5])
         reference = Summary(levels[:5].mean(), error, 1000, 5, 0.02, error)
         found += any(alarms(reference, [Summary(x, 0.05, 200, None, 0.05) for x in levels[5:]]))
-    assert found <= 10
+    assert found <= 50
 
 
 def test_a_run_without_its_worst_window_is_the_mean_of_the_others():

@@ -69,3 +69,11 @@ def test_cached_work_whose_class_has_moved_is_done_again(tmp_path, monkeypatch):
     assert kept.recall("key") == kept
     monkeypatch.delattr(store, "Store")
     assert kept.recall("key") is None
+
+
+def test_an_alarm_that_release_1_posted_is_not_posted_again(project, webhook):
+    with tarfile.open(Path(__file__).with_name("format-1-alarm.tar.xz")) as archive:
+        archive.extractall(project.folder, filter="data")
+    result = heldonce.monitor(project.folder / "study.yaml", as_of="2025-07-01").to_dict()
+    assert [each["model"] for each in result["alarms"]] == ["current", "rival"]
+    assert (result["new_windows"], result["updated_windows"], webhook.received) == (0, 0, [])

@@ -71,7 +71,7 @@ def test_a_fault_leads_the_page_and_alarms_only_where_it_is_asked_to(project):
     live = LIVE.assign(x3=LIVE.x3.where(LIVE.day < "2025-09-01", 7))
     path, _ = watched(project, live)
     quiet = steps.monitor(path, as_of="2025-11-01", gate=True).to_dict()
-    assert (quiet["alarm"], quiet["conclusion"][:19]) == (None, "The feed is broken.")
+    assert (quiet["alarm"], quiet["conclusion"][:18]) == (None, "The feed is broken")
     assert "<h2>Broken feed</h2>" in Path(quiet["artifacts"]["report"]).read_text()
     path, _ = watched(project, live, alarm_on=BOTH)
     with pytest.raises(HeldonceError, match="since 2025-09-01, for the feed"):
@@ -159,3 +159,18 @@ def test_init_asks_for_feed_alarms(project):
     head, block = path.read_text().split("# monitor:")
     path.write_text(head + "monitor:" + block.replace("\n# ", "\n"))
     assert heldonce.load(path).monitor.alarm_on == tuple(BOTH)
+
+
+def test_a_glob_of_daily_files_is_read_again_where_a_file_has_changed(project):
+    def write(rows):
+        for day, each in rows.groupby("day"):
+            each.to_csv(project.folder / f"live-{day:%m%d}.csv", index=False)
+
+    path, _ = watched(project, data="live-*.csv")
+    write(LIVE[:620])
+    assert findings(steps.monitor(path, as_of=LATER)) == []
+    write(LIVE[400:410].rename(columns={"x1": "x_1"}))
+    for _ in range(2):
+        result = steps.monitor(path, as_of=LATER)
+        assert findings(result) == [("2025-08-01", "x1", "missing")]
+        assert "live-0810.csv" in result.windows.reason[1]

@@ -74,7 +74,7 @@ class _Column:
         if self.last and profile.quantiles and self._has_jumped(profile):
             self.strayed, self.age = profile.quantiles, self.age - 1
             said = f"a median of {profile.quantiles[2]:,.4g}, from {self.last[2]:,.4g}"
-            return FeedFinding(name, "jump", f"`{name}` jumped to {said}. Did its unit change?")
+            return FeedFinding(name, "jump", f"`{name}` jumped to {said}, as if in another unit.")
         return None
 
     def _is_stuck(self, profile: Profile, usual_size: bool) -> bool:

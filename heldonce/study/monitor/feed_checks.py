@@ -61,7 +61,9 @@ def reference_feed(reference: Reference) -> Feed:
 
 def missing(table: Table) -> list[FeedFinding]:
     return [
-        FeedFinding(name, "missing", f"`{name}` is absent from {listed(files, 3)}. Was it renamed?")
+        FeedFinding(
+            name, "missing", f"`{name}` is absent from {listed(files, 3)}, perhaps renamed."
+        )
         for name, files in absent_columns(table).items()
     ]
 

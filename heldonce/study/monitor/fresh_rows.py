@@ -58,7 +58,9 @@ def read_log(request: Request, like: Table | None, *, has_history: bool = False)
     reading = replace(reading, needed=tuple(names), only=keys, lenient=True)
     table = request.once(
         ("log", like is None),
-        lambda: read_source(protocol, "monitor.data", monitor.data, reading, request.frame),
+        lambda: read_source(
+            protocol, "monitor.data", monitor.data, reading, request.frame, request.store
+        ),
     )
     if table is None:
         return None

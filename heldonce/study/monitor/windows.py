@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
-from heldonce.core.arrays import Integers, Mask
+from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.dataset import reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.monitoring.windows import (
@@ -44,6 +44,7 @@ class FreshRows:
     hashes: Integers
     odd: Mask
     labelled: Mask
+    times: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +82,10 @@ class Batch:
     def _ordered(self) -> tuple[Integers, Integers]:
         """Return the rows' hashes, and an order that depends on their content alone."""
         source, rows = self.source, self.window.rows
-        hashes, time = source.hashes[rows], source.study.protocol.columns.time
+        hashes = source.hashes[rows]
         if source.odd[rows].any():
             hashes = frame_hashes(self._typed[0].cells[_used(source.study, source.table)])
-        times = [as_numbers(source.table.cells[time].iloc[rows])] if time else []
-        return hashes, np.lexsort((hashes, *times))
+        return hashes, np.lexsort((hashes, source.times[rows]))
 
     @cached_property
     def content(self) -> str:
@@ -222,7 +222,9 @@ def _fresh_rows(study: Study, table: Table) -> FreshRows:
         odd |= (text.notna() & ~plain).to_numpy()
         frame = frame.assign(**{name: text.where(plain).astype(float)})
     labelled = table.cells[study.protocol.target].notna().to_numpy()
-    return FreshRows(study, table, frame_hashes(frame), odd, labelled)
+    time = study.protocol.columns.time
+    times = as_numbers(table.cells[time]) if time else np.zeros(len(table))
+    return FreshRows(study, table, frame_hashes(frame), odd, labelled, times)
 
 
 def _typed_as_before(study: Study, rows: Table) -> Table:
