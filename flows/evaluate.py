@@ -4,14 +4,16 @@ from heldonce.adapters.ledger import Look
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
 from heldonce.study.look.final_model import lacks_final_model
+from heldonce.study.look.folds import claim_before_fits
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
+from heldonce.study.look.records import Claim
 from heldonce.study.publish.gate import enforce, require_baseline
 from heldonce.study.request import opened
 from heldonce.study.study import Study
 from heldonce.tasks import look as steps
 from heldonce.tasks.develop import nested_cv
-from heldonce.tasks.engine import entrypoint, scheduled_time
+from heldonce.tasks.engine import entrypoint, is_deployed, scheduled_time
 from heldonce.tasks.plan import check_contract, freeze_split
 from heldonce.tasks.publish import track_look
 
@@ -29,13 +31,15 @@ def method(
 ) -> Result:
     """Score the holdout once. An unfavourable verdict is a completed run, unless `gate` is set."""
     flags = {"yes": yes, "fresh": fresh, "reuse": reuse, "resplit": resplit, "workers": workers}
-    with opened(protocol_path, looks=True, now=scheduled_time(), dask=dask, **flags) as request:
+    when = {"now": scheduled_time(), "scheduled": is_deployed()}
+    with opened(protocol_path, looks=True, dask=dask, **when, **flags) as request:
         if gate:
             require_baseline(request.protocol)
         study = steps.read_study(request)
         outcome = steps.find_look(study) or develop_and_claim(study)
         if isinstance(outcome, Look):
-            look, replayed = steps.score_holdout(study, outcome)
+            fitted = fit_folds(study, outcome) if study.in_folds and not outcome.result else None
+            look, replayed = steps.score_holdout(study, outcome, fitted)
             if lacks_final_model(study, look):
                 steps.fit_final_model(study, look)
             outcome = track_look(study, look, replayed)
@@ -49,6 +53,10 @@ def develop_and_claim(study: Study) -> Look | Result:
     if plan.awaits_rows:
         return too_few_new_rows(plan)
     steps.refuse_used_holdout(plan)
+    if study.in_folds:
+        return steps.rehearse(plan) or steps.claim_holdout(
+            freeze_split(plan), claim_before_fits(plan)
+        )
     plan = freeze_split(plan)
     with Fitting.of(plan).fitter() as fitter:
         development = nested_cv(plan, fitter)
@@ -56,6 +64,14 @@ def develop_and_claim(study: Study) -> Look | Result:
             return result
         finalists = steps.fit_finalists(development, fitter)
     return steps.claim_holdout(development.plan, steps.predict_holdout(development, finalists))
+
+
+def fit_folds(study: Study, look: Look) -> Claim:
+    """Where the folds are the look, nested CV comes after the claim."""
+    plan = steps.claimed_plan(study, look)
+    with Fitting.of(plan).fitter() as fitter:
+        development = nested_cv(plan, fitter)
+        return steps.predict_holdout(development, steps.fit_finalists(development, fitter))
 
 
 __getattr__ = entrypoint("evaluate", method)

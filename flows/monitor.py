@@ -34,7 +34,7 @@ def method(
                 found = steps.track_windows(reference, found)
             finally:
                 # An alarm goes out even when MLflow is down.
-                if found.alarm:
+                if found.alarm or found.earlier_alarms:
                     steps.announce_alarms(reference, found)
         result = result_of(request.store, found)
     return enforce(result) if gate else result

@@ -20,8 +20,10 @@ def comparison_faults(spec: Spec) -> Faults:
         for key in _AT_THE_LOOK:
             if getattr(spec.compare, key):
                 yield SettingError(("compare", key), "has no effect with `holdout: 0`. Remove it.")
+        if spec.compare.looks > 1:
+            yield SettingError("compare.looks", "has no effect with `holdout: 0`. Remove it.")
         return
-    for faults in (_guardrails, _budget, _refits, _extra_sets, _promote):
+    for faults in (_designs, _guardrails, _budget, _refits, _extra_sets, _promote):
         yield from faults(spec)
 
 
@@ -51,6 +53,21 @@ def _finalists(spec: Spec) -> Faults:
             "compare.challenger",
             "is required: fitted models may have seen the development rows, so their scores "
             "there cannot choose among them.",
+        )
+
+
+def _designs(spec: Spec) -> Faults:
+    rule, in_folds = spec.compare, spec.split.holdout.folds
+    if rule.refit_count and (in_folds or rule.looks > 1 or spec.columns.site):
+        yield SettingError(
+            ("compare", "refits" if rule.refits else "resample_training"),
+            "cannot go with `holdout: folds`, `looks` or a site. Keep one.",
+        )
+    if in_folds and rule.looks > 1:
+        yield SettingError(
+            "compare.looks",
+            "continues a look with the same fitted models, and `holdout: folds` judges a recipe. "
+            "Keep one.",
         )
 
 

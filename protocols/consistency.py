@@ -64,7 +64,7 @@ def _roles(spec: Spec) -> Faults:
     for key in ("time_format", "label_delay"):
         if getattr(columns, key) and not columns.time:
             yield SettingError(("columns", key), "has no effect without `columns.time`.")
-    for role in ("id", "group", "time", "weight"):
+    for role in ("id", "group", "site", "time", "weight"):
         if getattr(columns, role) == spec.target:
             yield SettingError(("columns", role), f"`{spec.target}` is the target. Name another.")
     for role in ("time", "weight"):
@@ -72,26 +72,37 @@ def _roles(spec: Spec) -> Faults:
             yield SettingError("columns.categorical", f"lists the {role} column. Remove it.")
     if spec.target in columns.categorical and spec.task == "regression":
         yield SettingError("columns.categorical", "lists the target of a regression. Remove it.")
+    if columns.site and columns.site in (columns.id, columns.group, columns.time):
+        yield SettingError("columns.site", f"`{columns.site}` has another role too. Keep one.")
     if spec.aggregate == "groups" and not columns.group:
         yield SettingError("aggregate", "`groups` needs `columns.group`.")
 
 
 def _split(spec: Spec) -> Faults:
     by, holdout, columns = spec.split_by, spec.split.holdout, spec.columns
-    if columns.group and columns.time and not (spec.split.by or spec.brings_split):
+    undecided = not (spec.split.by or spec.brings_split)
+    if columns.site and (columns.group or columns.time) and undecided:
+        other = "group" if columns.group else "time"
+        yield SettingError(
+            "split.by",
+            f"is required with both a site and a {other}. Choose `site` to test on new sites, or "
+            f"`{other}` to test within the known ones.",
+        )
+    elif columns.group and columns.time and undecided:
         yield SettingError(
             "split.by",
             "is required with both a group and a time. Choose `time` (groups may return), "
             "`group` (time is ignored) or `group_time` (later rows of unseen groups).",
         )
-    for role in ("group", "time"):
+    for role in ("group", "site", "time"):
         if role in by and not getattr(columns, role):
             yield SettingError("split.by", f"`{by}` needs `columns.{role}`.")
     if (by == "column") != (spec.split.column is not None):
         yield SettingError("split.column", "goes with `by: column`; give both or neither.")
     forms = {
-        "random": {"fraction": "a fraction"},
-        "group": {"fraction": "a fraction", "groups": "`{groups: [...]}`"},
+        "random": {"fraction": "a fraction", "folds": "`folds`"},
+        "group": {"fraction": "a fraction", "folds": "`folds`", "groups": "`{groups: [...]}`"},
+        "site": {"folds": "`folds` to leave out each in turn", "sites": "`{sites: [...]}`"},
         "time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
         "group_time": {"fraction": "a fraction", "start": "`{from: TIME}`"},
         "column": {"value": "`{value: test}`, the value that marks holdout rows"},
@@ -101,8 +112,11 @@ def _split(spec: Spec) -> Faults:
     given = list({"source" if key in Source.model_fields else key for key in keys})
     if given == ["source"] and by == "file":
         yield from source_faults(holdout, ("split", "holdout"))
-    if len(given) != 1 or given[0] not in forms:
+    only_folds = by == "site" and given == ["fraction"] and not spec.has_holdout
+    if not only_folds and (len(given) != 1 or given[0] not in forms):
         yield SettingError("split.holdout", f"with `by: {by}`, give {' or '.join(forms.values())}.")
+    if by == "site" and holdout.folds and spec.cv.repeats not in ("auto", 1):
+        yield SettingError("cv.repeats", "has no effect: each site is one fold. Remove it.")
     if spec.orders_time and spec.cv.repeats not in ("auto", 1):
         yield SettingError("cv.repeats", "folds by time are the same each repeat. Remove it.")
 

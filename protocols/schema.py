@@ -20,7 +20,7 @@ from heldonce.protocols import limits
 NAIVE = "naive"
 
 ClaimKind = Literal["better", "future", "new_groups", "component", "useful"]
-SplitBy = Literal["random", "group", "time", "group_time", "column", "file"]
+SplitBy = Literal["random", "group", "time", "group_time", "column", "file", "site"]
 
 
 def _as_text(value: Any) -> Any:
@@ -108,6 +108,8 @@ class Columns(Section):
     """Names each row, so that it is recognised after an edit."""
     group: Text | None = None
     """Rows that are not independent, such as a patient's."""
+    site: Text | None = None
+    """A few large clusters that may differ, such as hospitals."""
     time: Text | None = None
     """Dates, timestamps or numbers."""
     time_format: str | None = None
@@ -136,17 +138,28 @@ class Holdout(Source):
     """The groups to hold out."""
     value: Stripped | None = None
     """The value of split.column that marks holdout rows."""
+    sites: Annotated[tuple[Stripped, ...], _one_or_more(Text)] | None = None
+    """The sites to hold out."""
+    folds: bool = False
+    """Every row is held out once, in the outer folds, and that is the look."""
+
+
+def _as_holdout(value: Any) -> Any:
+    if isinstance(value, str) and value.strip().lower() == "folds":
+        return {"folds": True}
+    return value if isinstance(value, dict | BaseModel) else {"fraction": value}
 
 
 class Split(Section):
     by: SplitBy | None = None
-    """Follows the one declared role. Required with both a group and a time."""
+    """Follows the one declared role. Required with more than one of group, site and time."""
     column: Text | None = None
     """The column that marks a split of your own."""
-    holdout: Annotated[Holdout, _short_for("fraction", Fraction, Holdout)] = Holdout.model_validate(
-        {"fraction": 0.2}
-    )
-    """A fraction (by default 0.2), or which rows to hold out."""
+    holdout: Annotated[
+        Holdout,
+        BeforeValidator(_as_holdout, json_schema_input_type=Fraction | Literal["folds"] | Holdout),
+    ] = Holdout.model_validate({"fraction": 0.2})
+    """A fraction (by default 0.2), `folds`, or which rows to hold out."""
 
 
 class CrossValidation(Section):
@@ -300,6 +313,8 @@ class Budget(Section):
 class Compare(Rule):
     refits: Annotated[int, Field(ge=limits.FEWEST_REFITS, le=limits.REFITS)] | None = None
     """Compares methods over this many seeds, not single fitted models."""
+    looks: Annotated[int, Field(ge=1, le=limits.LOOKS)] = 1
+    """Planned looks. `evaluate --fresh` continues an undecided one on new rows."""
     resample_training: bool = False
     """Each refit also resamples the training units."""
     guardrails: Annotated[
@@ -460,6 +475,8 @@ class Spec(Section):
             return "column"
         if self.split.holdout.path or self.split.holdout.sql:
             return "file"
+        if self.columns.site:
+            return "site"
         return "group" if self.columns.group else "time" if self.columns.time else "random"
 
     @property
@@ -481,7 +498,7 @@ class Spec(Section):
     @property
     def orders_time(self) -> bool:
         """Whether what is scored must come after what was trained on."""
-        return self.columns.time is not None and self.split_by != "group"
+        return self.columns.time is not None and self.split_by not in ("group", "site")
 
     @property
     def watches_log(self) -> bool:

@@ -89,9 +89,14 @@ def _prefect_task(kind: str) -> Any:
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     """A server or a half-written file may recover. Only a deployment waits: a person is told."""
-    flow, error = framework("prefect.context").FlowRunContext.get(), state.data
+    error = state.data
     passing = type(error) is HeldonceError or isinstance(error, OSError | DataError)
-    return bool(passing and flow and flow.flow_run and flow.flow_run.deployment_id)
+    return passing and is_deployed()
+
+
+def is_deployed() -> bool:
+    flow = framework("prefect.context").FlowRunContext.get() if in_flow.get() else None
+    return bool(flow and flow.flow_run and flow.flow_run.deployment_id)
 
 
 def scheduled_time() -> str:

@@ -19,6 +19,8 @@ _SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_UV_AUTO_DETECT": "false",
     "MLFLOW_LOG_UV_FILES": "false",
+    # A kept connection would outlive a store that was deleted, and fail every later call.
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",
     # The default keeps a user waiting for minutes on a server that is down.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
 }

@@ -26,6 +26,7 @@ class Columns:
     time: pd.Series | None
     weights: pd.Series | None
     slices: dict[str, pd.Series]
+    sites: pd.Series | None
 
 
 def columns_from(
@@ -37,6 +38,7 @@ def columns_from(
     time: Any,
     weights: Any,
     slices: Any,
+    sites: Any,
     first_row: int = 0,
 ) -> Columns:
     rows = _Rows(first_row)
@@ -50,6 +52,7 @@ def columns_from(
         rows.column("time", time),
         rows.column("weights", weights),
         {name: rows.column(name, each) for name, each in _by_name("slices", slices).items()},
+        rows.column("site", sites),
     )
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")

@@ -150,6 +150,9 @@ def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
         y = problem.codes(target)
     else:
         y = numbers(f"The target `{target.name}`", target.to_frame())[:, 0]
+    sites, names = (
+        (None, ()) if columns.sites is None else _distinct(told_apart(columns.sites), "site")
+    )
     return Sample(
         problem,
         y,
@@ -157,6 +160,8 @@ def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
         None if columns.groups is None else _distinct(columns.groups, "group")[0],
         None if columns.time is None else _times(columns.time, settings.time_format),
         equal_groups=settings.aggregate == "groups",
+        sites=sites,
+        site_names=tuple(map(str, names)),
     )
 
 

@@ -23,6 +23,7 @@ from heldonce.core.records import as_stored
 from heldonce.protocols.schema import Rule
 from heldonce.report.advice import advice, advice_on_several
 from heldonce.report.conclusion import conclusion
+from heldonce.report.sentences import design_notes
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.publish.gate import enforce
@@ -39,6 +40,7 @@ def compare(
     also: Sequence[str | Mapping[str, Any]] = (),
     positive: object = None,
     groups: Any = None,
+    sites: Any = None,
     time: Any = None,
     time_format: str | None = None,
     weights: Any = None,
@@ -63,13 +65,21 @@ def compare(
     `models` maps a name to labels, to the positive class's probability or score, to a column a
     class, or to values. The first model is the default baseline. Arrays are matched by position.
 
-    `groups` and `time` say which rows are not independent. A challenger passes when its whole
+    `groups` and `time` say which rows are not independent. Three or more `sites` are pooled by
+    random effects. A challenger passes when its whole
     interval lies above `margin`; a negative margin tests non-inferiority. `gate=True` raises an
     error unless all pass, `track=True` logs the result to MLflow, and `report` names an HTML
     file to write.
     """
     columns = columns_from(
-        y, models, interval=interval, groups=groups, time=time, weights=weights, slices=slices
+        y,
+        models,
+        interval=interval,
+        groups=groups,
+        time=time,
+        weights=weights,
+        slices=slices,
+        sites=sites,
     )
     settings = {
         "metric": metric,
@@ -97,8 +107,9 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
     (sample, predictions, metrics), tallies = prepared(columns, settings)
     challengers = [model for model in predictions if model != rule.baseline]
     scoring = Scoring.of(SET, sample, predictions, metrics, challengers, rule, settings.seed)
-    slices = slices_in({name: told_apart(each) for name, each in columns.slices.items()})
-    in_slices, gains = scoring.by_slice(slices)
+    site = {} if columns.sites is None else {str(columns.sites.name): columns.sites}
+    slices = slices_in({name: told_apart(each) for name, each in (site | columns.slices).items()})
+    (in_slices, gains), (pooled, pooled_gains) = scoring.by_slice(slices), scoring.pooled()
     record = Evaluation(
         kind="compare",
         name=name,
@@ -106,6 +117,9 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
         metrics=[MetricFacts.of(each) for each in metrics],
         scores=scoring.scores() + in_slices,
         gains=gains,
+        pooled=pooled,
+        pooled_gains=pooled_gains,
+        site_column=next(iter(site), None),
         by_group=by_group(scoring.resampled, metrics[0]),
         tallies=tallies,
         bootstrap=Bootstrap.of(scoring.resampled),
@@ -128,7 +142,7 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
 
 
 def _judged(record: Evaluation, scoring: Scoring) -> Evaluation:
-    whole, challengers, found = scoring.resampled, scoring.challengers, scoring.comparisons()
+    whole, challengers, found = scoring.deciding, scoring.challengers, scoring.comparisons()
     conditions = [gain_condition(each, whole) for each in found]
     if several := len(found) > 1:
         conditions = [
@@ -141,9 +155,11 @@ def _judged(record: Evaluation, scoring: Scoring) -> Evaluation:
         comparisons=found,
         conditions=conditions,
         verdict=verdict_over(conditions),
-        advice=advice_on_several(challengers, conditions) if several else advice(conditions),
     )
-    return replace(record, conclusion=conclusion(record))
+    step = advice_on_several(challengers, conditions) if several else advice(record)
+    return replace(record, conclusion=conclusion(record), advice=step).with_notes(
+        *design_notes(record)
+    )
 
 
 def _warnings(

@@ -21,6 +21,7 @@ def init(
     *,
     target: str,
     group: str | None = None,
+    site: str | None = None,
     time: str | None = None,
     out: str | PathLike[str] | None = None,
     read: Mapping[str, Any] | None = None,
@@ -32,8 +33,8 @@ def init(
     options = dict(read or {})
     time_format = options.pop("time_format", None)
     source = validated(Source, {"path": str(data), **options}, ("read",))
-    named = tuple(filter(None, (target, group, time)))
-    groups = (group,) if group else ()
+    named = tuple(filter(None, (target, group, site, time)))
+    groups = tuple(filter(None, (group, site)))
     reading = Reading(named, keys=groups, labels=groups, time=time, time_format=time_format)
     table = read_table(source, Path.cwd(), reading).cells
     for name in named:
@@ -42,11 +43,10 @@ def init(
     relative = os.path.relpath(Path(data).expanduser(), path.absolute().parent)
     keys = source.model_dump(exclude_defaults=True) | {"path": relative}
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        starter_protocol(table, keys, target, group, time, time_format), encoding="utf-8"
-    )
+    roles = {"group": group, "site": site, "time": time, "time_format": time_format}
+    text, notes = starter_protocol(table, keys, target, roles)
+    path.write_text(text, encoding="utf-8")
+    artifacts = {"protocol": str(path.absolute())}
     return Result(
-        Record(
-            kind="init", name=path.stem, artifacts={"protocol": str(path.absolute())}
-        ).identified()
+        Record(kind="init", name=path.stem, notes=notes, artifacts=artifacts).identified()
     )

@@ -85,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("data", help="the table")
     init.add_argument("--target", required=True, metavar="COL", help="the column to predict")
     init.add_argument("--group", metavar="COL", help="rows that belong together, as a patient's do")
+    init.add_argument("--site", metavar="COL", help="a few large clusters, such as hospitals")
     init.add_argument("--time", metavar="COL", help="when each row happened")
     init.add_argument(
         "--out", metavar="P", help="the file to write (default: DATA's name, as .yaml)"
@@ -150,7 +151,7 @@ def parser() -> argparse.ArgumentParser:
 def _init(args: argparse.Namespace) -> Any:
     from heldonce.cli.compare_file import read_options
 
-    roles = {name: getattr(args, name) for name in ("target", "group", "time", "out")}
+    roles = {name: getattr(args, name) for name in ("target", "group", "site", "time", "out")}
     return heldonce.init(args.data, read=read_options(args.read), **roles)
 
 

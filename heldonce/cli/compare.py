@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--positive", metavar="LABEL", help="the class that probabilities and scores are for")
     add("--group", metavar="COL", help="rows with the same value are not independent")
+    add("--site", metavar="COL", help="a few large clusters; three or more are pooled")
     add("--time", metavar="COL", help="rows close in time are not independent")
     add("--time-format", metavar="FORMAT", help="how dates are spelled, such as %%d/%%m/%%Y")
     add("--weight", metavar="COL", help="each row's weight")

@@ -51,6 +51,7 @@ def compare_file(args: argparse.Namespace) -> Result:
         {name: several("model", text) for name, text in models.items()},
         interval={name: several("interval", text) for name, text in bounds.items()},
         groups=column("group", args.group),
+        sites=column("site", args.site),
         time=column("time", args.time),
         weights=column("weight", args.weight),
         slices={name: column("slice", name) for name in args.slice or ()},
@@ -86,14 +87,14 @@ def read_options(pairs: list[tuple[str, str]] | None) -> dict[str, Any]:
 def _read(args: argparse.Namespace, settings: Settings, predictions: list[str]) -> pd.DataFrame:
     keys = read_options(args.read)
     source = validated(Source, {"path": None if "sql" in keys else args.file} | keys, ("--read",))
-    roles = [args.target, args.group, args.time, args.weight, *(args.slice or ())]
+    roles = [args.target, args.group, args.site, args.time, args.weight, *(args.slice or ())]
     needed = (*filter(None, roles), *(name for text in predictions for name in _names(text)))
     metric = CATALOG.get(str(settings.metric.name).lower())
     classifies = metric is not None and metric.task == "classification"
     reading = Reading(
         needed=needed,
-        keys=tuple(filter(None, [args.group])),
-        labels=tuple(filter(None, [args.target if classifies else None, args.group])),
+        keys=tuple(filter(None, [args.group, args.site])),
+        labels=tuple(filter(None, [args.target if classifies else None, args.group, args.site])),
         time=args.time,
         time_format=args.time_format,
         only=(*needed, *predictions),

@@ -52,7 +52,7 @@ class Dataset:
 def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     """Every column that the protocol names, with the key that names it."""
     yield ("target",), spec.target
-    for role in ("id", "group", "time", "weight"):
+    for role in ("id", "group", "site", "time", "weight"):
         if name := getattr(spec.columns, role):
             yield ("columns", role), name
     if spec.split.column:
@@ -83,6 +83,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     labels = (
         spec.target if spec.task == "classification" else None,
         columns.group,
+        columns.site,
         spec.split.column,
     )
     known = {} if like is None else like.columns
@@ -91,7 +92,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     amounts += [n for each in spec.candidates.values() for n in each.predictions or ()]
     return Reading(
         needed=tuple(dict.fromkeys(name for _, name in named_columns(spec))),
-        keys=tuple(filter(None, (columns.id, columns.group))),
+        keys=tuple(filter(None, (columns.id, columns.group, columns.site))),
         labels=tuple(filter(None, labels)),
         time=columns.time,
         time_format=columns.time_format,
@@ -151,6 +152,9 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
     delay = 0.0
     if columns.time and columns.label_delay:
         delay = duration(columns.label_delay, frame[columns.time], "columns.label_delay")
+    if columns.site:
+        sites, names = pd.factorize(frame[columns.site], sort=True)
+        sample = replace(sample, sites=sites, site_names=tuple(map(str, names)))
     held = order >= len(table) - table.held
     return Dataset(frame, order, hashes[order], sample, features, twins, delay, held)
 

@@ -1,6 +1,7 @@
 """The labelled rows that a metric is computed on, with what makes them dependent."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,10 @@ from heldonce.core.problem import Problem
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`y` holds class codes or values. `copies` numbers the sets of rows that repeat each other."""
+    """`y` holds class codes or values. `copies` numbers the sets of rows that repeat each other.
+
+    `sites` are positions in `site_names`. `fits` says which fit predicted each row, if several did.
+    """
 
     problem: Problem
     y: Floats
@@ -19,15 +23,18 @@ class Sample:
     times: Floats | None = None
     copies: Integers | None = None
     equal_groups: bool = False
+    sites: Integers | None = None
+    site_names: tuple[str, ...] = ()
+    fits: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Integers | Mask) -> "Sample":
-        arrays = {
-            name: getattr(self, name) for name in ("y", "weights", "groups", "times", "copies")
+        arrays: Any = {
+            name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)
         }
-        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
+        return replace(self, **{name: a[rows] for name, a in arrays.items()})
 
     @property
     def is_weighted(self) -> bool:
@@ -45,3 +52,21 @@ class Sample:
         if self.problem.binary:
             return np.array([np.count_nonzero(self.y == code) for code in (0, 1)])
         return np.bincount(self.y[self.y >= 0], minlength=len(self.problem.classes))
+
+
+def within(sample: Sample, rows: Integers) -> Sample:
+    """Priors describe the whole population. A slice keeps the weights that they give its rows,
+    and with them a class mix of its own."""
+    part, priors = sample.take(rows), sample.problem.priors
+    if priors is None or len(part) == len(sample):
+        return part
+    totals = np.bincount(sample.y, sample.row_weights(), len(priors))
+    if not totals.all():
+        return part
+    own, correction = part.row_weights(), (priors / totals)[part.y]
+    return replace(
+        part,
+        problem=replace(part.problem, priors=None),
+        weights=correction if own is None else own * correction,
+        equal_groups=False,
+    )

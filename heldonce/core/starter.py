@@ -12,13 +12,15 @@ from heldonce.core.logistic import PENALTY
 from heldonce.core.problem import label_key
 
 MOST_NUMBERED_CLASSES = 10
+# Five folds and a holdout cannot be made of so few groups.
+MOST_SITES_AS_GROUPS = 6
 
 _TEXT = """\
 # Before the look, since the holdout is scored only once:
 #  - Is every feature known when the prediction is made? Exclude those that are not.
 #  - Will the model meet new people, new sites or later times? Declare that column.
 #  - What must it beat, and by how much? Set the baseline and the margin.
-# Run `heldonce check`, then `heldonce develop` as often as you like, then `heldonce evaluate`.
+# Run `heldonce check`, then {develop}`heldonce evaluate`.
 version: 1
 data: {data}
 task: {task}
@@ -71,13 +73,19 @@ def _quoted(value: Any) -> str:
 
 
 def starter_protocol(
-    table: pd.DataFrame,
-    data: dict[str, Any],
-    target: str,
-    group: str | None,
-    time: str | None,
-    time_format: str | None,
-) -> str:
+    table: pd.DataFrame, data: dict[str, Any], target: str, declared: dict[str, str | None]
+) -> tuple[str, list[str]]:
+    """Return the text, and advice on its design. `declared` holds the keys of `columns`."""
+    notes, group, time = [], declared["group"], declared["time"]
+    if (
+        group
+        and not declared["site"]
+        and 1 < (values := table[group].nunique()) <= MOST_SITES_AS_GROUPS
+    ):
+        declared = declared | {"group": None, "site": group}
+        notes.append(
+            f"{values} values of `{group}` are too few for groups, so it is declared as the site."
+        )
     counts = table[target].value_counts()
     few = len(counts) <= 2 or (
         len(counts) <= MOST_NUMBERED_CLASSES and table[target].dtype.kind != "f"
@@ -87,10 +95,18 @@ def starter_protocol(
     if len(counts) == 2 and set(map(label_key, counts.index)) not in ({"0", "1"}, {"no", "yes"}):
         positive = f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
     split = "{holdout: 0.2}"
-    if group and time:
+    if declared["site"]:
+        split = "{by: site, holdout: folds}  # leaves out each site in turn"
+    elif group and time:
         split = "{by: time, holdout: 0.2}  # groups may return; `group_time` holds out unseen ones"
-    declared = {"group": group, "time": time, "time_format": time_format}
-    return _TEXT.format(
+    elif not time and _is_small(table, counts.min() if task == "classification" else None, group):
+        split += "  # too few rows to decide much: `{holdout: folds}` lets all of them decide"
+        notes.append(
+            "A 20% holdout of this table is unlikely to decide. To let all rows decide, set "
+            "`split: {holdout: folds}`, and go from `check` straight to `evaluate`."
+        )
+    text = _TEXT.format(
+        develop="" if declared["site"] else "`heldonce develop` as often as you like, then ",
         data=_quoted(data["path"] if len(data) == 1 else data),
         task=task
         + (
@@ -105,6 +121,13 @@ def starter_protocol(
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
         **_BY_TASK[task],
     )
+    return text, notes
+
+
+def _is_small(table: pd.DataFrame, rarest: int | None, group: str | None) -> bool:
+    """Tell whether a fifth of the table is less than a verdict can comfortably rest on."""
+    units, enough = (table[group].nunique(), 20) if group else (len(table), 200)
+    return bool(units / 5 < enough or (rarest is not None and rarest / 5 < 50))
 
 
 def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
@@ -116,7 +139,8 @@ def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
         if table[name].dtype.kind == "M" and not declared["time"]:
             lines.append(f"  # time: {_quoted(name)}  # if the model will predict later rows")
         elif GROUP_NAMES.search(name) and table[name].nunique() > 2 and not declared["group"]:
-            lines.append(f"  # group: {_quoted(name)}  # if the model will meet new ones")
+            role = "site" if table[name].nunique() < 10 and not declared["site"] else "group"
+            lines.append(f"  # {role}: {_quoted(name)}  # if the model will meet new ones")
     return "\n".join(["columns:", *lines, f"  exclude: {_quoted(ids[1:])}"])
 
 

@@ -21,6 +21,11 @@ class Units:
     index: Integers
     count: int
 
+    @property
+    def size(self) -> int:
+        """What more data would add to: the units, or for blocks of time their rows."""
+        return len(self.index) if self.kind == "time" else self.count
+
     def effective(self, weights: Floats | None) -> float:
         """The number of equal units that would be as informative (Kish)."""
         if weights is None and self.count == len(self.index):

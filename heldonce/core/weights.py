@@ -45,6 +45,10 @@ class Weights:
         sums = np.bincount(index, self._times_rows(values), size * len(self.matrix))
         return np.asarray(sums.reshape(size, -1) @ self.matrix)
 
+    def take(self, rows: Integers) -> "Weights":
+        own = None if self.rows is None else self.rows[rows]
+        return Weights(self.unit[rows], self.matrix, own, self.counts)
+
     def of_replicate(self, replicate: int) -> Floats:
         weights: Floats = self.matrix[self.unit, replicate]
         return weights if self.rows is None else weights * self.rows

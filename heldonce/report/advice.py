@@ -4,19 +4,67 @@ from collections.abc import Sequence
 
 from heldonce.core.inference.conditions import Condition
 from heldonce.errors import listed
-from heldonce.report.figures import roughly
-from heldonce.report.words import MOST_NAMED, condition_phrase
+from heldonce.protocols.schema import Compare
+from heldonce.report.words import MOST_NAMED, amount, condition_phrase
+from heldonce.results.evaluation import Evaluation
+
+# Past this many times the data, a difference is too small to matter.
+MOST_GROWTH = 20
+_ALIKE = (
+    "The models cannot be told apart in practice: that would take over "
+    f"{MOST_GROWTH} times the data."
+)
 
 
-def advice(conditions: Sequence[Condition], *, reused: bool = False) -> str:
+def advice(result: Evaluation) -> str:
     """One failure settles it. Of the undecided conditions, each must be settled."""
-    unmet = [each for each in conditions if each.action]
+    unmet = [each for each in result.conditions if each.action]
     if not unmet:
-        if reused:
+        if result.reused:
             return "Confirm this on new rows: a reused look does not pass the gate."
         return "Go ahead: every declared condition is shown to hold."
     failed = [each for each in unmet if each.verdict == "fail" or each.action == "stop"]
-    return " ".join(dict.fromkeys(map(_step, (failed[:1] or unmet)[:MOST_NAMED])))
+    days = result.split.holdout_days if result.split else None
+    steps = [_step(each, days) for each in (failed[:1] or unmet)[:MOST_NAMED]]
+    if result.can_continue and result.look and not failed:
+        steps.append(
+            f"On new rows, `heldonce evaluate --fresh` takes look {result.look.number + 1} of "
+            f"{result.look.planned}, which adds to this evidence."
+        )
+    return " ".join(dict.fromkeys(steps))
+
+
+def is_hopeless(condition: Condition) -> bool:
+    """Tell whether an undecided condition would need more data than anyone would gather."""
+    undecided = condition.verdict == "inconclusive" and condition.unit is not None
+    return undecided and (condition.growth is None or condition.growth > MOST_GROWTH)
+
+
+def development_advice(result: Evaluation, rule: Compare) -> str | None:
+    """Say what to do in place of a look that is unlikely to give a pass."""
+    power, gain = result.power, result.development_gain
+    if power is None or gain is None or gain.gain is None:
+        return None
+    challenger, baseline = result.pair
+    if gain.gain <= rule.margin:
+        short = (
+            "is no better than" if gain.gain <= 0 <= rule.margin else "misses the margin against"
+        )
+        return (
+            f"Keep the look for later: on the development rows, {challenger} {short} {baseline}. "
+            "Try other features or candidates, and run `heldonce develop` again."
+        )
+    if power.units_needed is None or power.units_needed <= power.units:
+        return None
+    growth = power.units_needed / power.units
+    if growth > MOST_GROWTH:
+        return f"{_ALIKE} Keep {baseline}, or look for a better challenger."
+    days = result.split.holdout_days if result.split else None
+    plan = ", or plan a second look with `compare: {looks: 2}`" * (rule.looks == 1)
+    return (
+        "The holdout is unlikely to decide. Before the look, bring enough data for a holdout of "
+        f"about {amount(power.units_needed, power.unit, growth, days)}{plan}."
+    )
 
 
 def advice_on_several(challengers: Sequence[str], conditions: Sequence[Condition]) -> str:
@@ -38,7 +86,7 @@ def advice_on_several(challengers: Sequence[str], conditions: Sequence[Condition
     return " ".join(f"{step} {listed(names)}." for step, names in by_step.items() if names)
 
 
-def _step(condition: Condition) -> str:
+def _step(condition: Condition, days: float | None) -> str:
     name, action, needed = (
         condition_phrase(condition),
         condition.action,
@@ -52,10 +100,14 @@ def _step(condition: Condition) -> str:
         return f"Redesign: {name} fails, and more data is unlikely to change that."
     if condition.verdict == "insufficient_data":
         return f"Get more data for {name}: {condition.reason}."
+    if is_hopeless(condition):
+        if condition.kind == "gain":
+            return f"{_ALIKE} Keep the baseline."
+        return f"Redesign: {name} is too near its limit for {MOST_GROWTH} times the data to settle."
     size = None
     if needed:
-        size = f"about {roughly(needed):,} new {condition.unit}s"
-        size += " in that slice" if condition.slice else ""
+        more = amount(needed, f"new {condition.unit}", condition.growth, days)
+        size = f"about {more}" + " in that slice" * bool(condition.slice and not days)
     if action == "more_data":
         if not size:
             return f"Get more data for {name}."

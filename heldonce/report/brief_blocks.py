@@ -23,10 +23,10 @@ def contract(result: Evaluation) -> Iterator[Block]:
     if (split := result.split) is None:
         return
     gap, checks = f", {split.gap_rows:,} in the gap" if split.gap_rows else "", result.checks
-    yield Heading(
-        f"{result.name}: {split.development_rows:,} development rows, "
-        f"{split.holdout_rows:,} held out{gap} ({split.by} split)"
-    )
+    sides = f"{split.development_rows:,} development rows, {split.holdout_rows:,} held out{gap}"
+    if split.in_folds:
+        sides = f"{split.holdout_rows:,} rows, each held out in turn"
+    yield Heading(f"{result.name}: {sides} ({split.by} split)")
     if result.kind != "check":
         passed = [check.id for check in checks if check.status == "passed" and not check.count]
         yield Text(f"  Passed: {listed(passed, 20) or 'none'}.")
@@ -50,7 +50,9 @@ def findings(checks: Sequence[Finding]) -> Iterator[Block]:
 
 def development(result: Evaluation) -> Iterator[Block]:
     if board := result.leaderboard:
-        yield Heading(f"Nested CV on development rows: {board[0].metric}")
+        yield Heading(
+            f"Nested CV on {'all' if result.in_folds else 'development'} rows: {board[0].metric}"
+        )
         roles = {result.baseline: "baseline", result.challenger: "challenger"}
         rows = [[r.model, *interval(r), words.joined(roles.get(r.model), r.reason)] for r in board]
         yield Table("", (), rows)
@@ -74,6 +76,7 @@ def scores(result: Evaluation) -> Iterator[Block]:
     )
     whole = [row for row in result.scores if not row.slice and row.metric != shown]
     titles = {"development": "Other metrics", "holdout": "Holdout", "all": "All rows"}
+    titles |= {"holdout": "Out of fold"} if result.in_folds else {}
     for name in dict.fromkeys(row.set for row in whole):
         rows, first = [row for row in whole if row.set == name], name == whole[0].set
         title = titles[name] if first else f"Extra set {name}"
@@ -110,6 +113,7 @@ def _resampled(result: Evaluation) -> str:
         "group": counted(facts.units, "group"),
         "time": counted(facts.units, "time block"),
     }.get(facts.unit, f"{counted(facts.units, 'group')} and time blocks")
+    units = "folds" if result.in_folds and result.split and result.split.by != "site" else units
     unsaid = result.positive is not None and not result.split
     positive = f", positive class {result.positive}" * unsaid
     return f", {facts.confidence * 100:g}% intervals over {units}{positive}"
@@ -185,6 +189,7 @@ def rule_table(result: Evaluation) -> Iterator[Block]:
 
 def next_steps(result: Record) -> Iterator[Block]:
     if result.kind == "init":
+        yield from map(Text, result.notes)
         path = shlex.quote(os.path.relpath(result.artifacts["protocol"]))
         yield Text(f"Wrote {path}. Read its comments, then run `heldonce check {path}`.")
     if isinstance(result, Evaluation) and (promotion := result.promotion):
@@ -193,9 +198,13 @@ def next_steps(result: Record) -> Iterator[Block]:
         yield Text(moved if promotion.version else f"{target} was not moved: {promotion.reason}.")
     lines = []
     if result.kind == "check" and all(check.status != "failed" for check in result.checks):
-        lines.append("Next: `heldonce develop` freezes this split and ranks the candidates.")
+        lines.append(
+            "Next: `heldonce evaluate` judges the candidates on the folds, once."
+            if isinstance(result, Evaluation) and result.in_folds
+            else "Next: `heldonce develop` freezes this split and ranks the candidates."
+        )
     if isinstance(result, Evaluation) and result.kind == "develop" and result.power:
-        lines.append("Next: `heldonce evaluate` scores the holdout, once.")
+        lines.append(result.advice or "Next: `heldonce evaluate` scores the holdout, once.")
     if result.tracking:
         lines.append(f"See MLflow run {result.tracking.run_id[:8]} {_where(result.tracking.uri)}.")
     yield from map(Text, ["", *lines] if lines else [])

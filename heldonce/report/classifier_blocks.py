@@ -1,12 +1,21 @@
 """A classifier's decisions, ranking and probabilities."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 
-from heldonce.core.views.records import Calibration, Confusion, Drawing, Drawings, OperatingPoint
+from heldonce.core.views.records import (
+    Calibration,
+    Confusion,
+    Drawing,
+    Drawings,
+    OperatingPoint,
+    Points,
+)
 from heldonce.report import words
 from heldonce.report.blocks import Block, Group, Matrix, Table
 from heldonce.report.charts import Axis, Plot, Series
-from heldonce.report.figures import count, number, percent
+from heldonce.report.figures import count, figure, number, percent
 from heldonce.results.evaluation import Evaluation
 
 _COUNTS = {
@@ -33,9 +42,13 @@ def classifier_blocks(result: Evaluation, drawings: Drawings) -> Iterator[Block]
         charts += [_cost(ranked, own, drawings.has_costs), *_ranking(ranked, own)]
     if graded := [(colour, each) for colour, each in drawn if each.reliability]:
         charts.append(_reliability(graded, result.calibration))
+    if useful := [(colour, each) for colour, each in drawn if each.net_benefit]:
+        charts.append(_decision_curve(useful))
     matrices = [_matrix(row) for row in result.confusion]
     small = [each for each in matrices if len(each.head) <= 4]
-    yield from (Group(each) for each in (charts, small) if each)
+    yield from [Group(charts)] if charts else []
+    yield from _calibration_table([each for each in result.calibration if each.slope])
+    yield from [Group(small)] if small else []
     yield from (each for each in matrices if each not in small)
 
 
@@ -143,6 +156,41 @@ def _reliability(graded: Drawn, findings: Sequence[Calibration]) -> Plot:
     event = f"Each dot is a bin of the probability of {findings[0].event}. " if findings else ""
     up = Axis.over("Share observed in these rows", reach)
     return Plot("Calibration", across, up, [ideal, *series], event + reading)
+
+
+def _calibration_table(findings: Sequence[Calibration]) -> Iterator[Table]:
+    if findings:
+        yield Table(
+            "Calibration in figures",
+            ["Model", "Slope (ideal: 1)", "Intercept (ideal: 0)", "Observed / expected (ideal: 1)"],
+            [
+                [r.model, *map(figure, (r.slope, r.intercept, r.observed_expected))]
+                for r in findings
+            ],
+            "A slope under 1 means that the risks are too extreme. An intercept under 0, or fewer "
+            "events observed than expected, means that they are too high overall.",
+        )
+
+
+def _decision_curve(useful: Drawn) -> Plot:
+    share = useful[0][1].positive_share
+    reach = min(max(10 * share, 0.05), 0.99)
+
+    def visible(points: Points) -> Points:
+        """End a curve where it falls well below flagging nobody."""
+        return list(takewhile(lambda at: at[0] <= reach and at[1] >= -share / 4, points))
+
+    everyone = [(at, share - (1 - share) * at / (1 - at)) for at, _ in useful[0][1].net_benefit]
+    series = [
+        Series([(0, 0), (reach, 0)], "grey", "line", "flag none"),
+        Series(visible(everyone), "grey", "dashed", "flag all"),
+        *(replace(each, points=visible(each.points)) for each in _lines(useful, "net_benefit")),
+    ]
+    reading = (
+        "The threshold is the risk at which acting becomes worthwhile. A model is useful at the "
+        "thresholds where its line is above both grey ones."
+    )
+    return Plot.of("Decision curve", "Threshold", "Net benefit (higher is better)", series, reading)
 
 
 def _matrix(row: Confusion) -> Matrix:

@@ -1,5 +1,6 @@
 """The three sentences on top of a result."""
 
+from heldonce.core.checks.finding import DOMINATES
 from heldonce.core.inference.conditions import Condition
 from heldonce.errors import counted
 from heldonce.protocols.schema import Boundary, Declaration
@@ -50,7 +51,16 @@ def _result(result: Evaluation, study: Declaration) -> str:
         said.append(f"see the table for {counted(rest, 'more challenger')}")
     where = "these rows"
     if result.split:
-        where = f"the {result.split.holdout_rows:,} holdout rows"
+        rows = f"{result.split.holdout_rows:,}"
+        where = (
+            f"all {rows} rows, each held out in turn"
+            if result.in_folds
+            else f"the {rows} holdout rows"
+        )
+    if result.pooled_gains:
+        where += f", pooled over {result.pooled_gains[0].sites} sites"
+    if result.look and result.look.number > 1:
+        where += f" and those of {counted(result.look.number - 1, 'earlier look')}"
     return f"On {where}{_of_stress(study)}, {'; '.join(said)}."
 
 
@@ -98,7 +108,9 @@ def untested(result: Evaluation, study: Declaration) -> str:
     open_findings = {
         check.id: check.status
         for check in result.checks
-        if check.status in ("warned", "waived") and check.id != "enough_units"
+        if check.status in ("warned", "waived")
+        and check.id != "enough_units"
+        and DOMINATES not in check.message
     }
     if threat := next(
         (each for each in (*_THREATS, *open_findings) if each in open_findings), None

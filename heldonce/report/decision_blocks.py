@@ -38,6 +38,10 @@ def decision(result: Evaluation) -> Decision:
         "replayed": f" (replayed from {result.created_at})",
         "reused": f" (REUSED: {result.look and result.look.reason})",
     }.get(result.look.status if result.look else "", "")
+    if (look := result.look) and look.planned > 1:
+        standing = standing.replace("first look", "on new rows").replace(
+            "(", f"(look {look.number} of {look.planned}, ", 1
+        )
     return Decision(headline, tone, result.conclusion or "", result.advice, standing)
 
 

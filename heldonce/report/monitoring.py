@@ -1,7 +1,8 @@
 """A monitoring result in words."""
 
 from collections.abc import Iterator, Sequence
-from statistics import mean
+from datetime import UTC, datetime
+from statistics import mean, median
 
 from heldonce.core.monitoring.drift import SMALLEST_EFFECT
 from heldonce.errors import counted, listed
@@ -10,13 +11,20 @@ from heldonce.results.monitoring import Alarm, FeedFault, Monitoring, Window
 
 ONE_TIME = "all rows have one time"
 MOST_FAULTS = 3
-# A verdict that is older than both of these says little of today.
-STALE_WINDOWS, STALE_DAYS = 3, 45
+# Rows without a readable time are a stray few up to this share of a usual window.
+MOST_UNDATED = 0.25
 
 
 def moment(start: str | int) -> str:
     """Say where a window starts: at a date, or after a number of fresh rows."""
     return start if isinstance(start, str) else f"fresh row {start:,}"
+
+
+def dated(window: Window) -> str:
+    """Give the date of a window that is counted in rows, where the rows have one."""
+    if isinstance(window.start, str) or window.timestamp is None:
+        return ""
+    return f" ({datetime.fromtimestamp(window.timestamp / 1e6, UTC):%Y-%m-%d})"
 
 
 def reference_name(result: Monitoring) -> str:
@@ -41,16 +49,21 @@ def blindness(result: Monitoring) -> str | None:
     """Say why the absence of an alarm means little, if it does."""
     last = result.last_scored
     if last is None or not result.horizon.used:
-        return "no window is scored yet"
+        return f"no window {'of this horizon ' * bool(last)}is scored yet"
     since = result.windows[len(result.windows) - last.windows_since + result.silent_windows :]
     if result.silent_windows:
         return "no rows are arriving"
     if any(each.status == "overdue" for each in since):
         return "labels are overdue"
-    if any(each.status == "failed" for each in since):
+    # Labels that are all of one class leave a full window too small to be scored.
+    waiting = sum(each.labelled for each in since if each.status == "too_small")
+    usual = median(each.scores[0].rows for each in result.windows if each.scores)
+    if waiting > usual or any(each.status == "failed" for each in since):
         return "the latest rows could not be scored"
-    if last.windows_since > STALE_WINDOWS and (last.days_ago is None or last.days_ago > STALE_DAYS):
+    if last.stale:
         return "no recent window is scored"
+    if result.left_out.get("undated", 0) > MOST_UNDATED * usual:
+        return "many rows have no readable time"
     return "only a large change would be seen" if result.power.too_weak else None
 
 
@@ -122,9 +135,10 @@ def alarm_text(result: Monitoring, alarm: Alarm) -> str:
     assert window is not None
     score = figure(result.score_in(window, alarm.model))
     said = (
-        f"Alarm in the window from {moment(alarm.window)}: the {result.reference.metric} of "
-        f"{alarm.model} is worse than {_against(result, alarm.model)}, probably since "
-        f"{moment(alarm.onset)}. In that window it is {score}."
+        f"Alarm in the window from {moment(alarm.window)}{dated(window)}: the "
+        f"{result.reference.metric} of {alarm.model} is worse than "
+        f"{_against(result, alarm.model)}, probably since {moment(alarm.onset)}. In that window "
+        f"it is {score}."
     )
     return " ".join(filter(None, [said, mix_text(result, window, alarm.model), _suspects(window)]))
 
@@ -186,8 +200,9 @@ def monitoring_notes(result: Monitoring) -> list[str]:
     if changed := [window for window in result.windows if window.new_version]:
         notes.append(
             f"The model's version changed in the window from {moment(changed[-1].start)}, to "
-            f"{listed(changed[-1].versions)}. A new horizon began there, with the same reference."
+            f"{listed(changed[-1].versions[:1])}. A new horizon began there."
         )
+    notes += [f"Of an earlier version: {alarm_text(result, e)}" for e in result.earlier_alarms[-3:]]
     if any(ONE_TIME in (window.reason or "") for window in result.windows):
         notes.append(
             "Some windows hold a single date. One bad date may be chance, so it takes several in "

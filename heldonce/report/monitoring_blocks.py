@@ -6,7 +6,7 @@ from heldonce.errors import counted, listed
 from heldonce.report.blocks import Badge, Block, Decision, Heading, Matrix, Notes, Table, Text
 from heldonce.report.charts import Axis, Plot, Series, band
 from heldonce.report.figures import figure, number
-from heldonce.report.monitoring import change_parts, headline, moment, reference_name
+from heldonce.report.monitoring import change_parts, dated, headline, moment, reference_name
 from heldonce.report.words import sentence
 from heldonce.results.monitoring import Monitoring, Window
 
@@ -70,7 +70,7 @@ def _columns(window: Window) -> str:
     said = [f"FEED: {listed(broken, 3)}"] if broken else []
     said += [f"drifted: {listed((d.column for d in window.drifted), 3)}"] * bool(window.drifted)
     said += [f"{len(window.untested)} not tested"] * bool(window.untested)
-    return "; ".join(said + [f"new version: {listed(window.versions)}"] * window.new_version)
+    return "; ".join(said + [f"new version: {listed(window.versions[:1])}"] * window.new_version)
 
 
 def _feed_table(result: Monitoring) -> Iterator[Block]:
@@ -166,7 +166,7 @@ def _window_table(result: Monitoring, windows: Sequence[Window]) -> Table:
         parts = change_parts(result, each, model)
         remarks = [each.reason, _columns(each), f"revision {each.revision}" * (each.revision > 1)]
         cells: dict[str, str | Badge] = {
-            "Start": str(each.start),
+            "Start": f"{each.start}{dated(each)}",
             "Status": Badge(each.status.replace("_", " "), each.status),
             "Labelled": f"{each.labelled:,} of {each.rows:,}",
             **{f"{name} ": figure(result.score_in(each, name)) for name in result.watched[::-1]},

@@ -19,6 +19,7 @@ from heldonce.report.decision_blocks import (
 from heldonce.report.diagnostic_blocks import diagnostic_blocks
 from heldonce.report.regression_blocks import regression_blocks
 from heldonce.report.score_blocks import leaderboard_blocks, score_blocks
+from heldonce.report.site_blocks import pooled_table, site_blocks
 from heldonce.report.slice_blocks import slice_blocks
 from heldonce.report.status_blocks import status_blocks
 from heldonce.report.study_blocks import contract_blocks, record_blocks, study_blocks
@@ -45,6 +46,7 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
     yield from cautions(result)
     sections = {
         "The rule": rule_blocks(result),
+        "Sites": site_blocks(result),
         "Scores": score_blocks(result),
         "Leaderboard": leaderboard_blocks(result, spec.compare.margin if spec else None),
         "Slices": slice_blocks(result),
@@ -65,7 +67,9 @@ def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
         rows = counted(drawings.rows, "row")
         source = {
             "develop": f"From out-of-fold predictions for {rows} of the development data.",
-            "evaluate": f"From the holdout's {rows}.",
+            "evaluate": f"From out-of-fold predictions for {rows}, so the curves mix several fits."
+            if result.in_folds
+            else f"From the holdout's {rows}.",
         }.get(result.kind, f"From all {rows}.")
         if drawings.weighted:
             source += f" Counts, shares and totals are weighted, and scaled to {rows}."
@@ -94,7 +98,13 @@ def terminal(result: Record) -> Iterator[Block]:
     elif isinstance(result, Monitoring):
         yield from monitoring_blocks.brief(result)
     elif isinstance(result, Evaluation):
-        for section in (brief.contract, brief.development, brief.scores, brief.slices):
+        for section in (
+            brief.contract,
+            brief.development,
+            brief.scores,
+            brief.slices,
+            pooled_table,
+        ):
             yield from section(result)
         if notes := brief.notes(result):
             yield Notes(notes)

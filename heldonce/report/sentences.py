@@ -1,9 +1,15 @@
 """Findings beside the verdict, in sentences."""
 
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+
 from heldonce.core.fitting.records import Ablation
 from heldonce.core.inference.intervals import Interval
+from heldonce.errors import listed
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.figures import figure, number
+from heldonce.report.words import amount
 from heldonce.results.evaluation import Evaluation
 
 
@@ -64,7 +70,9 @@ def detectable(result: Evaluation) -> str:
     if power.units_needed is None:
         return f"{sentence}, which is not above the margin: a pass is unlikely."
     if power.units_needed > power.units:
-        needed = f"about {power.units_needed:,} {units}"
+        days = result.split.holdout_days if result.split else None
+        growth = power.units_needed / power.units
+        needed = f"about {amount(power.units_needed, power.unit, growth, days)}"
         return f"{sentence}, which needs {needed}: the look may well be inconclusive."
     return f"{sentence}, so the holdout is large enough."
 
@@ -74,3 +82,40 @@ def before_the_look(result: Evaluation, rows: int) -> str:
         f"{detectable(result)}\nScore {result.challenger} against {result.baseline} on the "
         f"{rows:,} holdout rows? It can be done once."
     )
+
+
+def next_look(before: Evaluation, rows: int) -> str:
+    assert before.look is not None
+    return f"Take look {before.look.number + 1} of {before.look.planned} on {rows:,} new rows?"
+
+
+def design_notes(result: Evaluation) -> Iterator[str]:
+    """Say what the verdict is about, where that is not one fitted model on one holdout."""
+    if result.in_folds:
+        yield (
+            "Every row was held out in turn, so the verdict is about the recipe. The stored model "
+            "is that recipe fitted on all rows, and was not itself scored."
+        )
+    if result.look and result.look.planned > 1:
+        earlier = "holds the evidence of all looks so far, and " * (result.look.number > 1)
+        yield (
+            f"This is look {result.look.number} of {result.look.planned}. The interval of each "
+            f"condition {earlier}is widened so that the error rate holds over all of them. The "
+            "scores are of this look's rows alone."
+        )
+    if not result.site_column:
+        return
+    if not result.pooled_gains:
+        yield "Fewer than three sites could be scored, so the verdict is about these sites only."
+    left_out = {
+        (each.metric, site): None
+        for each in result.pooled
+        for site in each.left_out
+        if each.model != NAIVE
+    }
+    left_out |= {
+        (each.metric, site): None for each in result.pooled_gains for site in each.left_out
+    }
+    for metric, pairs in groupby(sorted(left_out), itemgetter(0)):
+        sites = listed((site for _, site in pairs), 20)
+        yield f"The pooled {metric} leaves out {sites}, where it is undefined or has no interval."

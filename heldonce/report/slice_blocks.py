@@ -1,7 +1,7 @@
 """Gains and scores by slice."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Score
@@ -22,7 +22,8 @@ def slice_blocks(result: Evaluation) -> Iterator[Block]:
     charts: dict[tuple[str, str], list[Score]] = defaultdict(list)
     scores: dict[tuple[str, ...], Score] = {}
     for row in result.scores:
-        if row.slice:
+        # The sites of a look have a section of their own.
+        if row.slice and (result.site_column not in row.slice or row.set == "development"):
             scores[(*_place(row), row.model, row.metric)] = row
             if (row.model, row.metric) == (challenger, deciding):
                 charts[row.set, ", ".join(row.slice)].append(row)
@@ -78,8 +79,7 @@ def _slices(
     reading = UNCORRECTED + cut
     if paired:
         title = gain_title(paired)
-        losses = f"{len(worse)} of {len(every)} slices" if worse else "no slice"
-        reading = f"The challenger is clearly worse in {losses}. {reading}"
+        reading = f"{_losses([gains.get(_place(row)) for row in every])} {reading}"
     where = f", by {words.short(', '.join(first.slice or ()))}, on {words.set_name(first.set)}"
     others = [
         metric
@@ -96,6 +96,25 @@ def _slices(
         ],
     )
     return Forest(title + where, bars, reading, zero=bool(paired)), [table] if others else []
+
+
+def _losses(gains: Sequence[Gain | None]) -> str:
+    """Say nothing in favour of a slice that has no interval to trust."""
+    judged = [each for each in gains if each and each.high is not None and not each.reason]
+    worse, unknown = (
+        sum(bool(each and (each.high or 0) < 0) for each in gains),
+        len(gains) - len(judged),
+    )
+    said = f"The challenger is clearly worse in {worse} of {len(gains)} slices."
+    if not worse:
+        judged_slices = f"none of the {counted(len(judged), 'slice')} that can be judged"
+        said = (
+            f"The challenger is clearly worse in {judged_slices if unknown else 'no slice'}."
+            * bool(judged)
+        )
+    return (
+        said + f" There is too little data to tell in {counted(unknown, 'slice')}." * bool(unknown)
+    ).strip()
 
 
 def _size(row: Score) -> str:

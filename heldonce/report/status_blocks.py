@@ -18,6 +18,8 @@ def status_blocks(status: Status) -> Iterator[Block]:
         yield Heading(
             f"{split.name}: {split.development_rows:,} development rows, "
             f"{split.holdout_rows:,} held out"
+            if split.development_rows
+            else f"{split.name}: {split.holdout_rows:,} rows, each held out in turn"
         )
         yield Text(f"  Frozen {split.created_at}; {counted(split.attempts, 'protocol')} developed.")
         if split.resplit:

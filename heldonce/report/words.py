@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import ceil
 
 from heldonce.core.inference.conditions import Condition
 from heldonce.errors import counted
@@ -93,6 +94,15 @@ def _condition_name(row: Condition) -> str:
         return "Budget: prediction time"
     where = f" where {slice_name(row.slice)}" if row.slice else ""
     return f"{'Gain in' if row.kind == 'gain' else 'Guardrail:'} {short(row.metric)}{where}"
+
+
+def amount(units: int, unit: str, growth: float | None, days: float | None) -> str:
+    """Say how much data in the user's own unit: for dated rows, the time that it takes."""
+    if not days or not growth:
+        return counted(roughly(units), unit)
+    needed = growth * days
+    name, length = ("week", 7) if needed >= 14 else ("day", 1)
+    return f"{counted(roughly(ceil(needed / length)), name)} of {unit}s"
 
 
 def action(row: Condition) -> str:

@@ -10,8 +10,10 @@ from heldonce.core.inference.budget import Timing
 from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.decision import Verdict
+from heldonce.core.inference.pooling import Pooled
 from heldonce.core.inference.power import Power
 from heldonce.core.inference.refits import Refits
+from heldonce.core.inference.series import Evidence
 from heldonce.core.items import Tally
 from heldonce.core.records import Sparse
 from heldonce.core.views.records import Tables
@@ -25,6 +27,10 @@ class SplitFacts:
     holdout_rows: int
     gap_rows: int
     resplit: str | None
+    # The folds are the look, so every row counts as held out.
+    in_folds: bool = False
+    # How long a holdout of dated rows lasts.
+    holdout_days: float | None = None
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,14 @@ class EarlierLook:
 
 @dataclass(frozen=True)
 class LookFacts(Sparse):
-    """`status` is `first`, `replayed` or `reused`."""
+    """`status` is `first`, `replayed` or `reused`. It is look `number` of those `planned`."""
 
     status: str
     reason: str | None
     earlier: Sequence[EarlierLook] = ()
     developed_rows: int | None = None
+    number: int = 1
+    planned: int = 1
 
 
 @dataclass(frozen=True)
@@ -61,6 +69,8 @@ class Fresh:
     monitored_rows: int
     unlabelled_rows: int
     labelled_share: float
+    # The tries at a pass since the last one, this included. Planned looks are one try.
+    tries: int = 1
 
 
 @dataclass(frozen=True)
@@ -106,12 +116,16 @@ class Evaluation(Tables, Record):
     look: LookFacts | None = None
     scores: Sequence[Score] = ()
     gains: Sequence[Gain] = ()
+    pooled: Sequence[Pooled] = ()
+    pooled_gains: Sequence[Pooled] = ()
+    site_column: str | None = None
     by_group: Sequence[ByGroup] = ()
     tallies: Sequence[Tally] = ()
     comparisons: Sequence[Comparison] = ()
     refits: Refits | None = None
     bootstrap: Bootstrap | None = None
     conditions: Sequence[Condition] = ()
+    evidence: Sequence[Evidence] = ()
     verdict: Verdict | None = None
     advice: str | None = None
     # After it.
@@ -128,6 +142,16 @@ class Evaluation(Tables, Record):
     @property
     def reused(self) -> bool:
         return self.look is not None and self.look.status == "reused"
+
+    @property
+    def in_folds(self) -> bool:
+        return self.split is not None and self.split.in_folds
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether this look is undecided, and another is planned."""
+        planned = self.look is not None and self.look.number < self.look.planned
+        return planned and not self.reused and self.verdict not in (Verdict.PASS, Verdict.FAIL)
 
     @property
     def development_gain(self) -> Gain | None:

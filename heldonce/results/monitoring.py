@@ -95,6 +95,7 @@ class LastScored:
     end: str | int
     days_ago: int | None
     windows_since: int
+    stale: bool
 
 
 @dataclass(frozen=True)
@@ -130,6 +131,8 @@ class Monitoring(Record):
     watched: Sequence[str] = ()
     references: Sequence[ReferenceScore] = ()
     alarms: Sequence[Alarm] = ()
+    # Those of earlier versions of the model. They are announced, and no longer stand.
+    earlier_alarms: Sequence[Alarm] = ()
     feed: Sequence[FeedFault] = ()
     last_scored: LastScored | None = None
 

@@ -32,6 +32,7 @@ class Flags:
     dask: str | None = None
     as_of: str | None = None
     renew: bool = False
+    scheduled: bool = False
     now: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
     def __post_init__(self) -> None:

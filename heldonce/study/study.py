@@ -11,6 +11,7 @@ from heldonce.adapters.store import Store
 from heldonce.core.arrays import Integers
 from heldonce.core.dataset import Dataset, build_dataset
 from heldonce.core.inference.guardrails import Guard, guards_of
+from heldonce.core.inference.intervals import UNSEEN_SKEW
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import Slice, slice_columns, slices_in
 from heldonce.core.metrics import Metric
@@ -23,9 +24,18 @@ from heldonce.core.tables.table import Table
 from heldonce.core.views.describe import Views, describe
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol, name_of
-from heldonce.results.evaluation import Fresh
+from heldonce.results.evaluation import Evaluation, Fresh
 from heldonce.study.request import Flags, Request
 from heldonce.study.sources import read_data
+
+
+@dataclass(frozen=True, eq=False)
+class Continued:
+    """The undecided look that a study continues, and the protocol as it declares the models."""
+
+    result: Evaluation
+    chosen: Mapping[str, int]
+    declared: Protocol
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +52,14 @@ class Study:
     digests: dict[str, str]
     flags: Flags
     fresh: Fresh | None = None
+    continues: Continued | None = None
     # Each earlier split is matched with these rows once, so a transaction has only new ones to do.
     matched: dict[str, Earlier | None] = field(default_factory=dict)
+
+    @property
+    def in_folds(self) -> bool:
+        """Whether the folds are the look. New rows after it are an ordinary holdout."""
+        return self.protocol.split.holdout.folds and self.fresh is None
 
     @cached_property
     def guards(self) -> list[Guard]:
@@ -58,11 +74,12 @@ class Study:
         sample: Sample,
         predictions: Mapping[str, Prediction],
         pair: tuple[str, str],
+        skew: float = UNSEEN_SKEW,
     ) -> Scoring:
         """Score a set of rows. `pair` names the challenger and the baseline."""
         rule = self.protocol.compare.model_copy(update={"baseline": pair[1]})
         return Scoring.of(
-            name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed
+            name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed, skew
         )
 
     def views(self, rows: Integers, predictions: Mapping[str, Prediction]) -> Views:
@@ -75,16 +92,22 @@ class Study:
             seed=self.protocol.seed,
         )
 
+    @property
+    def _slice_names(self) -> list[str]:
+        return list(
+            dict.fromkeys(filter(None, (self.protocol.columns.site, *self.protocol.slices)))
+        )
+
     @cached_property
     def _sliced_columns(self) -> pd.DataFrame:
         guarded = (name for rail in self.protocol.compare.guardrails for name in rail.slice)
-        names = dict.fromkeys([*self.protocol.slices, *guarded])
+        names = dict.fromkeys([*self._slice_names, *guarded])
         return slice_columns(self.table, names).iloc[self.data.rows].reset_index(drop=True)
 
     def slices(self, rows: Integers | slice) -> list[Slice]:
         """Return the declared slices, as positions among `rows`."""
         columns = self._sliced_columns.iloc[rows]
-        return slices_in({name: columns[name] for name in self.protocol.slices})
+        return slices_in({name: columns[name] for name in self._slice_names})
 
     def fingerprint(self) -> Fingerprint:
         """Not kept: it is as large as the table, and quick to make."""

@@ -74,7 +74,7 @@ def guarded(rail, caught, positives=100, region="north"):
     models = {"new": Prediction(decided), "old": Prediction(y)}
     [guard] = guards_of(protocol(compare={"guardrails": [rail]}), frame)
     whole = Resampled(Sample(Problem((0, 1)), y), models)
-    return guardrail_condition(guard, whole, guard.rows, "new", "old")
+    return guardrail_condition(guard, whole, guard.rows, ("new", "old"))
 
 
 NORTH = {"metric": "recall", "slice": {"region": "North"}}
@@ -215,5 +215,5 @@ def test_an_error_that_lasts_counts_against_a_bounded_guardrails_floor():
     [guard] = guards_of(spec, pd.DataFrame(index=range(200)))
     errors = Prediction(values=2 + np.sin(np.arange(200) / 40))
     sample = Sample(Problem(), np.zeros(200), times=np.arange(200.0))
-    found = guardrail_condition(guard, Resampled(sample, {"m": errors}), guard.rows, "m", "m")
+    found = guardrail_condition(guard, Resampled(sample, {"m": errors}), guard.rows, ("m", "m"))
     assert (found.verdict, "autocorrelation" in found.reason) == ("insufficient_data", True)

@@ -1,5 +1,6 @@
 """Monitoring from a log of predictions alone, and what is said while labels are awaited."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -152,6 +153,14 @@ def test_a_protocol_for_a_log_has_nothing_to_evaluate(project):
     [
         (LOG, {}, "2025-11-03", "No alarm"),
         (LOG, {}, LATER, "Broken feed"),
+        (LOG, {"window": 300}, "2026-06-01", "Cannot tell: no recent"),
+        (
+            LOG.assign(y=LOG.y.where(LOG.day < "2025-09-01", 0)),
+            {},
+            "2025-11-03",
+            "Cannot tell: the",
+        ),
+        (LOG.assign(day=LOG.day.mask(LOG.index > 2900)), {}, "2025-11-03", "Cannot tell: many"),
         (
             LOG.assign(y=LOG.y.where(LOG.day < "2025-08-01")),
             {},
@@ -167,3 +176,43 @@ def test_the_page_is_green_only_while_the_monitor_can_see(project, log, keys, as
     assert ('class="verdict pass"' in page(result)) == (headline == "No alarm")
     assert "The last scored window ended" in result.to_dict()["conclusion"]
     assert "could be seen" in result.to_dict()["conclusion"]
+
+
+def test_an_old_versions_alarm_is_posted_though_its_labels_came_after_the_new_one(project, webhook):
+    month = LOG.day.dt.month
+    log = LOG.assign(score=LOG.score.mask(month == 8, 1 - LOG.score), release=month >= 9)
+    keys = {"columns": DATED | {"label_delay": "45d"}, "notify": {"url_env": "HOOK"}}
+    path = logged(project, log, version="release", **keys)
+    assert steps.monitor(path, as_of="2025-10-20").to_dict()["alarm"]["window"] == "2025-08-01"
+    assert steps.monitor(path, as_of="2025-11-20").to_dict()["alarm"] is None
+    assert len(webhook.received) == 1
+
+
+def test_an_incident_is_posted_once_and_another_fault_in_its_window_again(project, webhook):
+    month = LOG.day.dt.month
+    log = LOG.assign(score=LOG.score.mask(month >= 8, 1 - LOG.score))
+    keys = {"notify": {"url_env": "HOOK"}, "alarm_on": ["performance", "feed"]}
+    late, last = log.assign(y=log.y.mask(month == 8)), month == 10
+    faulty = [log.assign(x3=log.x3.mask(last, 9)), log.assign(score=log.score.mask(last))]
+    for each, posts in zip([late, log, *faulty], [1, 1, 2, 3], strict=True):
+        steps.monitor(logged(project, each, **keys), as_of="2025-11-03")
+        assert len(webhook.received) == posts
+    assert "have a logged prediction" in webhook.received[-1]["text"]
+    renewed = steps.monitor(project.folder / "study.yaml", as_of="2025-11-03", renew=True)
+    assert (renewed.to_dict()["alarm"], "<h2>Broken feed" in page(renewed)) == (None, True)
+
+
+def test_the_reference_outlasts_a_rolling_file_of_labels_and_names_a_stray_score(project):
+    path = logged(project, LOG.drop(columns="y"), labels="labels.csv")
+    for first in (0, 1500):
+        LOG[["visit", "y"]][first:].to_csv(project.folder / "labels.csv", index=False)
+        assert steps.monitor(path, as_of=LATER).to_dict()["reference"]["rows"] == 1810
+    stray = LOG.assign(score=LOG.score.mask(LOG.index == 3000, -1))
+    assert "here has -1" in steps.monitor(path, data=stray, as_of=LATER).windows.reason[3]
+
+
+def test_a_store_can_be_deleted_between_two_calls(project):
+    path = logged(project)
+    first = steps.monitor(path, as_of=LATER).to_dict()["tracking"]
+    shutil.rmtree(project.folder / ".heldonce")
+    assert steps.monitor(path, as_of=LATER).to_dict()["tracking"]["run_id"] != first["run_id"]

@@ -25,7 +25,7 @@ def _unmet_needs(spec: Spec) -> dict[str, str]:
 
     needs = {
         "new_groups": (
-            split_by("group", "group_overlap"),
+            split_by("group", "group_overlap") or spec.split_by == "site",
             "whole groups held out (`columns.group`, split by `group` or `group_time`)",
         ),
         "future": (

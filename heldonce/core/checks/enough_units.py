@@ -4,7 +4,7 @@ import numpy as np
 
 from heldonce.core.checks.evidence import Evidence, check
 from heldonce.core.checks.finding import Finding, skipped
-from heldonce.core.inference.floors import sizes
+from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
 
 
 @check(place=90)
@@ -12,27 +12,44 @@ def enough_units(
     e: Evidence, autocorrelation: float = 0.0, *, before_look: bool = False
 ) -> Finding:
     """Only warns until a look is about to be spent."""
-    if not e.holdout.any():
+    if not e.scored.any():
         return skipped("enough_units", "There is no holdout.")
     sample = e.data.sample
-    usable = e.holdout & (sample.y >= 0 if sample.problem.classes else True)
+    usable = e.scored & (sample.y >= 0 if sample.problem.classes else True)
     if sample.weights is not None:
         usable &= np.isfinite(sample.weights)
     if not usable.any():
         return skipped("enough_units", "The holdout has no complete row.")
     found = sizes(sample.take(usable), e.metric, autocorrelation)
+    subject, design = "The table" if e.in_folds else "The holdout", _better_design(e)
     if lacking := [size for size in found if size.too_small]:
         return Finding(
             "enough_units",
             "failed" if before_look else "warned",
             int(lacking[0].found),
-            f"The holdout has {'; '.join(map(str, lacking))}. `evaluate` will not spend it. Bring "
-            "more data, hold out more, use `holdout: 0` for nested CV only, or waive enough_units "
-            "with a reason.",
+            f"{subject} has {'; '.join(map(str, lacking))}. `evaluate` will not spend it.{design} "
+            f"{'Or bring' if design else 'Bring'} more data, {'hold out more, ' * (not e.in_folds)}"
+            "use `holdout: 0` for nested CV only, or waive enough_units with a reason.",
         )
     if small := [size for size in found if size.small]:
-        message = f"The holdout has {'; '.join(map(str, small))}. Intervals will be wide."
+        message = f"{subject} has {'; '.join(map(str, small))}. Intervals will be wide.{design}"
         return Finding("enough_units", "warned", int(small[0].found), message)
     return Finding(
-        "enough_units", "passed", 0, f"The holdout has {int(found[0].found):,} {found[0].what}."
+        "enough_units", "passed", 0, f"{subject} has {int(found[0].found):,} {found[0].what}."
     )
+
+
+def _better_design(e: Evidence) -> str:
+    """Recommend the design that the whole table supports, where a part of it is too little."""
+    spec, sample = e.spec, e.data.sample
+    if e.in_folds or spec.split_by not in ("random", "group"):
+        return ""
+    if sample.groups is not None and 1 < len(np.unique(sample.groups)) < FEWEST_GROUPS:
+        return (
+            f" So few groups are sites: declare `{spec.columns.group}` as `columns.site`, with "
+            "`split: {holdout: folds}`."
+        )
+    labelled = sample.take(sample.y >= 0) if sample.problem.classes else sample
+    if shortfall(sizes(labelled, e.metric)):
+        return ""
+    return " Before any `develop`, you can let all rows decide, with `split: {holdout: folds}`."

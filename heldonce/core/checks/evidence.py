@@ -31,6 +31,7 @@ class Evidence:
     metric: Metric
     table: pd.DataFrame
     deployment: pd.DataFrame | None = None
+    in_folds: bool = False
 
     @cached_property
     def probe(self) -> Probe | None:
@@ -66,10 +67,15 @@ class Evidence:
 
     @property
     def development(self) -> Mask:
-        return np.asarray(self.sides == DEVELOPMENT)
+        return np.asarray((self.sides == DEVELOPMENT) | self.in_folds)
 
     @property
     def holdout(self) -> Mask:
+        """The rows that are set apart from development. The folds set none apart."""
+        return self.scored & (not self.in_folds)
+
+    @property
+    def scored(self) -> Mask:
         return np.asarray(self.sides == HOLDOUT)
 
     def about(self, name: str, status: Status, rows: Mask, message: str) -> Finding:

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
+# A warning with these words has only found a strong feature, so it leads no report.
+DOMINATES = "carries most of the signal"
 EXAMPLES = 5
 
 Status = Literal["passed", "warned", "failed", "waived", "skipped"]

@@ -12,7 +12,7 @@ from heldonce.errors import listed
 
 def provenance(e: Evidence, trained_on: Mapping[str, Mask | None]) -> Finding:
     """`trained_on` marks each fitted candidate's training rows; None where they are not known."""
-    leaks = {name: rows & e.holdout for name, rows in trained_on.items() if rows is not None}
+    leaks = {name: rows & e.scored for name, rows in trained_on.items() if rows is not None}
     leaks = {name: rows for name, rows in leaks.items() if rows.any()}
     if leaks:
         rows = np.logical_or.reduce(list(leaks.values()))
@@ -20,7 +20,7 @@ def provenance(e: Evidence, trained_on: Mapping[str, Mask | None]) -> Finding:
             "provenance",
             "failed",
             rows,
-            f"{rows.sum():,} of {e.holdout.sum():,} holdout rows were training data of "
+            f"{rows.sum():,} of {e.scored.sum():,} holdout rows were training data of "
             f"{listed(leaks)}. Hold out rows that it never saw, or waive provenance with a reason.",
         )
     if unknown := [name for name, rows in trained_on.items() if rows is None]:

@@ -7,14 +7,15 @@ import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
 from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
-from heldonce.core.checks.finding import Finding, skipped
+from heldonce.core.checks.finding import DOMINATES, Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks
 from heldonce.core.logistic import logistic
 from heldonce.errors import listed
 
 GIVES_AWAY = {"classification": 0.8, "regression": 0.97}
 # Among a few features, one that dominates is no surprise.
-FEWEST_FOR_DOMINANCE = 8
+FEWEST_FOR_DOMINANCE, MOST_CATEGORIES = 8, 31
+STRONG_MEASUREMENT = 0.92
 
 
 @check(place=50, leak=True)
@@ -24,7 +25,7 @@ def target_leak(e: Evidence) -> Finding:
     probe, limit = e.probe, GIVES_AWAY[e.spec.task]
     alone = {name: probe.alone(probe.table[name]) for name in e.data.features}
     ranked = sorted(alone, key=lambda name: -alone[name])
-    single = [name for name in ranked if alone[name] >= limit]
+    single = [name for name in ranked if alone[name] >= _limit(probe, name, limit)]
     # An exact sum is the whole story, even where its largest term is nearly enough.
     exact = _combination(probe, ranked) if not single or e.spec.task == "regression" else []
     if len(exact) > 1 or (exact and not single):
@@ -34,7 +35,9 @@ def target_leak(e: Evidence) -> Finding:
     if single:
         share = f"{alone[single[0]]:.0%} of its variation"
         return _warning(e, single, f"alone would all but give the target away ({share})")
-    if len(ranked) >= FEWEST_FOR_DOMINANCE and alone[ranked[0]] >= 0.1 and (folds := e.probe_folds):
+    # A category or a calendar's number that dominates, as the hour does for traffic, is usual.
+    dominant = alone[ranked[0]] >= 0.1 and probe.table[ranked[0]].nunique() > MOST_CATEGORIES
+    if len(ranked) >= FEWEST_FOR_DOMINANCE and dominant and (folds := e.probe_folds):
         full, rest = (probe.predicted(columns, folds, leaf=5) for columns in (ranked, ranked[1:]))
         lost = probe.losses(rest) - probe.losses(full)
         clear = (
@@ -42,9 +45,7 @@ def target_leak(e: Evidence) -> Finding:
         )
         if clear and probe.skill(rest) < min(0.5 * probe.skill(full), alone[ranked[0]]):
             scores = f"{probe.score(full)} with it, and {probe.score(rest)} without"
-            return _warning(
-                e, ranked[:1], f"carries most of the signal: a quick model has {scores}"
-            )
+            return _warning(e, ranked[:1], f"{DOMINATES}: a quick model has {scores}")
     order = {f"The id `{name}`": probe.table[name] for name in filter(None, [e.spec.columns.id])}
     order["The order of the rows"] = pd.Series(probe.table.index)
     for what, column in order.items():
@@ -57,6 +58,13 @@ def target_leak(e: Evidence) -> Finding:
     return Finding(
         "target_leak", "passed", 0, "No column or simple combination gives the target away."
     )
+
+
+def _limit(probe: Probe, name: str, limit: float) -> float:
+    """A good measurement can nearly part the classes. A noisy copy of the label has few values."""
+    column = probe.table[name]
+    measured = column.dtype.kind in "fi" and column.nunique() > 2 * probe.targets.shape[1] + 2
+    return max(limit, STRONG_MEASUREMENT) if measured and not column.hasnans else limit
 
 
 def _warning(e: Evidence, columns: list[str], finding: str) -> Finding:

@@ -13,7 +13,7 @@ def temporal_order(e: Evidence) -> Finding:
     if times is None:
         return skipped("temporal_order", "No time column is declared.")
     if not e.spec.orders_time:
-        return skipped("temporal_order", "A split by group ignores time.")
+        return skipped("temporal_order", f"A split by {e.spec.split_by} ignores time.")
     dated = e.development & ~np.isnan(times)
     if not e.holdout.any() or not dated.any():
         return skipped("temporal_order", "There is no holdout; the folds follow time.")

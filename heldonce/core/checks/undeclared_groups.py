@@ -24,7 +24,8 @@ FEWEST_GROUPS = 10
 def undeclared_groups(e: Evidence) -> Finding:
     if e.probe is None or not e.probe_folds or not e.data.features:
         return skipped("undeclared_groups", TOO_FEW if e.data.features else "There is no feature.")
-    declared = (e.spec.target, e.spec.columns.group, e.spec.columns.time, e.spec.split.column)
+    roles = e.spec.columns
+    declared = (e.spec.target, roles.group, roles.site, roles.time, e.spec.split.column)
     suspects = {
         name: _suspicion(e.probe, name, e.data.features)
         for name in e.probe.table
@@ -42,7 +43,10 @@ def undeclared_groups(e: Evidence) -> Finding:
 
 
 def _suspicion(probe: Probe, name: str, features: tuple[str, ...]) -> float:
-    """Above 0 if the label clusters by the column, and it is more like a name than a measure."""
+    """Above 0 if the column is more like a name than a measure, and its rows are alike.
+
+    In an experiment every subject has every label, so there only the features show it.
+    """
     column, named = probe.table[name], bool(GROUP_NAMES.search(name))
     if column.isna().mean() > 0.1:
         return 0  # a role must be known for every row
@@ -53,11 +57,12 @@ def _suspicion(probe: Probe, name: str, features: tuple[str, ...]) -> float:
     fractional = column.dtype.kind == "f" and (column.dropna() % 1).any()
     if fractional or not (3 if named else FEWEST_GROUPS) <= levels <= 0.9 * len(codes):
         return 0
-    if (label := _alike(codes, probe.targets)) < 0.05:
-        return 0
+    label = _alike(codes, probe.targets)
     others = [as_ranks(probe.table[each]) for each in features[:50] if each != name]
     likeness = np.mean([_alike(codes, each[:, None]) for each in others]) if others else 0
     many_names = column.dtype.kind == "O" and levels >= 30
+    if label < 0.05:
+        return max(float(likeness), 0.01) if named or likeness > 0.25 else 0
     return label + max(float(likeness), 0) if named or many_names or likeness > 0.25 else 0
 
 
@@ -87,7 +92,13 @@ def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
         )
     if not (folds := e.folds_of(sample, folding)):
         return None
-    now, apart = (probe.predicted(e.data.features, each) for each in (e.probe_folds, folds))
+    features = list(e.data.features)
+    if role == "group" and not GROUP_NAMES.search(name):
+        # Holding out a category's values loses what that category says, which shows no group.
+        features = [each for each in features if not _recodes(probe.table[each], codes)]
+    if not features:
+        return None
+    now, apart = (probe.predicted(features, each) for each in (e.probe_folds, folds))
     rows = ~np.isnan(now[:, 0] + apart[:, 0])
     now[~rows] = apart[~rows] = np.nan
     price = (probe.losses(apart) - probe.losses(now))[rows]
@@ -96,6 +107,8 @@ def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
     whole = e.table[name].to_numpy()[e.data.rows]
     units = pd.factorize(whole)[0]
     shared = e.holdout & np.isin(units, units[e.development]) if role == "group" else e.holdout
+    if role == "group" and units.max() + 1 < FEWEST_GROUPS:
+        role = "site"
     line = f"columns: {{{role}: {json.dumps(name, ensure_ascii=False)}}}"
     message = (
         f"`{name}` looks like a {'time' if role == 'time' else 'subject or site'} that the split "
@@ -105,3 +118,9 @@ def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
     return e.about(
         "undeclared_groups", "warned", shared if e.holdout.any() else e.development, message
     )
+
+
+def _recodes(column: pd.Series, codes: Floats) -> bool:
+    """Tell whether a column is this one, perhaps under other names."""
+    pairs = pd.DataFrame({"own": as_ranks(column), "codes": codes}).drop_duplicates()
+    return bool(pairs.own.is_unique and pairs.codes.is_unique)

@@ -8,7 +8,6 @@ import numpy as np
 from heldonce.core.fitting.out_of_fold import OutOfFold
 from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.intervals import Interval
-from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
 from heldonce.errors import SettingError
 from heldonce.protocols.comparison_faults import possible_challengers
@@ -52,11 +51,8 @@ def paired_gain(spec: Spec, predicted: OutOfFold, metric: Metric, challenger: st
     holds for all who could have been."""
     rule = spec.compare
     confidence = 1 - (1 - rule.confidence) / len(possible_challengers(spec))
-    gain = predicted.contrast(metric, {challenger: 1, rule.baseline: -1}, confidence)
-    if gain.low is None or gain.high is None:
+    gain = predicted.gain(metric, challenger, rule.baseline, confidence)
+    if gain.low is None:
         return gain
-    score = float(np.nanmax(np.abs(predicted.by_fold(metric, challenger))))
-    if gain.high - gain.low <= 1e-12 * rounding_scale(predicted.sample, score):
-        return Interval(gain.estimate, reason="the same in every fold, so its error is unknown")
     pair = (spec.candidates[name] for name in (challenger, rule.baseline) if name != NAIVE)
     return replace(gain, reason=IN_SAMPLE) if any(each.model for each in pair) else gain

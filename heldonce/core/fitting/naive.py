@@ -8,6 +8,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from heldonce.core.arrays import Floats
 from heldonce.core.metrics import Metric
+from heldonce.core.metrics.own import tolerant
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
@@ -27,7 +28,8 @@ def fit_naive(sample: Sample, metric: Metric) -> Model:
     no_inputs = np.empty((rows, 0))
 
     def best(options: Sequence[Option], predict: Callable[[Option], Prediction]) -> Option:
-        values = [metric.direction * metric.value(sample, predict(option)) for option in options]
+        # A user's function need not be defined for a constant.
+        values = [metric.direction * tolerant(metric).value(sample, predict(o)) for o in options]
         return options[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
     if not problem.classes:

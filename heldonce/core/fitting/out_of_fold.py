@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from math import ceil
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -13,7 +15,7 @@ from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction, joined
-from heldonce.core.sample import Sample
+from heldonce.core.sample import Sample, within
 from heldonce.core.splitting.folds import Fold
 from heldonce.protocols.schema import NAIVE
 
@@ -30,6 +32,33 @@ class OutOfFold:
 
     def _folds_of(self, repeat: int) -> list[int]:
         return [position for position, fold in enumerate(self.folds) if fold.repeat == repeat]
+
+    def take(self, rows: Integers) -> "OutOfFold":
+        """Keep some rows, given by their places in the sample, in rising order."""
+        place = np.full(len(self.sample), -1)
+        place[rows] = np.arange(len(rows))
+        kept = [place[fold.validation] >= 0 for fold in self.folds]
+        used = [at for at, mask in enumerate(kept) if mask.any()]
+        folds = [
+            # Only the size of a training fold is read, and it keeps its ratio to the validation.
+            replace(
+                fold,
+                train=fold.train[: ceil(len(fold.train) * mask.mean())],
+                validation=place[fold.validation[mask]],
+            )
+            for fold, mask in zip(self.folds, kept, strict=True)
+            if mask.any()
+        ]
+        predictions = {
+            name: [each[at].take(kept[at]) for at in used]
+            for name, each in self.predictions.items()
+        }
+        return OutOfFold(within(self.sample, rows), folds, predictions)
+
+    def first_repeat(self) -> Sample:
+        """Return the rows that the first repeat predicts, each marked with its fold."""
+        sizes = [len(self.folds[each].validation) for each in self._folds_of(0)]
+        return replace(self.sample.take(self.rows()), fits=np.repeat(np.arange(len(sizes)), sizes))
 
     def covers(self, model: str) -> bool:
         """Tell whether a model has predictions here. A column may hold the holdout's alone."""
@@ -59,9 +88,15 @@ class OutOfFold:
         pairs = zip(self.folds, self.predictions[model], strict=True)
         return np.array([metric.value(self.sample.take(f.validation), part) for f, part in pairs])
 
+    @cached_property
+    def _distinct_folds(self) -> int:
+        """With few groups the same fold comes up in several repeats, and is no new evidence."""
+        return len({np.sort(fold.validation).tobytes() for fold in self.folds})
+
     def _error(self, values: Floats) -> float:
         ratio = np.mean([len(fold.validation) / len(fold.train) for fold in self.folds])
-        return float(values.std(ddof=1) * np.sqrt(1 / len(values) + ratio))
+        count = min(len(values), self._distinct_folds)
+        return float(values.std(ddof=1) * np.sqrt(1 / count + ratio))
 
     def _hidden_error(self, metric: Metric, signs: Mapping[str, int]) -> float:
         """The sampling error of the class shares, less what the folds show of it."""
@@ -80,7 +115,9 @@ class OutOfFold:
 
     def _reach(self, values: Floats, hidden: float, confidence: float) -> float:
         level = (1 + confidence) / 2
-        shown = stdtrit(len(values) - 1, level) * self._error(values)
+        shown = stdtrit(max(min(len(values), self._distinct_folds) - 1, 1), level) * self._error(
+            values
+        )
         return float(np.hypot(shown, ndtri(level) * hidden))
 
     def contrast(self, metric: Metric, signs: Mapping[str, int], confidence: float) -> Interval:
@@ -100,6 +137,15 @@ class OutOfFold:
             return Interval(gain, reason=metric.undefined)
         reach = self._reach(values, self._hidden_error(metric, signs), confidence)
         return Interval(gain, gain - reach, gain + reach)
+
+    def gain(self, metric: Metric, model: str, baseline: str, confidence: float) -> Interval:
+        gain = self.contrast(metric, {model: 1, baseline: -1}, confidence)
+        if gain.low is None or gain.high is None:
+            return gain
+        score = float(np.nanmax(np.abs(self.by_fold(metric, model))))
+        if gain.high - gain.low <= 1e-12 * rounding_scale(self.sample, score):
+            return Interval(gain.estimate, reason="the same in every fold, so its error is unknown")
+        return gain
 
     def _estimate(self, metric: Metric, model: str) -> float:
         if metric.needs == "scores":
@@ -142,5 +188,5 @@ class OutOfFold:
         )
 
     def _resampled(self, metric: Metric, model: str, confidence: float) -> Interval:
-        sample, pooled = self.sample.take(self.rows()), {model: self.pooled(model, metric)}
+        sample, pooled = self.first_repeat(), {model: self.of_repeat(model)}
         return Resampled(sample, pooled, confidence=confidence).score(metric, model)

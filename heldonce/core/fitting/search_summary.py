@@ -49,8 +49,9 @@ def _range(recipe: Recipe, parameter: str) -> str:
 
 
 def _on_edge(value: Any, tried: list[Any]) -> bool:
+    """Of two values, one is always at the edge."""
     numbers = [each for each in tried if is_number(each)]
-    return len(numbers) > 1 and is_number(value) and value in (numbers[0], numbers[-1])
+    return len(numbers) > 2 and is_number(value) and value in (numbers[0], numbers[-1])
 
 
 def edge_notes(summary: SearchSummary) -> list[str]:

@@ -7,9 +7,9 @@ import numpy as np
 
 from heldonce.core.arrays import generator
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.slices import within
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.own import tolerant
+from heldonce.core.sample import within
 
 MOST_GROUPS = 1000
 

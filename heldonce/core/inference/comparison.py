@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from heldonce.core.inference.decision import Verdict, decide
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.series import Series
 from heldonce.core.metrics import Metric
 
 
@@ -70,6 +72,7 @@ def comparisons(
     baseline: str,
     margin: float,
     autocorrelation: float | None = None,
+    series: Series | None = None,
 ) -> list[Comparison]:
     """The intervals hold for all challengers together. `autocorrelation` is that of the loss
     difference; unless it was estimated beforehand, it is estimated on these rows."""
@@ -77,14 +80,16 @@ def comparisons(
     found = []
     for name in challengers:
         pair = resampled.predictions[name], resampled.predictions[baseline]
-        gain = resampled.gain(metric, name, baseline, tail)
-        verdict, reason = decide(gain, margin)
         dependence = autocorrelation
         if dependence is None:
             dependence = loss_autocorrelation(resampled.sample, *pair)
+        lacking = shortfall(sizes(resampled.sample, metric, dependence))
+        at = partial(resampled.gain, metric, name, baseline)
+        gain = (series or Series(1)).combined("gain", at, tail, usable=not lacking)
+        verdict, reason = decide(gain, margin)
         if pair[0].same_as(pair[1]):
             verdict, reason = Verdict.INCONCLUSIVE, "the two models' predictions are identical"
-        elif lacking := shortfall(sizes(resampled.sample, metric, dependence)):
+        elif lacking:
             verdict, reason = Verdict.INSUFFICIENT_DATA, lacking
         found.append(
             Comparison(

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 from heldonce.core.inference.comparison import Comparison
 from heldonce.core.inference.decision import Verdict, overall
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.power import POWER, size_of
+from heldonce.core.inference.power import POWER
 
 Action = Literal["stop", "redesign", "more_data"]
 
@@ -31,6 +31,8 @@ class Condition:
     action: Action | None = None
     units_needed: int | None = None
     unit: str | None = None
+    # That size over the present one.
+    growth: float | None = None
 
 
 def gain_condition(gain: Comparison, resampled: Resampled) -> Condition:
@@ -60,13 +62,14 @@ def advised(condition: Condition, resampled: Resampled, least: float, most: floa
     if condition.verdict == Verdict.INSUFFICIENT_DATA or condition.estimate is None:
         return replace(condition, action="more_data")
     found = Interval(condition.estimate, condition.low, condition.high)
-    units = resampled.units[0]
+    size, unit = resampled.size
     growth = growth_to_settle(found, least, most, resampled.tail)
     return replace(
         condition,
         action="more_data" if least < condition.estimate < most else "redesign",
-        units_needed=None if growth is None else ceil(growth * size_of(units)),
-        unit="group" if units.kind == "group" else "row",
+        units_needed=None if growth is None else ceil(growth * size),
+        unit=unit,
+        growth=growth,
     )
 
 

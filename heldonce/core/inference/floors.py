@@ -13,6 +13,8 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.units import TIME_BLOCKS, Units, units_of
 
+FEWEST_GROUPS = 10
+
 
 @dataclass(frozen=True)
 class Size:
@@ -59,7 +61,7 @@ def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[
         plain = weights is None and units.count == len(sample)
         yield Size("rows" if plain else "effective rows", units.effective(weights), 50, 200)
     elif units.kind == "group":
-        yield Size("groups", units.count, 10, 10)
+        yield Size("groups", units.count, FEWEST_GROUPS, FEWEST_GROUPS)
         yield Size("effective groups", units.effective(weights), 5, 20)
         classes = sample.problem.classes
         if len(classes) > 1:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 
 import numpy as np
@@ -12,7 +13,7 @@ from heldonce.core.inference.conditions import Condition, advised
 from heldonce.core.inference.decision import Verdict, decide
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.slices import sliced
+from heldonce.core.inference.series import Series
 from heldonce.core.metrics import Metric, metric_for
 from heldonce.core.metrics.metric import NEITHER
 from heldonce.core.metrics.own import tolerant
@@ -100,24 +101,27 @@ def _spelled(column: pd.Series, text: str, key: Key) -> object:
 
 
 def guardrail_condition(
-    guard: Guard, whole: Resampled, rows: Mask, challenger: str, baseline: str
+    guard: Guard, whole: Resampled, rows: Mask, pair: tuple[str, str], series: Series | None = None
 ) -> Condition:
     """`rows` marks the guard's slice among the rows of `whole`."""
     about = (guard.metric.name, guard.slice, guard.requirement)
     if not rows.any():
         verdict, reason = Verdict.INSUFFICIENT_DATA, "the holdout has no row in this slice"
         return Condition("guardrail", *about, None, None, None, verdict, reason, "more_data")
-    part = whole if rows.all() else sliced(whole, np.flatnonzero(rows))
-    metric, models = tolerant(guard.metric), [challenger]
-    if guard.declared.margin is None:
-        found = part.score(metric, challenger)
-        verdict, reason = _bounded(found, *guard.limits)
-    else:
-        found, models = part.gain(metric, challenger, baseline), [challenger, baseline]
-        verdict, reason = decide(found, guard.declared.margin)
+    part, margin = whole.take(np.flatnonzero(rows)), guard.declared.margin
+    metric, models = tolerant(guard.metric), pair[:1] if margin is None else pair
+    at = (
+        partial(part.score, metric, pair[0])
+        if margin is None
+        else partial(part.gain, metric, *pair)
+    )
     # An error that lasts cancels in a gain, but not in one model's score.
     dependence = loss_autocorrelation(part.sample, *(part.predictions[name] for name in models))
-    if lacking := shortfall(sizes(part.sample, metric, dependence)):
+    lacking = shortfall(sizes(part.sample, metric, dependence))
+    key = f"guardrail {guard.key[-1]}"
+    found = (series or Series(1)).combined(key, at, whole.tail, usable=not lacking)
+    verdict, reason = _bounded(found, *guard.limits) if margin is None else decide(found, margin)
+    if lacking:
         verdict, reason = Verdict.INSUFFICIENT_DATA, lacking
     condition = Condition(
         "guardrail", *about, found.estimate, found.low, found.high, verdict, reason

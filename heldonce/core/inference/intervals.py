@@ -7,7 +7,7 @@ from math import hypot, inf, isnan
 import numpy as np
 from scipy.special import betaincinv, ndtr
 
-from heldonce.core.arrays import Floats
+from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.pseudo_rows import is_mean, pseudo_row_interval
 from heldonce.core.inference.resampling import Replicates, resample
 from heldonce.core.metrics import Metric
@@ -15,11 +15,13 @@ from heldonce.core.metrics.probabilities import EPSILON, of_true_class
 from heldonce.core.metrics.ranking import roc_auc
 from heldonce.core.metrics.values import interval_coverage
 from heldonce.core.prediction import Prediction
-from heldonce.core.sample import Sample
+from heldonce.core.sample import Sample, within
 from heldonce.core.units import units_of
 from heldonce.errors import counted
 
 FEWEST_UNITS_FOR_MAX_T = 50
+# A few groups or periods seldom show the rare bad one, so one model's score allows for this much.
+UNSEEN_SKEW = 1.25
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,9 @@ class Resampled:
         resamples: int = 2000,
         confidence: float = 0.95,
         seed: int = 0,
+        skew: float = UNSEEN_SKEW,
     ) -> None:
-        self.sample, self.predictions, self.seed = sample, predictions, seed
+        self.sample, self.predictions, self.seed, self.skew = sample, predictions, seed, skew
         self.resamples, self.tail = resamples, (1 - confidence) / 2
         self.confidence = confidence
         self.units = units_of(sample)
@@ -59,7 +62,20 @@ class Resampled:
             resamples=self.resamples,
             confidence=self.confidence,
             seed=self.seed,
+            skew=self.skew,
         )
+
+    def take(self, rows: Integers) -> "Resampled":
+        if len(rows) == len(self.sample) and type(self) is Resampled:
+            return self
+        models = {name: prediction.take(rows) for name, prediction in self.predictions.items()}
+        return self.like(within(self.sample, rows), models)
+
+    @property
+    def size(self) -> tuple[int, str]:
+        """How many units the evidence rests on, and their name. Blocks of time count as rows."""
+        units = self.units[0]
+        return units.size, "group" if units.kind == "group" else "row"
 
     def replicates(
         self, metric: Metric, model: str, baseline: str | None = None
@@ -81,11 +97,12 @@ class Resampled:
     def standard_error(self, metric: Metric, model: str, baseline: str | None = None) -> float:
         return hypot(*(each.standard_error for each in self.replicates(metric, model, baseline)))
 
-    def score(self, metric: Metric, model: str) -> Interval:
+    def score(self, metric: Metric, model: str, tail: float | None = None) -> Interval:
         prediction = self.predictions[model]
         if not prediction.offers(metric.needs):
             return Interval(reason=f"`{model}` gives no {metric.needs}")
-        found = self._interval(metric, [model], self.tail, metric.limits(self.sample.problem))
+        limits = metric.limits(self.sample.problem)
+        found = self._interval(metric, [model], tail or self.tail, limits)
         if found.low is not None and "log_loss" in metric.name and not metric.own:
             clipped = int(
                 (of_true_class(self.sample, prediction.get("probabilities")) < EPSILON).sum()
@@ -136,7 +153,12 @@ class Resampled:
         inputs = [metric.input(self.predictions[name]) for name in models]
         ends = [self._pseudo_rows(metric, inputs, tail, varies)] if metric.of_decisions else []
         if varies and not (any(ends) and self.pseudo_rows_suffice(metric, len(models))):
-            ends.append(_in_quadrature(estimate, [each.envelope(tail) for each in replicates]))
+            skews = [
+                -metric.direction * self.skew * (len(models) == 1 and units.kind != "row")
+                for units in self.units
+            ]
+            envelopes = map(Replicates.envelope, replicates, [tail] * len(skews), skews)
+            ends.append(_in_quadrature(estimate, list(envelopes)))
         if usable and not varies and len(models) == 1 and not metric.of_decisions:
             ends.append(self._without_variation(metric, inputs[0], estimate, tail))
         if not (found := [each for each in ends if each]):

@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.metrics import Metric
 from heldonce.core.sample import Sample
-from heldonce.core.units import Units, units_of
+from heldonce.core.units import units_of
 
 POWER = 0.8
 # The default intervals are about this much wider than normal ones.
@@ -37,7 +37,7 @@ def power(
 ) -> Power:
     """`gain` is the one seen in nested CV. Of the holdout, only the number of units is used."""
     held = units_of(holdout)
-    unit, size = "group" if held[0].kind == "group" else "row", size_of(held[0])
+    unit, size = "group" if held[0].kind == "group" else "row", held[0].size
     gains = [] if gain is None else development.replicates(metric, *pair)
     varies = all(each.usable for each in gains) and any(each.standard_error for each in gains)
     if gain is None or not varies:
@@ -45,7 +45,7 @@ def power(
         return Power(unit, size, gain, reason=reason)
     level, reach_now, reach_at_one = 1 - development.tail, 0.0, 0.0
     for replicates, seen, unseen in zip(gains, development.units, held, strict=True):
-        error = WIDENING * replicates.standard_error * sqrt(size_of(seen) / size_of(unseen))
+        error = WIDENING * replicates.standard_error * sqrt(seen.size / unseen.size)
         freedom = max(unseen.effective(holdout.row_weights()) - 1, 1)
         with_t = stdtrit(freedom, level) + stdtrit(freedom, POWER)
         # More rows never give more blocks of time.
@@ -61,7 +61,3 @@ def power(
     return Power(
         unit, size, gain, detectable, max(needed, size + 1) if gain < detectable else needed
     )
-
-
-def size_of(units: Units) -> int:
-    return len(units.index) if units.kind == "time" else units.count

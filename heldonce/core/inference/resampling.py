@@ -61,24 +61,29 @@ class Replicates:
     def degrees_of_freedom(self) -> float:
         return max(self.effective - 1, 1)
 
-    def envelope(self, tail: float) -> tuple[float, float]:
-        """BCa copes with a skewed metric but undercovers differences; t does the opposite."""
+    def envelope(self, tail: float, skew: float = 0.0) -> tuple[float, float]:
+        """BCa copes with a skewed metric but undercovers differences; t does the opposite.
+
+        `skew` is one that the units may have without showing it. It lengthens the t interval on
+        its side, by the first term of the Edgeworth expansion.
+        """
         if self.standard_error == 0:
             return self.estimate, self.estimate
         units = len(self.jackknife)
         t = float(stdtrit(self.degrees_of_freedom, 1 - tail))
         draws = self.bootstrap[~np.isnan(self.bootstrap)]
         tied = np.abs(draws - self.estimate) <= 1e-9 * self.standard_error
-        below = np.mean((draws < self.estimate) & ~tied) + np.mean(tied) / 2
-        median_bias = ndtri(np.clip(below, 0.001, 0.999))
+        lower = np.mean((draws < self.estimate) & ~tied) + np.mean(tied) / 2
+        median_bias = ndtri(np.clip(lower, 0.001, 0.999))
         influence = (self.jackknife.mean() - self.jackknife) / self.standard_error
         acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
         z = median_bias + np.array([-t, t]) * np.sqrt(units / (units - 1))
         low, high = np.quantile(
             draws, ndtr(median_bias + z / np.maximum(1 - acceleration * z, 0.001))
         )
-        reach = t * self.standard_error
-        return float(min(low, self.estimate - reach)), float(max(high, self.estimate + reach))
+        shift = skew * (2 * ndtri(tail) ** 2 + 1) / (6 * np.sqrt(self.effective))
+        below, above = (self.standard_error * (t + max(each, 0)) for each in (-shift, shift))
+        return float(min(low, self.estimate - below)), float(max(high, self.estimate + above))
 
 
 @dataclass(frozen=True, eq=False)

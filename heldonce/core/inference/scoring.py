@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison, Score, comparisons, scores, with_caveat
-from heldonce.core.inference.intervals import Resampled
-from heldonce.core.inference.slices import Slice, sliced
+from heldonce.core.inference.intervals import UNSEEN_SKEW, Resampled
+from heldonce.core.inference.pooling import BySite, Pooled, over_sites
+from heldonce.core.inference.slices import Slice
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.prediction import Prediction
@@ -35,21 +37,44 @@ class Scoring:
         challengers: Sequence[str],
         rule: Rule,
         seed: int,
+        skew: float = UNSEEN_SKEW,
     ) -> "Scoring":
         resampled = Resampled(
-            sample, predictions, resamples=rule.resamples, confidence=rule.confidence, seed=seed
+            sample,
+            predictions,
+            resamples=rule.resamples,
+            confidence=rule.confidence,
+            seed=seed,
+            skew=skew,
         )
         return cls(name, resampled, metrics, challengers, rule)
 
     def scores(self) -> list[Score]:
         return scores(self.resampled, self.metrics, self.name, self.within)
 
+    @cached_property
+    def deciding(self) -> Resampled:
+        """The evidence that conditions are judged on."""
+        return over_sites(self.resampled)
+
     def comparisons(self, autocorrelation: float | None = None) -> list[Comparison]:
         """Judge each challenger's gain over the baseline against the margin."""
         rule, metric = self.rule, self.metrics[0]
         return comparisons(
-            self.resampled, metric, self.challengers, rule.baseline, rule.margin, autocorrelation
+            self.deciding, metric, self.challengers, rule.baseline, rule.margin, autocorrelation
         )
+
+    def pooled(self) -> tuple[list[Pooled], list[Pooled]]:
+        """Return the scores and the gains over the sites, if there are enough of those."""
+        if not isinstance(sites := self.deciding, BySite):
+            return [], []
+        found = (
+            sites.pooled(tolerant(m), name) for m in self.metrics for name in sites.predictions
+        )
+        gains = (
+            sites.pooled(self.metrics[0], each, self.rule.baseline) for each in self.challengers
+        )
+        return list(filter(None, found)), list(filter(None, gains))
 
     def gains(self) -> list[Gain]:
         """Describe each challenger's gain, without a verdict."""
@@ -63,7 +88,7 @@ class Scoring:
         """Return the scores and gains in each slice. A user's metric may be undefined in one."""
         metrics, found, gains = [tolerant(each) for each in self.metrics], [], []
         for label, rows in slices:
-            part = sliced(self.resampled, rows)
+            part = self.resampled.take(rows)
             scoring = Scoring(self.name, part, metrics, self.challengers, self.rule, label)
             found += scoring.scores()
             gains += scoring.gains()

@@ -1,14 +1,11 @@
 """The parts of a sample that share a value in some column."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Integers
-from heldonce.core.inference.intervals import Resampled
-from heldonce.core.sample import Sample
 from heldonce.core.tables.columns import as_cells, is_text
 from heldonce.core.tables.kinds import one_spelling, refuse_rounded
 from heldonce.core.tables.table import Table
@@ -59,26 +56,3 @@ def _values(name: str, column: pd.Series) -> Iterator[tuple[object, Integers]]:
     for code, value in [*enumerate(distinct), (-1, None)]:
         if len(rows := np.flatnonzero(index == code)):
             yield value, rows
-
-
-def sliced(whole: Resampled, rows: Integers) -> Resampled:
-    models = {name: prediction.take(rows) for name, prediction in whole.predictions.items()}
-    return whole.like(within(whole.sample, rows), models)
-
-
-def within(sample: Sample, rows: Integers) -> Sample:
-    """Priors describe the whole population. A slice keeps the weights that they give its rows,
-    and with them a class mix of its own."""
-    part, priors = sample.take(rows), sample.problem.priors
-    if priors is None:
-        return part
-    totals = np.bincount(sample.y, sample.row_weights(), len(priors))
-    if not totals.all():
-        return part
-    own, correction = part.row_weights(), (priors / totals)[part.y]
-    return replace(
-        part,
-        problem=replace(part.problem, priors=None),
-        weights=correction if own is None else own * correction,
-        equal_groups=False,
-    )

@@ -1,7 +1,16 @@
 """Importing a family's module registers its metrics."""
 
-from heldonce.core.metrics import decisions, probabilities, ranking, values
+from heldonce.core.metrics import calibration, decisions, probabilities, ranking, values
 from heldonce.core.metrics.lookup import metric_for
 from heldonce.core.metrics.metric import CATALOG, Metric
 
-__all__ = ["CATALOG", "Metric", "decisions", "metric_for", "probabilities", "ranking", "values"]
+__all__ = [
+    "CATALOG",
+    "Metric",
+    "calibration",
+    "decisions",
+    "metric_for",
+    "probabilities",
+    "ranking",
+    "values",
+]

@@ -1,7 +1,7 @@
 """What every metric declares about itself."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any, Literal, TypeVar
 
@@ -50,9 +50,23 @@ class Metric:
         return self.decide(predicted, **self.params) if self.decide else predicted
 
     def replicates(self, sample: Sample, predicted: Floats, weights: Weights) -> Floats:
+        if self.needs == "scores" and sample.fits is not None:
+            return self._within_fits(sample, predicted, weights)
         with np.errstate(divide="ignore", invalid="ignore"):
             values = np.asarray(self.formula(sample, predicted, weights, **self.params), float)
         return np.where(np.isfinite(values), values, np.nan)
+
+    def _within_fits(self, sample: Sample, predicted: Floats, weights: Weights) -> Floats:
+        """The scores of different fits do not rank together, so average each fit's own value."""
+        total, whole = np.zeros((2, weights.replicates))
+        assert sample.fits is not None
+        for fit in np.unique(sample.fits):
+            rows = np.flatnonzero(sample.fits == fit)
+            own = weights.take(rows)
+            values = self.replicates(replace(sample.take(rows), fits=None), predicted[rows], own)
+            share = np.where(np.isnan(values), 0, own.total())
+            total, whole = total + share * np.nan_to_num(values), whole + share
+        return np.asarray(total / np.where(whole > 0, whole, np.nan))
 
     def value(self, sample: Sample, prediction: Prediction) -> float:
         return float(self.replicates(sample, self.input(prediction), weigh(sample))[0])

@@ -12,11 +12,13 @@ from heldonce.core.monitoring.window_summary import Summary
 
 @dataclass(frozen=True)
 class Health:
-    """Windows are named by step. All but `degraded` describes the current horizon."""
+    """Windows are named by step. `alarms` has the first window and the onset of each horizon's.
+
+    `used` and `detectable_change` describe the current horizon.
+    """
 
     degraded: frozenset[int]
-    alarm: int | None
-    onset: int | None
+    alarms: Sequence[tuple[int, int]]
     used: int
     detectable_change: float | None
 
@@ -32,8 +34,7 @@ def health(
 ) -> Health:
     """`renewals` holds, in order, the steps at which a new horizon begins."""
     degraded: set[int] = set()
-    alarm = onset = change = None
-    used = 0
+    alarms, change, used = [], None, 0
     for number, members in groupby(sorted(windows), lambda step: bisect_right(renewals, step)):
         steps = list(members)
         # The first window fixes the threshold, so that later ones cannot move it.
@@ -54,6 +55,7 @@ def health(
             if each.statistic > each.threshold
         ]
         degraded |= {step for step, _ in over}
+        alarms += over[:1]
         if number == len(renewals):
             undivided = sum(not each.time_error for each in summaries) > len(summaries) / 2
             single = undivided and reference.time_error > 0
@@ -65,6 +67,5 @@ def health(
                 ratio=ratio,
                 single_dates=single,
             )
-            alarm, onset = over[0] if over else (None, None)
             used = len(steps)
-    return Health(frozenset(degraded), alarm, onset, used, change)
+    return Health(frozenset(degraded), alarms, used, change)

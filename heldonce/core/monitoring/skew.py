@@ -34,7 +34,7 @@ def differing_rows(logged: Prediction, stored: Prediction) -> Mask | None:
 
 def _rounding(values: Floats) -> float:
     """Half a unit of the last decimal place that the log keeps."""
-    for places in range(7):
+    for places in range(7 if np.ptp(values) else 0):
         if np.allclose(values, np.round(values, places), rtol=1e-7, atol=0):
             return float(0.5 * 10.0**-places)
     return 0.0

@@ -1,6 +1,6 @@
 """Cross-validation folds. One function makes the outer and the inner ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from heldonce.core.sample import Sample
 from heldonce.core.splitting.clusters import clusters_of, unseen_later
 from heldonce.core.units import time_blocks
 from heldonce.errors import SettingError
+from heldonce.protocols import limits
 from heldonce.protocols.schema import Spec
 
 MOST_ROWS_FOR_REPEATS = 5000
@@ -90,11 +91,37 @@ def folding_of(spec: Spec, label_delay: float) -> Folding:
 
 
 def outer_folds(spec: Spec, sample: Sample, folding: Folding) -> list[Fold]:
-    repeats = spec.cv.repeats
+    if spec.split_by == "site" and (folds := _by_site(spec, sample, folding)):
+        return folds
+    repeats, found = spec.cv.repeats, dict[frozenset[bytes], list[Fold]]()
     if repeats == "auto":
         repeats = 3 if len(sample) <= MOST_ROWS_FOR_REPEATS and not folding.by_time else 1
-    return [
-        fold
-        for repeat in range(repeats)
-        for fold in folding.folds(sample, spec.cv.outer, "outer", repeat)
-    ]
+    for repeat in range(repeats):
+        folds = folding.folds(sample, spec.cv.outer, "outer", repeat)
+        # A repeat that deals the same folds again would only make the interval look narrower.
+        same = frozenset(fold.validation.tobytes() for fold in folds)
+        found.setdefault(same, [replace(fold, repeat=len(found)) for fold in folds])
+    return [fold for folds in found.values() for fold in folds]
+
+
+def _by_site(spec: Spec, sample: Sample, folding: Folding) -> list[Fold]:
+    """Leave out each site in turn. Two development sites are too few to rank candidates by."""
+    assert sample.sites is not None
+    sites, clusters = np.unique(sample.sites), clusters_of(sample, by_group=folding.by_group).index
+    if spec.split.holdout.folds and len(sites) < 2:
+        raise SettingError("columns.site", "has one value, so none can be left out. Remove it.")
+    if len(sites) > limits.FOLDS:
+        raise SettingError(
+            "columns.site", f"has {len(sites):,} values. Over {limits.FOLDS}, make it a `group`."
+        )
+    folds = []
+    for number, site in enumerate(sites if spec.split.holdout.folds or len(sites) > 2 else ()):
+        held = sample.sites == site
+        # A patient, or a copy of a row, may be at two sites.
+        if not len(train := np.flatnonzero(~np.isin(clusters, clusters[held]))):
+            raise SettingError(
+                "split.by",
+                "every group is at several sites, so none is left to train on. Use `group`.",
+            )
+        folds.append(Fold(0, number, train, np.flatnonzero(held)))
+    return folds

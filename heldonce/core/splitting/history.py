@@ -41,6 +41,7 @@ def rule_of(spec: Spec) -> dict[str, Any]:
         "column": spec.split.column,
         "holdout": HOLDOUT_FILE if spec.split_by == "file" else plain(spec.split.holdout),
         "group": columns.group,
+        "site": columns.site if spec.split_by == "site" else None,
         "time": columns.time if "time" in spec.split_by else None,
         "label_delay": columns.label_delay if "time" in spec.split_by else None,
     }

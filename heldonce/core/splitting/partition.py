@@ -14,14 +14,16 @@ from heldonce.core.splitting.splits import DEVELOPMENT, GAP, HOLDOUT, SIDE_NAMES
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """Folds index the development rows."""
+    """Folds index the development rows. With `in_folds` the folds are the look, so that every row
+    is held out, and is also a development row of the other folds."""
 
     sides: Integers
     folds: list[Fold]
+    in_folds: bool = False
 
     @cached_property
     def development(self) -> Integers:
-        return np.flatnonzero(self.sides == DEVELOPMENT)
+        return self.holdout if self.in_folds else np.flatnonzero(self.sides == DEVELOPMENT)
 
     @cached_property
     def holdout(self) -> Integers:

@@ -19,7 +19,11 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
     if not spec.has_holdout:
         return np.full(len(data), DEVELOPMENT, np.int8)
     holdout = spec.split.holdout
-    if spec.split_by == "file":
+    if holdout.folds:
+        return np.full(len(data), HOLDOUT, np.int8)
+    if spec.columns.site and holdout.sites is not None:
+        proposed = _is_one_of(data, spec.columns.site, holdout.sites)
+    elif spec.split_by == "file":
         proposed = data.in_holdout_file
     elif spec.split.column and holdout.value:
         wanted = _is_one_of(data, spec.split.column, (holdout.value,))
@@ -35,6 +39,8 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
 
 def require_both_sides(spec: Spec, sides: Integers, advice: str) -> None:
     counts = np.bincount(sides, minlength=3)
+    if spec.split.holdout.folds:
+        return
     if not counts[DEVELOPMENT] or (spec.has_holdout and not counts[HOLDOUT]):
         raise SettingError(
             "split.holdout",

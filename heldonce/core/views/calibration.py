@@ -24,6 +24,7 @@ FALSE_WARNINGS = 0.03
 # A gap is trivial under 2 points, or for a rare outcome under a fifth of its share.
 FLOOR, RELATIVE_FLOOR = 0.02, 0.2
 MOST_BINS, ROWS_A_BIN = 10, 30
+REPORTED, RESAMPLES = ("calibration_slope", "calibration_intercept", "observed_expected"), 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,7 @@ class Forecast:
 
 
 def calibration(
-    sample: Sample, weights: Floats, models: Mapping[str, Prediction], seed: int
+    sample: Sample, weights: Floats, models: Mapping[str, Prediction], confidence: float, seed: int
 ) -> tuple[list[Calibration], dict[str, list[list[float]]]]:
     """A finding and a reliability diagram for each model that gives probabilities."""
     given = {
@@ -46,7 +47,9 @@ def calibration(
     }
     # The classes count as tests, since the one that is most off is picked from all of them.
     tests = 2 if sample.problem.binary else 2 + len(sample.problem.classes)
-    findings, diagrams = [], {}
+    findings, diagrams, resampled = [], {}, None
+    if given and sample.problem.binary:
+        resampled = Resampled(sample, models, resamples=RESAMPLES, confidence=confidence, seed=seed)
     for name, probabilities in given.items():
         forecasts = list(_forecasts(sample, weights, probabilities))
         main, tail = forecasts[0], FALSE_WARNINGS / (2 * tests * len(given))
@@ -58,7 +61,10 @@ def calibration(
         shares = [weights[rows].sum() for rows in bins]
         fault = _fault(sample, weights, forecasts, tail, seed)
         predicted, observed = (float(np.average(each, weights=shares)) for each in (said, seen))
-        findings.append(Calibration(name, main.event, predicted, observed, bool(fault), fault))
+        figures = [resampled.score(CATALOG[each], name) for each in REPORTED] if resampled else []
+        findings.append(
+            Calibration(name, main.event, predicted, observed, bool(fault), fault, *figures)
+        )
         diagrams[name] = points(said, seen)
     return findings, diagrams
 

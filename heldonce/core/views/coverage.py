@@ -7,10 +7,10 @@ import numpy as np
 
 from heldonce.core.arrays import Integers
 from heldonce.core.inference.intervals import Resampled
-from heldonce.core.inference.slices import Slice, within
+from heldonce.core.inference.slices import Slice
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction
-from heldonce.core.sample import Sample
+from heldonce.core.sample import Sample, within
 from heldonce.core.views.binning import equal_bins
 from heldonce.core.views.records import Coverage
 

@@ -47,7 +47,7 @@ def describe(
         return Views()
     drawn: dict[str, dict[str, Any]] = {name: {} for name in models}
     if sample.problem.classes:
-        tables = _of_classes(sample, weights, models, drawn, minutes_per_flag, seed)
+        tables = _of_classes(sample, weights, models, drawn, minutes_per_flag, confidence, seed)
     else:
         tables = Tables(
             residuals=residuals(sample, weights, models, confidence, seed),
@@ -80,6 +80,7 @@ def _of_classes(
     models: Mapping[str, Prediction],
     drawn: dict[str, dict[str, Any]],
     minutes_per_flag: float | None,
+    confidence: float,
     seed: int,
 ) -> Tables:
     points, matrices = [], []
@@ -92,7 +93,7 @@ def _of_classes(
         points += operating_points(name, sample, weights, prediction, sweep, minutes_per_flag)
         if sweep:
             drawn[name] |= threshold_curves(sample.problem, prediction, sweep)
-    findings, diagrams = calibration(sample, weights, models, seed)
+    findings, diagrams = calibration(sample, weights, models, confidence, seed)
     for name, diagram in diagrams.items():
         drawn[name]["reliability"] = diagram
     return Tables(operating_points=points, calibration=findings, confusion=matrices)

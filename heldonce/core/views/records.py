@@ -38,6 +38,10 @@ class Calibration:
     observed: float
     warned: bool
     reason: str | None
+    # Of two classes.
+    slope: Interval | None = None
+    intercept: Interval | None = None
+    observed_expected: Interval | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,7 @@ class Drawing:
     precision_recall: Points = ()
     cost: Points = ()
     reliability: Points = ()
+    net_benefit: Points = ()
     errors: Points = ()
     error_bands: Points = ()
 

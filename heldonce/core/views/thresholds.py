@@ -62,7 +62,16 @@ def threshold_curves(problem: Problem, prediction: Prediction, sweep: Sweep) -> 
         "roc": [[0.0, 0.0], *_thinned(sweep.false_alarms / negatives, recall)],
         "precision_recall": _thinned(recall, precision),
         "cost": _cost(problem, sweep, unit_range=prediction.probabilities is not None),
+        "net_benefit": () if prediction.probabilities is None else _decision_curve(sweep),
     }
+
+
+def _decision_curve(sweep: Sweep) -> list[list[float]]:
+    """Net benefit: the cases caught a row, less the false alarms at the odds of the threshold."""
+    thresholds = np.union1d(np.linspace(0, 0.99, 100), np.geomspace(1e-4, 0.1, 30))
+    caught, false = sweep.above(thresholds)
+    whole = sweep.caught[-1] + sweep.false_alarms[-1]
+    return points(thresholds, (caught - false * thresholds / (1 - thresholds)) / whole)
 
 
 def _thinned(x: Floats, y: Floats) -> list[list[float]]:

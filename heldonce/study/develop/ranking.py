@@ -22,10 +22,13 @@ from heldonce.core.inference.comparison import MetricFacts, Score
 from heldonce.core.inference.floors import loss_autocorrelation
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.power import power
+from heldonce.core.metrics.own import tolerant
 from heldonce.core.prediction import Prediction, joined
+from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
+from heldonce.report.advice import development_advice
 from heldonce.report.conclusion import development_conclusion
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
@@ -43,6 +46,7 @@ from heldonce.study.publish.results import (
 from heldonce.study.study import Study
 
 SET = "development"
+NO_NAIVE_SCORE = "is required: `{}` has no value for the naive constant. Name a candidate to beat."
 _FRAMEWORKS = ("great-expectations", "mlflow", "prefect")
 
 
@@ -64,20 +68,20 @@ def outer_jobs(plan: Plan) -> list[Job]:
 
 
 def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]]) -> Development:
-    study = plan.study
-    protocol, rule, metric = study.protocol, study.protocol.compare, study.metric
     predicted = out_of_fold(plan, fitting, fitted)
+    plan = replace(plan, study=(study := _with_tolerant_metrics(plan.study, predicted)))
+    protocol, rule, metric = study.protocol, study.protocol.compare, study.metric
     board = leaderboard(protocol, predicted, metric)
     challenger = choose_challenger(protocol, board)
     pair, sample = (challenger, rule.baseline), predicted.sample.take(predicted.rows())
     pooled = {name: predicted.pooled(name, metric) for name in pair if predicted.covers(name)}
     for guard in study.guards:
         # A fault in the user's function must show now, while it can still be mended.
-        if predicted.covers(challenger):
+        if predicted.covers(challenger) and not study.in_folds:
             guard.metric.value(sample, predicted.of_repeat(challenger))
 
     gain, detectable = paired_gain(protocol, predicted, metric, challenger), None
-    if protocol.has_holdout:
+    if protocol.has_holdout and not study.in_folds:
         resampled = Resampled(
             sample,
             pooled,
@@ -113,10 +117,29 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
     ).with_artifacts(
         **plan_artifacts(plan),
         trials=put_table(study.store, "trials", _trials(plan, fitted)),
-        cv_predictions=put_table(study.store, "cv_predictions", _predictions(plan, predicted)),
+        cv_predictions=put_table(
+            study.store,
+            "cv_predictions",
+            _predictions(plan, predicted),
+            models=sorted(predicted.predictions),
+        ),
         versions=put_json(study.store, "versions", libraries),
     )
     return Development(plan, fitting, challenger, predicted, fitted, autocorrelation, result)
+
+
+def _with_tolerant_metrics(study: Study, predicted: OutOfFold) -> Study:
+    """A user's function must work for the models that are compared, while it can be mended. It
+    need not be defined for the naive constant, unless that is the baseline."""
+    for metric in (each for each in study.metrics if each.own and not study.in_folds):
+        needs_naive = metric is study.metric and study.protocol.compare.baseline == NAIVE
+        for name, parts in predicted.predictions.items():
+            if name != NAIVE and parts[0].offers(metric.needs):
+                predicted.by_fold(metric, name)
+        scored = needs_naive and study.protocol.has_holdout
+        if scored and np.isnan(predicted.by_fold(tolerant(metric), NAIVE)).all():
+            raise SettingError("compare.baseline", NO_NAIVE_SCORE.format(metric.name))
+    return replace(study, metrics=[tolerant(each) for each in study.metrics])
 
 
 def out_of_fold(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]]) -> OutOfFold:
@@ -155,11 +178,11 @@ def _by_slice(plan: Plan, predicted: OutOfFold, challenger: str) -> tuple[list[S
     """On one repeat's predictions: a small slice leaves too little in each fold for a t."""
     study, rule, rows = plan.study, plan.study.protocol.compare, predicted.rows()
     slices = study.slices(plan.partition.development[rows])
-    if not slices:
+    if not slices or study.in_folds:
         return [], []
-    models = {name: predicted.comparable(name) for name in predicted.predictions}
+    models = {name: predicted.of_repeat(name) for name in predicted.predictions}
     pair = challenger, rule.baseline
-    return study.scoring(SET, predicted.sample.take(rows), models, pair).by_slice(slices)
+    return study.scoring(SET, predicted.first_repeat(), models, pair).by_slice(slices)
 
 
 def _attempts(plan: Plan) -> int:
@@ -173,8 +196,9 @@ def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
     protocol, notes = plan.study.protocol, list(plan.candidates.notes)
     if len(protocol.candidates) > 1 and "baseline" not in protocol.compare.model_fields_set:
         notes.append("No `compare.baseline` is declared, so a pass only beats a constant.")
-    if protocol.separates_groups or protocol.orders_time:
-        notes.append("Nested-CV intervals are approximate for folds by group or by time.")
+    if protocol.separates_groups or protocol.orders_time or protocol.split_by == "site":
+        by = "site" if protocol.split_by == "site" else "group or by time"
+        notes.append(f"Nested-CV intervals are approximate for folds by {by}.")
     for name in plan.candidates.recipes:
         said = [each[name].warnings for each in fitted if each[name].warnings]
         if said:
@@ -221,6 +245,7 @@ def track_development(development: Development) -> Result:
     )
     result = with_views(replace(result, kind="develop", artifacts={}).identified(), views)
     said = development_conclusion(result, plan.study.protocol.study)
-    result = replace(result, conclusion=said, artifacts=development.result.artifacts)
+    step = development_advice(result, plan.study.protocol.compare)
+    result = replace(result, conclusion=said, advice=step, artifacts=development.result.artifacts)
     result = with_report(plan.study, result, views)
     return result_of(plan.study.store, replace(result, tracking=logged(plan.study, result)))

@@ -13,7 +13,7 @@ from heldonce.core.arrays import Integers
 from heldonce.core.records import as_json
 from heldonce.core.splitting.fresh import FRESH
 from heldonce.core.splitting.splits import HOLDOUT
-from heldonce.errors import SettingError
+from heldonce.errors import HoldoutUsedError, SettingError
 from heldonce.results.evaluation import EarlierLook, LookFacts
 from heldonce.results.record import now
 from heldonce.study.history import Exposure, exposure_of, splits_and_looks
@@ -104,8 +104,17 @@ def claim_holdout(plan: "Plan", claim: Claim) -> ledger.Look:
         if same := _same_look(study, book):
             return same
         standing = _standing(_exposure(study, plan.partition.holdout, book, foreign), plan)
+        before = study.continues.result if study.continues else None
+        number = before.look.number + 1 if before and before.look else 1
+        standing = replace(standing, number=number, planned=study.protocol.compare.looks)
         result = replace(claim.parts, id=uuid.uuid4().hex[:12], created_at=now(), look=standing)
         stored = put_json(study.store, "claim", replace(claim, parts=result))
+        if before:
+            if book.all(ledger.Event, watch=before.id, kind="continued"):
+                raise HoldoutUsedError(
+                    f"Another run has just taken look {number}. Run this again to see what is next."
+                )
+            book.add(ledger.Event(before.id, "continued", number, result.created_at))
         for each in claim.extra_sets:
             book.add(ledger.Event(result.id, "extra_set", 0, result.created_at, as_json(each)))
         return book.add(

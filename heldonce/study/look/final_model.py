@@ -6,18 +6,16 @@ from typing import Any
 import numpy as np
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json, put_fingerprint
 from heldonce.core.fitting.recipes import Recipe, recipe_for
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job
-from heldonce.core.records import as_json, parsed
-from heldonce.core.splitting.splits import DEVELOPMENT
+from heldonce.core.records import as_json
 from heldonce.errors import SettingError
 from heldonce.results.evaluation import Evaluation, FinalFit
 from heldonce.results.record import now
 from heldonce.study.develop.fitting import Fitting
-from heldonce.study.look.finalists import store_model
-from heldonce.study.look.records import Claim
+from heldonce.study.look.finalists import all_developed, store_model
+from heldonce.study.look.records import full_claim
 from heldonce.study.study import Study
 
 
@@ -47,8 +45,7 @@ def fit_final_model(study: Study, look: ledger.Look) -> None:
             fitter.expect([job])
             model = fitter.fitted(job, recipe.name).model
         assert model is not None
-        sides = np.full(len(rows), DEVELOPMENT, np.int8)
-        trained_on = put_fingerprint(study.store, study.fingerprint(), sides)
+        trained_on = all_developed(study)
         saved = store_model(study, recipe.name, model, fingerprint=trained_on, scored=False)
     except SettingError as fault:
         raise SettingError(
@@ -63,7 +60,8 @@ def fit_final_model(study: Study, look: ledger.Look) -> None:
 
 
 def _frozen_recipe(study: Study, look: ledger.Look) -> Recipe:
-    claim, protocol = parsed(Claim, get_json(study.store, look.claim)), study.protocol
+    claim = full_claim(study.store, look)
+    protocol = study.continues.declared if study.continues else study.protocol
     name, problem = claim.parts.pair[0], study.data.sample.problem
     candidate = protocol.candidates[name]
     recipe = recipe_for(name, candidate, study.features, problem, study.metric, protocol.seed)

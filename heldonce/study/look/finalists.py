@@ -1,11 +1,12 @@
 """The models and predictions of an earlier look."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from heldonce.adapters.formats import get_json, get_table, predictions_from
+from heldonce.adapters.formats import get_json, get_table, predictions_from, put_fingerprint
 from heldonce.adapters.models import save_model
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.fixed import Fixed
@@ -13,6 +14,8 @@ from heldonce.core.fitting.foreign import Foreign
 from heldonce.core.fitting.recipes import blamed
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
+from heldonce.core.splitting.splits import DEVELOPMENT
 from heldonce.errors import HeldonceError
 from heldonce.protocols.own_code import own_sources
 from heldonce.protocols.schema import NAIVE, Candidate
@@ -39,6 +42,24 @@ def stored_predictions(
     return positions(study, result)[table["row"]], found
 
 
+def stored_holdout(
+    study: Study, result: Evaluation
+) -> tuple[Integers, Sample, dict[str, Prediction]]:
+    """Return the rows that a look scored: their places, their labels, and the predictions."""
+    rows, predictions = stored_predictions(study, result)
+    sample = study.data.sample.take(rows)
+    if result.in_folds:
+        fits = get_table(study.store, result.artifacts["predictions"])[0]["fold"].to_numpy()
+        sample = replace(sample, fits=fits)
+    return rows, sample, predictions
+
+
+def all_developed(study: Study) -> str:
+    """Store the fingerprint of a model that was fitted on every row."""
+    sides = np.full(len(study.data), DEVELOPMENT, np.int8)
+    return put_fingerprint(study.store, study.fingerprint(), sides)
+
+
 def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
     """Save a candidate's fitted model, with the user's modules that it needs."""
     named = [] if name == NAIVE else [study.protocol.candidates[name].estimator]
@@ -59,8 +80,8 @@ def stored_candidate(study: Study, result: Evaluation, name: str, artifact: str)
 def stored_finalists(study: Study, result: Evaluation) -> dict[str, Fixed]:
     """Load the challenger and the baseline. Some rows are predicted again, since a change of
     library can alter a stored model without any error."""
-    rows, stored = stored_predictions(study, result)
-    models = {}
+    own = "fitted_predictions" if result.in_folds else "predictions"
+    (rows, stored), models = stored_predictions(study, result, own), {}
     for name, artifact in zip(result.pair, ("model", "baseline_model"), strict=True):
         candidate = stored_candidate(study, result, name, artifact)
         fixed = Fixed(name, candidate, study.data.sample.problem)

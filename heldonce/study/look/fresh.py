@@ -1,12 +1,15 @@
 """`evaluate --fresh`: the study on grown data, with the stored champion as its baseline."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_record, get_table
+from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.arrays import Integers, Mask
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.decision import Verdict
@@ -14,16 +17,20 @@ from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.splitting.splits import HOLDOUT
 from heldonce.core.tables.times import as_numbers, duration, instant
 from heldonce.errors import SettingError, counted
-from heldonce.protocols.protocol import Protocol
-from heldonce.results.evaluation import Evaluation, Fresh
+from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.protocol import Protocol, name_of
+from heldonce.protocols.schema import Diagnostics
+from heldonce.results.evaluation import Champion, Evaluation, Fresh
 from heldonce.results.result import Result
 from heldonce.study.history import past_of, sides_when_fresh
 from heldonce.study.look.champion import against, champion_of, origin, require_same_baseline
+from heldonce.study.look.finalists import stored_candidate
 from heldonce.study.look.grown_table import grown_table
+from heldonce.study.look.records import full_claim
 from heldonce.study.plan.contract import Plan
 from heldonce.study.publish.results import plan_result
 from heldonce.study.request import Request
-from heldonce.study.study import Study, read_study, study_of
+from heldonce.study.study import Continued, Study, read_study, study_of
 
 
 def read_for_look(request: Request) -> Study:
@@ -40,6 +47,8 @@ def read_for_look(request: Request) -> Study:
 
 
 def _grown(request: Request) -> Study:
+    if unfinished := _unfinished(request):
+        return unfinished
     protocol, grown = request.protocol, grown_table(request)
     table = grown.cells
     labelled, final = (
@@ -72,8 +81,54 @@ def _grown(request: Request) -> Study:
         monitored_rows=_monitored(study, holdout, looks),
         unlabelled_rows=int((~(labelled & final)).sum()),
         labelled_share=_labelled_share(protocol, table, held, final & ~labelled),
+        tries=_tries(list(results.values())),
     )
+    last = [look for look in looks if look.id in results][-1]
+    if results[last.id].can_continue and last.protocol == study.digests["protocol"]:
+        return _continued(study, last, results[last.id], fresh)
     return replace(study, protocol=against(protocol, name, candidate), fresh=fresh)
+
+
+def _unfinished(request: Request) -> Study | None:
+    """Return the study of a look that a crash left open. It comes before any new rows do."""
+    digest = digest_of(hashed_spec(request.protocol))
+    with ledger.reading(request.store) as book:
+        looks = [each for each in book.all(ledger.Look, protocol=digest) if not each.result]
+    for parts in (full_claim(request.store, each).parts for each in looks):
+        if parts.name == name_of(request.protocol):
+            study = study_of(request, get_rows(request.store, parts.artifacts["data"]))
+            return replace(study, fresh=parts.fresh)
+    return None
+
+
+def _tries(results: Sequence[Evaluation]) -> int:
+    """Count the first looks since the last pass, and the one that is about to be taken."""
+    since = takewhile(lambda each: each.verdict != Verdict.PASS or each.reused, reversed(results))
+    return 1 + sum(bool(each.look and each.look.number == 1 and not each.reused) for each in since)
+
+
+def _continued(study: Study, look: ledger.Look, result: Evaluation, fresh: Fresh) -> Study:
+    """Return the study of the next planned look, whose candidates are the stored finalists."""
+    protocol, (challenger, baseline) = study.protocol, result.pair
+    candidates = {
+        name: stored_candidate(study, result, name, artifact)
+        for name, artifact in ((challenger, "model"), (baseline, "baseline_model"))
+    }
+    changes = {"challenger": challenger, "baseline": baseline, "extra_sets": {}}
+    frozen = protocol.model_copy(
+        update={
+            "candidates": candidates,
+            "compare": protocol.compare.model_copy(update=changes),
+            "diagnostics": Diagnostics(minutes_per_flag=protocol.diagnostics.minutes_per_flag),
+        }
+    )
+    before = result.fresh or replace(fresh, champion=Champion(baseline, result.id), tries=1)
+    return replace(
+        study,
+        protocol=frozen,
+        fresh=replace(fresh, champion=before.champion, tries=before.tries),
+        continues=Continued(result, full_claim(study.store, look).chosen, protocol),
+    )
 
 
 def _labelled_share(
@@ -126,6 +181,8 @@ def too_few_new_rows(plan: Plan) -> Result:
         if len(rows)
         else "a verdict needs 50"
     )
+    if 0 < len(rows) < plan.fewest_rows:
+        lacking = f"a scheduled look waits for {plan.fewest_rows:,}, half as many as the last had"
     if plan.lacks_labels:
         lacking = "too many of the rows among them have no label yet, so these may be a biased few"
     lacking = lacking or found.message.split(". ")[0]

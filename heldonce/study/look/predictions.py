@@ -15,6 +15,7 @@ from heldonce.core.fitting.recipes import blamed
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.budget import MOST_ROWS, Timing, time_predictions
+from heldonce.core.inference.intervals import UNSEEN_SKEW
 from heldonce.core.inference.refits import refit_folds
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
@@ -22,16 +23,16 @@ from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.figures import number
-from heldonce.report.sentences import before_the_look
+from heldonce.report.sentences import before_the_look, next_look
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.develop.ranking import Development, track_development
 from heldonce.study.look.extra_sets import overlap_note, pin_extra_set
-from heldonce.study.look.finalists import store_model
+from heldonce.study.look.finalists import all_developed, store_model
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.records import Claim, ExtraSetEntry
 from heldonce.study.plan.contract import Plan
-from heldonce.study.publish.results import stop_at_contract
+from heldonce.study.publish.results import not_taken, stop_at_contract
 
 Finalists = dict[str, Model | Fixed]
 
@@ -44,6 +45,9 @@ def reason_to_wait(development: Development) -> Result | None:
     if plan.failed:
         stop_at_contract(plan)
     question = before_the_look(development.result, len(plan.partition.holdout))
+    if before := plan.study.continues:
+        question = next_look(before.result, len(plan.partition.holdout))
+        return not_taken(plan) if not plan.study.flags.yes and declined(question) else None
     return (
         track_development(development) if not plan.study.flags.yes and declined(question) else None
     )
@@ -64,7 +68,7 @@ def _finalists(development: Development, fits: Mapping[str, Sequence[Fitted]]) -
     """Return the challenger, the baseline and the naive model."""
     plan, fitting = development.plan, development.fitting
     known: dict[str, Any] = {name: each[0].model for name, each in fits.items()}
-    known |= plan.candidates.fixed | {NAIVE: fit_naive(fitting.sample, plan.study.metric)}
+    known |= {NAIVE: fit_naive(fitting.sample, plan.study.metric)} | plan.candidates.fixed
     return {name: known[name] for name in (*development.result.pair, NAIVE)}
 
 
@@ -78,10 +82,15 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
     finalists = _finalists(development, fits)
     predictions = {name: on_holdout(plan, name, model) for name, model in finalists.items()}
     artifacts = _saved_models(development, finalists) | {
-        "predictions": _put_predictions(plan, "predictions", predictions),
         "data": put_rows(study.store, "data", study.table),
         "order": put_table(study.store, "order", pd.DataFrame({"row": study.data.rows})),
     }
+    if study.in_folds:
+        # What the stored models say of their own training rows only serves to check them later.
+        artifacts["fitted_predictions"] = _put_predictions(plan, "fitted_predictions", predictions)
+        artifacts["predictions"] = _put_first_repeat(development, list(finalists))
+    else:
+        artifacts["predictions"] = _put_predictions(plan, "predictions", predictions)
     if count := study.protocol.compare.refit_count:
         refitted = {
             f"{role}_{n}": on_holdout(plan, name, fits[name][n].model)
@@ -114,7 +123,25 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
             f"`{name}` flags the rows that score above {number(at)}, as its inner folds chose."
         )
     result, extra_sets = _pin_extra_sets(plan, finalists, result)
-    return Claim(result, development.autocorrelation, extra_sets, chosen)
+    if before := study.continues:
+        result, chosen = _continuing(result, before.result), dict(before.chosen)
+    return Claim(result, development.autocorrelation, extra_sets, chosen, UNSEEN_SKEW)
+
+
+def _continuing(result: Evaluation, before: Evaluation) -> Evaluation:
+    """Nothing was developed for this look, so what development found is the first look's."""
+    kept = ("leaderboard", "tuning", "ablation", "curves", "settings", "thresholds", "evidence")
+    parts: dict[str, Any] = {name: getattr(before, name) for name in kept}
+    return replace(
+        result,
+        **parts,
+        power=None,
+        scores=[each for each in before.scores if each.set == "development"],
+        gains=[each for each in before.gains if each.set == "development"],
+        artifacts={
+            k: v for k, v in result.artifacts.items() if k not in ("cv_predictions", "trials")
+        },
+    )
 
 
 def on_holdout(plan: Plan, name: str, model: Any) -> Prediction:
@@ -136,14 +163,22 @@ def _put_predictions(plan: Plan, name: str, predictions: Mapping[str, Prediction
     return put_table(plan.study.store, name, table, models=list(predictions))
 
 
+def _put_first_repeat(development: Development, names: list[str]) -> str:
+    predicted, study = development.predicted, development.plan.study
+    models = {name: predicted.of_repeat(name) for name in names}
+    columns = prediction_columns(models, study.data.sample.problem.decisions)
+    rows = study.data.rows[development.plan.partition.development[predicted.rows()]]
+    table = pd.DataFrame({"row": rows, "fold": predicted.first_repeat().fits, **columns})
+    return put_table(study.store, "predictions", table, models=names)
+
+
 def _saved_models(development: Development, finalists: Finalists) -> dict[str, str]:
     plan, saved = development.plan, {}
     assert plan.frozen is not None
+    trained_on = all_developed(plan.study) if plan.study.in_folds else plan.frozen.fingerprint
     for artifact, name in zip(("model", "baseline_model"), development.result.pair, strict=True):
         if isinstance(model := finalists[name], Model):
-            saved[artifact] = store_model(
-                plan.study, name, model, fingerprint=plan.frozen.fingerprint
-            )
+            saved[artifact] = store_model(plan.study, name, model, fingerprint=trained_on)
         elif name in plan.candidates.pins:
             saved[artifact] = plan.candidates.pins[name].model
     return saved

@@ -3,6 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from heldonce.adapters.formats import get_json
+from heldonce.adapters.ledger import Look
+from heldonce.adapters.store import Store
+from heldonce.core.records import parsed
 from heldonce.results.evaluation import Evaluation
 
 
@@ -22,3 +26,11 @@ class Claim:
     autocorrelation: float
     extra_sets: Sequence[ExtraSetEntry]
     chosen: Mapping[str, int] = field(default_factory=dict)
+    # The unseen skew that its intervals allow for. Claims of format 1 allowed for none.
+    skew: float = 0.0
+
+
+def full_claim(store: Store, look: Look) -> Claim:
+    """A look on folds is claimed before any fit, so its result has the claim with the fits."""
+    artifacts = get_json(store, look.result)["artifacts"] if look.result else {}
+    return parsed(Claim, get_json(store, artifacts.get("claim", look.claim)))

@@ -5,36 +5,54 @@ from dataclasses import replace
 import numpy as np
 
 from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json, get_record, get_table, put_json, put_table
+from heldonce.adapters.formats import get_record, get_table, put_json, put_table
 from heldonce.adapters.shared_looks import ARTIFACTS, column_tag
 from heldonce.adapters.store import FORMAT
 from heldonce.adapters.stored_tables import put_rows
 from heldonce.adapters.tracking import add_folder
-from heldonce.core.records import parsed
+from heldonce.core.records import as_json
 from heldonce.report.advice import advice
 from heldonce.report.conclusion import conclusion
-from heldonce.report.sentences import behind_naive
-from heldonce.results.evaluation import Evaluation, LookFacts
+from heldonce.report.sentences import behind_naive, design_notes
+from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.look.final_model import with_final_model
 from heldonce.study.look.finalists import positions, stored_predictions
 from heldonce.study.look.judge import judge
-from heldonce.study.look.records import Claim
+from heldonce.study.look.records import Claim, full_claim
 from heldonce.study.ownership import note_owner
 from heldonce.study.publish.promotion import promote
 from heldonce.study.publish.results import logged, result_of, with_report, with_views
 from heldonce.study.study import Study
 
 
-def score_holdout(study: Study, look: ledger.Look) -> tuple[ledger.Look, bool]:
-    """Return the finished look, and whether it was finished before."""
+def score_holdout(
+    study: Study, look: ledger.Look, fitted: Claim | None = None
+) -> tuple[ledger.Look, bool]:
+    """Return the finished look, and whether it was finished before.
+
+    `fitted` completes the claim of a look on folds, which was made before any fit.
+    """
     note_owner(study.store, study.protocol, look.id)
     if look.result:
         return look, True
-    claim = parsed(Claim, get_json(study.store, look.claim))
+    claim = full_claim(study.store, look)
+    if fitted:
+        first = claim.parts
+        parts = replace(
+            fitted.parts,
+            id=first.id,
+            created_at=first.created_at,
+            look=first.look,
+            split=first.split,
+        )
+        stored = put_json(study.store, "claim", replace(fitted, parts=parts))
+        claim = replace(fitted, parts=parts.with_artifacts(claim=stored))
     result = put_json(study.store, "result", _reported(study, claim))
     with ledger.writing(study.store) as book:
         ours = book.finish(look, result)
+        for each in claim.extra_sets if fitted and ours else ():
+            book.add(ledger.Event(look.id, "extra_set", 0, look.created_at, as_json(each)))
         return book.all(ledger.Look, id=look.id)[0], not ours
 
 
@@ -44,9 +62,9 @@ def _reported(study: Study, claim: Claim) -> Evaluation:
     views = study.views(rows, {name: predictions[name] for name in result.pair})
     result = with_views(result, views)
     result = replace(
-        result.with_notes(*behind_naive(result)),
+        result.with_notes(*behind_naive(result), *design_notes(result)),
         conclusion=conclusion(result, study.protocol.study),
-        advice=advice(result.conditions, reused=result.reused),
+        advice=advice(result),
     )
     return with_report(study, result, views)
 
@@ -66,8 +84,8 @@ def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
     if final := result.artifacts.get("final_model"):
         add_folder(store, tracking.run_id, "final_model", store.verified(final))
     result = replace(result, promotion=promote(study, look, result))
-    if replayed and not result.reused:
-        result = replace(result, look=LookFacts("replayed", None))
+    if replayed and result.look and not result.reused:
+        result = replace(result, look=replace(result.look, status="replayed"))
     return result_of(store, result.with_artifacts(**_renumbered(study, result)))
 
 
@@ -77,6 +95,7 @@ def _renumbered(study: Study, result: Evaluation) -> dict[str, str]:
     if np.array_equal(rows, np.arange(len(rows))):
         return {}
     numbered = {"split", "predictions", "cv_predictions", "refit_predictions", "order"}
+    numbered |= {"fitted_predictions"}
     for name in numbered & result.artifacts.keys():
         table, facts = get_table(study.store, result.artifacts[name])
         table = table.assign(row=rows[table["row"]])

@@ -13,7 +13,7 @@ from heldonce.adapters.mirrored import mirror_faults
 from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.hashing import frame_hashes
-from heldonce.core.records import as_json, parsed
+from heldonce.core.records import as_json
 from heldonce.core.splitting.history import differences
 from heldonce.core.splitting.partition import split_digest
 from heldonce.errors import DataError, HeldonceError, ProtocolError, listed
@@ -24,7 +24,7 @@ from heldonce.results.record import read_record
 from heldonce.study.look.finalists import stored_finalists
 from heldonce.study.look.grown_table import grown_table
 from heldonce.study.look.judge import judge
-from heldonce.study.look.records import Claim
+from heldonce.study.look.records import full_claim
 from heldonce.study.ownership import own_looks
 from heldonce.study.publish.results import logged_places
 from heldonce.study.request import Request
@@ -111,11 +111,11 @@ def _audit_look(
         yield skipped("scores", f"The metric {of} is code that is no longer at hand.")
         return
     yield _finding("digests", f"The digests {of}", _digest_faults(study, look, result), "recompute")
-    again = as_json(judge(study, parsed(Claim, get_json(store, look.claim))))
+    again = as_json(judge(study, full_claim(store, look)))
     faults = [
         f"`{key}` differs when recomputed"
-        for key in ("scores", "comparisons", "conditions", "verdict")
-        if not _close(again[key], stored[key])
+        for key in ("scores", "comparisons", "conditions", "verdict", "pooled")
+        if not _close(again.get(key), stored.get(key))
     ]
     yield _finding("scores", f"The scores and verdict {of}", faults, "recompute")
     if current:

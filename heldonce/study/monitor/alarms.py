@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from heldonce.adapters import ledger
 from heldonce.adapters.webhook import post_message
@@ -26,17 +27,29 @@ def webhook_url(protocol: Protocol) -> str | None:
     return url
 
 
-def _mark_of(alarm: Alarm) -> dict[str, object]:
-    model = alarm.model if alarm.kind == "performance" else None
-    return {"kind": alarm.kind, "model": model, "window": alarm.window}
+def _marks_of(result: Monitoring, alarm: Alarm) -> list[dict[str, Any]]:
+    if alarm.kind == "performance":
+        return [{"model": alarm.model, "window": alarm.window}]
+    faults = (each for each in result.feed if each.since == alarm.window)
+    return [{"column": f.column, "kind": f.kind, "window": alarm.window} for f in faults]
+
+
+def _is_marked(result: Monitoring, alarm: Alarm, marks: list[dict[str, Any]]) -> bool:
+    if alarm.kind == "feed":
+        return all(each in marks for each in _marks_of(result, alarm))
+    # Late labels can move an alarm by a window or two, and it is still the same incident.
+    return any(e.get("model") == alarm.model and alarm.onset <= e["window"] for e in marks)
 
 
 def unannounced(reference: Reference, result: Monitoring, how: str) -> list[Alarm]:
     """Return the alarms that were not yet `emitted` to Prefect, or `posted`."""
     with ledger.reading(reference.study.store) as book:
         events = book.all(ledger.Event, watch=reference.watch, kind=how)
-        marks = [each.detail for each in events]
-        found = [each for each in result.alarms if _mark_of(each) not in marks]
+        marks, alarms = (
+            [e.detail for e in events if e.detail],
+            (*result.earlier_alarms, *result.alarms),
+        )
+        found = [each for each in alarms if not _is_marked(result, each, marks)]
         # A mark of format 1 names no model. It stands for the performance of the windows that
         # were known then, whichever model and window today's rule would name.
         horizon = min((each.step for each in result.windows if each.in_horizon), default=0)
@@ -54,8 +67,8 @@ def announce(
     if alarms := unannounced(reference, result, how):
         send(alarms)
         with ledger.writing(reference.study.store) as book:
-            for alarm in alarms:
-                book.add(ledger.Event(reference.watch, how, 0, now(), _mark_of(alarm)))
+            for mark in (each for alarm in alarms for each in _marks_of(result, alarm)):
+                book.add(ledger.Event(reference.watch, how, 0, now(), mark))
 
 
 def post_alarms(reference: Reference, result: Monitoring) -> None:

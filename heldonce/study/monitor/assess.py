@@ -14,13 +14,15 @@ from heldonce.core.dataset import sample_of
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.monitoring.drift import Drift, drift
+from heldonce.core.monitoring.feed import FeedFinding
 from heldonce.core.monitoring.window_summary import Summary, summarise, without_single_time
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.records import as_json
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
-from heldonce.errors import DataError, ProtocolError, counted
+from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.report.monitoring import ONE_TIME
+from heldonce.report.words import sentence
 from heldonce.results.monitoring import Estimate, Window
 from heldonce.results.record import now
 from heldonce.study.monitor import feed_checks
@@ -31,7 +33,6 @@ from heldonce.study.study import Study
 
 SCORED = "scored"
 PREDICTION = "(prediction)"
-# A few stragglers from an old version are no change.
 RAREST_VERSION = 0.05
 
 
@@ -61,7 +62,7 @@ def assess_window(reference: Reference, stale: Stale) -> None:
         timestamp=batch.timestamp,
         versions=_versions(study, batch.table),
     )
-    found = _assessed(reference, stale, entry)
+    found = _with_failure_as_finding(study, batch.table, _assessed(reference, stale, entry))
     summaries = {name: each.to_json() for name, each in found.summaries.items()}
     first = next(iter(summaries), None)
     summary = summaries.pop(first) if first else None
@@ -87,6 +88,21 @@ def assess_window(reference: Reference, stale: Stale) -> None:
     )
     with ledger.writing(study.store) as book:
         book.add(record)
+
+
+def _with_failure_as_finding(study: Study, table: Table, found: Assessed) -> Assessed:
+    """A window that cannot be scored is a fault of the feed, which someone must hear of."""
+    window, monitor = found.window, monitor_of(study.protocol)
+    if window.status != "failed" or window.feed:
+        return found
+    logged = table.cells[list(monitor.predictions or ())].notna().mean()
+    said = sentence(str(window.reason))
+    findings = [
+        FeedFinding(str(n), "blank", said) for n in logged.index[logged < monitor.min_labelled]
+    ]
+    return replace(
+        found, window=replace(window, feed=findings or [FeedFinding(None, "expectation", said)])
+    )
 
 
 def _versions(study: Study, table: Table) -> list[str]:
@@ -142,6 +158,13 @@ def _predictable(reference: Reference, table: Table) -> Table:
 def _predict(reference: Reference, name: str, table: Table) -> Prediction:
     study = reference.study
     found = reference.models.scored[name].prediction(table.without(study.protocol.target))
+    before = reference.watched[name].predicted if name in reference.watched else found
+    if before.offers("probabilities") and found.scores is not None:
+        columns = table.cells[list(reference.models.scored[name].candidate.predictions or ())]
+        if len(stray := columns.stack().loc[lambda each: ~each.between(0, 1)]):
+            raise DataError(
+                f"`{name}` should be a probability, and here has {listed(stray.unique(), 3)}"
+            )
     if name in reference.watched and not found.offers(study.metric.needs):
         raise DataError(
             f"`{name}` has no {study.metric.needs} here, which `{study.metric.name}` needs. Log "

@@ -76,7 +76,8 @@ def read_log(request: Request, like: Table | None, *, has_history: bool = False)
 
 
 def _required(protocol: Protocol, names: Iterable[str]) -> list[str]:
-    optional = {*reading_of(protocol).ignored, protocol.split.column} - {*logged_columns(protocol)}
+    optional = {*reading_of(protocol).ignored, protocol.split.column, protocol.columns.site}
+    optional -= {*logged_columns(protocol)}
     optional |= {protocol.target} if monitor_of(protocol).labels else set()
     return [name for name in names if name not in optional]
 

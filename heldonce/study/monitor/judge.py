@@ -36,6 +36,8 @@ from heldonce.study.monitor.windows import Arrivals
 
 Records = Mapping[int, ledger.WindowRecord]
 DAY = 86_400e6
+# A score says little of today after this many more windows, beyond the wait for labels.
+STALE_WINDOWS, LONGEST_WAIT_DAYS = 3, 90
 
 
 def renew_horizon(reference: Reference) -> None:
@@ -72,14 +74,20 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
     starts: dict[int, str | int] = {each.step: each.start for each in arrivals.silent}
     starts |= {step: each.start for step, each in windows.items()}
     cleared = max(((each.detail or {}).get("feed", each.step) for each in renewed), default=0)
-    faults = _faults({s: each for s, each in findings.items() if s >= cleared}, starts, windows)
-    alarms = [
-        Alarm(starts[each.alarm], starts[each.onset], name)
-        for name, each in reversed(healths.items())
-        if each.alarm is not None and each.onset is not None
-    ]
-    alarms = [Alarm(s, s, serving, "feed") for s in dict.fromkeys(f.since for f in faults)] + alarms
-    alarms = sorted((a for a in alarms if a.kind in monitor.alarm_on), key=lambda a: a.window)
+    faults, broken = _faults(findings, starts, windows, cleared)
+    raised = [Alarm(each, each, serving, "feed") for each in broken]
+    # A new version's labels come late, so the old one's alarm stands until some are scored.
+    since = max((each.step for each in renewed), default=0)
+    scored = max((step for step, each in windows.items() if each.scores), default=0)
+    current, earlier = max((each for each in renewals if each <= scored), default=0), list[Alarm]()
+    for name, found in reversed(healths.items()):
+        for step, onset in (each for each in found.alarms if each[0] >= since):
+            alarm = Alarm(starts[step], starts[onset], name)
+            (raised if step >= current else earlier).append(alarm)
+    alarms, earlier = (
+        sorted((a for a in each if a.kind in monitor.alarm_on), key=lambda a: a.window)
+        for each in (raised, earlier)
+    )
     references = [
         ReferenceScore(
             **vars(each.score), look=reference.look, higher_is_better=metric.direction > 0
@@ -107,20 +115,21 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
         watched=list(reference.watched),
         references=references,
         alarms=alarms,
+        earlier_alarms=earlier,
         feed=faults,
-        last_scored=_last_scored(list(windows.values()), arrivals),
+        last_scored=_last_scored(list(windows.values()), arrivals, study.data.label_delay),
     )
     notes = [*reference.notes, *monitoring_notes(result)]
     return replace(result, conclusion=monitoring_conclusion(result), notes=notes)
 
 
 def _version_changes(reference: Reference, windows: Mapping[int, Window]) -> set[int]:
-    """Return the steps that bring a version which the window before did not have."""
+    """Return the steps at which another version becomes the commonest."""
     column, first = monitor_of(reference.study.protocol).version, reference.first_part
-    seen = [(step, set(each.versions)) for step, each in windows.items() if each.versions]
-    if first and column and (known := set(as_text(first.given[column]).dropna())):
-        seen.insert(0, (-1, known))
-    return {step for (_, before), (step, now) in pairwise(seen) if now - before}
+    seen = [(step, each.versions[0]) for step, each in windows.items() if each.versions]
+    if first and column and len(known := as_text(first.given[column]).dropna()):
+        seen.insert(0, (-1, str(known.iloc[-len(known) // 10 :].mode().iloc[0])))
+    return {step for (_, before), (step, now) in pairwise(seen) if now != before}
 
 
 def _health(reference: Reference, records: Records, model: str, renewals: Sequence[int]) -> Health:
@@ -148,7 +157,7 @@ def _feed(
     for step, window in windows.items():
         kept = records[step].window.get("kept", {}).get("profiles", {})
         profiles = {name: Profile(**each) for name, each in kept.items()}
-        absent = [each.column for each in window.feed if each.kind == "missing"]
+        absent = [each.column for each in window.feed if each.kind in ("missing", "blank")]
         # The first window may share its period with the reference, or with the time before the log.
         whole = step != first or step == 1
         yield step, [*window.feed, *feed.check(profiles, window.rows, whole=whole, absent=absent)]
@@ -161,8 +170,13 @@ def _faults(
     findings: Mapping[int, Sequence[FeedFinding]],
     starts: Mapping[int, str | int],
     windows: Mapping[int, Window],
-) -> list[FeedFault]:
-    """Join each finding over the windows in a row that have it. The earliest comes first."""
+    cleared: int,
+) -> tuple[list[FeedFault], list[str | int]]:
+    """Join each finding over the windows in a row that have it, and say where alarms begin.
+
+    Before the step `cleared` there is no alarm, though a fault that lasts is still shown.
+    """
+    alarms = set()
     found, kinds = [], dict.fromkeys((f.column, f.kind) for each in findings.values() for f in each)
     for column, kind in kinds:
         said = {
@@ -179,11 +193,17 @@ def _faults(
         ]
         for broken, members in groupby(steps, lambda step: said[step] is not None):  # noqa: B023
             run = list(members)
-            if broken:
+            late = [step for step in run if step >= cleared]
+            if broken and (late or run[-1] == steps[-1]):
                 until = None if run[-1] == steps[-1] else windows[run[-1]].end
-                message = str(said[run[0]])
-                found.append(FeedFault(column, kind, message, starts[run[0]], until, len(run)))
-    return sorted(found, key=lambda each: each.since)
+                first = (late or run)[0]
+                found.append(
+                    FeedFault(
+                        column, kind, str(said[first]), starts[first], until, len(late or run)
+                    )
+                )
+                alarms |= {starts[step] for step in late[:1]}
+    return sorted(found, key=lambda each: each.since), sorted(alarms)
 
 
 def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
@@ -207,12 +227,14 @@ def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
     )
 
 
-def _last_scored(windows: Sequence[Window], arrivals: Arrivals) -> LastScored | None:
+def _last_scored(windows: Sequence[Window], arrivals: Arrivals, delay: float) -> LastScored | None:
     scored = [at for at, each in enumerate(windows) if each.scores]
     if not scored:
         return None
-    window, days = windows[scored[-1]], None
-    ends = {each.window.step: each.window.ends for each in arrivals.batches}.get(window.step)
-    if arrivals.present is not None and ends is not None:
-        days = max(int((arrivals.present - ends) // DAY), 0)
-    return LastScored(window.end, days, len(windows) - 1 - scored[-1] + len(arrivals.silent))
+    window, since = windows[scored[-1]], len(windows) - 1 - scored[-1] + len(arrivals.silent)
+    cut = {each.window.step: each.window for each in arrivals.batches}.get(window.step)
+    if arrivals.present is None or cut is None or cut.ends is None or cut.begins is None:
+        return LastScored(window.end, None, since, since > STALE_WINDOWS)
+    age, length = max(arrivals.present - cut.ends, 0), max(cut.ends - cut.begins, DAY)
+    stale = age > (STALE_WINDOWS + 1) * length + min(delay, LONGEST_WAIT_DAYS * DAY)
+    return LastScored(window.end, int(age // DAY), since, stale)

@@ -113,7 +113,10 @@ def _first_part(request: Request, watch: str) -> tuple[Table, bool]:
     part = log.take(in_first_part(protocol, log, kept))
     if kept is None:
         _require_complete(request, log, part)
-    elif len(part) < len(kept):
+    elif (
+        len(part) < len(kept)
+        or part.cells[protocol.target].count() < kept.cells[protocol.target].count()
+    ):
         return kept, True
     part = _typed(protocol, part)
     if kept is not None and part.columns.keys() < kept.columns.keys():
@@ -207,7 +210,9 @@ def _scored(study: Study, model: Logged) -> Watched:
     scoring = Scoring.of(
         "reference", sample, {model.name: predicted}, [metric], (), Compare(), study.protocol.seed
     )
-    return watched_model(study, np.arange(len(sample)), predicted, scoring.scores()[0])
+    return watched_model(
+        study, np.arange(len(sample)), study.data.sample, predicted, scoring.scores()[0]
+    )
 
 
 def _notes(study: Study, model: Logged) -> Iterator[str]:

@@ -13,7 +13,7 @@ from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.results.evaluation import Evaluation
 from heldonce.study.look.final_model import in_service
-from heldonce.study.look.finalists import stored_candidate, stored_finalists, stored_predictions
+from heldonce.study.look.finalists import stored_candidate, stored_finalists, stored_holdout
 from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.monitor.reference import Models, Reference, watched_model
 from heldonce.study.ownership import own_looks
@@ -40,14 +40,16 @@ def look_reference(request: Request) -> Reference:
     monitor, store, look = monitor_of(request.protocol), request.store, last_look(request)
     result = get_record(store, Evaluation, str(look.result))
     study = study_of(request, get_rows(store, result.artifacts["data"]))
-    rows, stored = stored_predictions(study, result)
+    rows, sample, stored = stored_holdout(study, result)
     scores = {
         each.model: each
         for each in result.scores
         if (each.metric, each.set, each.slice) == (study.metric.name, "holdout", None)
     }
     names = _watched_names(result, monitor.model)
-    watched = {name: watched_model(study, rows, stored[name], scores[name]) for name in names}
+    watched = {
+        name: watched_model(study, rows, sample, stored[name], scores[name]) for name in names
+    }
     final = ["final_model"] * (in_service(study, result) is not result)
     watch = digest_of([look.id, monitor.window, *final])[:12]
     load, notes = partial(_models, study, result, names, stored[names[-1]]), []

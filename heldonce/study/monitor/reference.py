@@ -1,7 +1,7 @@
 """What monitoring compares with: labelled rows, and each watched model's predictions for them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pandas as pd
@@ -14,6 +14,7 @@ from heldonce.core.inference.comparison import Score
 from heldonce.core.monitoring.estimate import Estimator
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from heldonce.core.prediction import Prediction
+from heldonce.core.sample import Sample
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
 from heldonce.errors import SettingError
@@ -90,16 +91,24 @@ class Reference:
         return digest_of([list(self.watched), declared, self.basis])[:16]
 
 
-def watched_model(study: Study, rows: Integers, predicted: Prediction, score: Score) -> Watched:
+def watched_model(
+    study: Study, rows: Integers, sample: Sample, predicted: Prediction, score: Score
+) -> Watched:
+    """`rows` are the places of the `sample` in the dataset."""
     keys = group_keys(study, study.data.frame.iloc[rows])
-    summary = summarise(study.data.sample.take(rows), predicted, study.metric, keys)
+    summary = summarise(sample, predicted, study.metric, keys)
     if summary is None:
         raise SettingError(
             "metric",
             f"has no value or no error for `{score.model}` on the {score.set}, so it cannot be "
             "monitored. Choose another, or name the model to watch under `monitor.model`.",
         )
-    return Watched(predicted, summary, score)
+    # After a look on folds, the score is over all repeats, and these rows are the first.
+    return Watched(
+        predicted,
+        summary,
+        replace(score, estimate=summary.value) if sample.fits is not None else score,
+    )
 
 
 def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:

@@ -50,17 +50,29 @@ class Plan:
         return bool(fresh and fresh.labelled_share + 1e-9 < wanted)
 
     @property
+    def fewest_rows(self) -> int:
+        """Planned looks weigh the same, so a schedule must not spend one on a trickle of rows."""
+        before = self.study.continues.result.split if self.study.continues else None
+        return before.holdout_rows // 2 if before and self.study.flags.scheduled else 1
+
+    @property
     def awaits_rows(self) -> bool:
         """With `--fresh`, too few new rows are no fault of the data."""
         failed = {finding.id for finding in self.findings if finding.status == "failed"}
-        too_few = "enough_units" in failed or not len(self.partition.holdout) or self.lacks_labels
+        rows = len(self.partition.holdout)
+        too_few = "enough_units" in failed or rows < self.fewest_rows or self.lacks_labels
         return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
 
     @property
     def evidence(self) -> Evidence:
         study = self.study
         return Evidence(
-            study.protocol, study.data, self.partition.sides, study.metric, study.table.cells
+            study.protocol,
+            study.data,
+            self.partition.sides,
+            study.metric,
+            study.table.cells,
+            in_folds=study.in_folds,
         )
 
     def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
@@ -96,7 +108,9 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     )
     try:
         sides = proposal.sides()
-        evidence = Evidence(protocol, data, sides, study.metric, study.table.cells, deployment)
+        evidence = Evidence(
+            protocol, data, sides, study.metric, study.table.cells, deployment, study.in_folds
+        )
         findings += [check.run(evidence) for check in SPLIT_CHECKS]
         findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:
@@ -107,7 +121,7 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     findings = with_waivers(findings, protocol.contract.waive)
     if proposal.kept and any(each.status == "failed" for each in findings[3:]):
         candidates.notes.append(FROZEN)
-    partition = Partition(sides, [])
+    partition = Partition(sides, [], study.in_folds)
     plan = Plan(
         study, proposal, partition, candidates, findings, validation, study.digests, extra_sets
     )
@@ -126,7 +140,7 @@ def with_folds(plan: Plan) -> Plan:
     protocol, data = plan.study.protocol, plan.study.data
     sample = data.sample.take(plan.partition.development)
     folding = folding_of(protocol, data.label_delay)
-    partition = Partition(plan.partition.sides, outer_folds(protocol, sample, folding))
+    partition = replace(plan.partition, folds=outer_folds(protocol, sample, folding))
     if any(recipe.needs_inner_folds for recipe in plan.candidates.recipes.values()):
         smallest = min(partition.folds, key=lambda fold: len(fold.train))
         folding.folds(sample.take(smallest.train), protocol.cv.inner, "inner")
@@ -135,10 +149,20 @@ def with_folds(plan: Plan) -> Plan:
 
 
 def _champion_note(study: Study) -> list[str]:
+    if study.continues:
+        return [f"This continues look {study.continues.result.id}, with the same fitted models."]
     if not study.fresh:
         return []
-    champion = study.fresh.champion
-    return [
+    champion, tries = study.fresh.champion, study.fresh.tries
+    notes = [
         f"With `--fresh` the baseline is the stored champion, whatever `compare.baseline` says: "
         f"`{study.protocol.compare.baseline}` is `{champion.model}` of look {champion.look}."
     ]
+    if tries > 1:
+        once = (1 - study.protocol.compare.confidence) / 2
+        notes.append(
+            f"This is try {tries} without a pass. A challenger that is no better passes one try "
+            f"{once:.1%} of the time, and one of {tries} tries {1 - (1 - once) ** tries:.1%} of "
+            "the time. Planned looks (`compare.looks`) keep the error rate as stated."
+        )
+    return notes

@@ -7,8 +7,8 @@ import numpy as np
 
 from heldonce.core.fitting.ablation import require_features
 from heldonce.core.inference.floors import shortfall, sizes
-from heldonce.core.inference.slices import within
 from heldonce.core.problem import Problem
+from heldonce.core.sample import within
 from heldonce.core.splitting.partition import Partition
 from heldonce.errors import SettingError
 from heldonce.protocols.comparison_faults import possible_challengers

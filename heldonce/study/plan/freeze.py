@@ -11,10 +11,11 @@ from heldonce.core.checks.catalog import LEAKS
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.splitting.fresh import FRESH
 from heldonce.core.splitting.history import rule_of
-from heldonce.errors import ProtocolError
+from heldonce.core.splitting.splits import DEVELOPMENT
+from heldonce.errors import ProtocolError, SettingError
 from heldonce.protocols.digest import digest_of
 from heldonce.results.record import now
-from heldonce.study.history import related
+from heldonce.study.history import past_of, related
 from heldonce.study.ownership import note_owner
 from heldonce.study.plan.contract import Plan, check_contract
 from heldonce.study.publish.results import stop_at_contract
@@ -23,6 +24,12 @@ from heldonce.study.study import Study
 
 def checked_plan(study: Study) -> Plan:
     """Check the contract, and stop if it fails. Too few new rows for `--fresh` are no failure."""
+    if study.in_folds and not study.flags.looks and not past_of(study)[1]:
+        raise SettingError(
+            "split.holdout",
+            "is `folds`, so nested CV is the look, and `develop` would show it beforehand. Run "
+            "`heldonce check`, and then `heldonce evaluate`.",
+        )
     plan = check_contract(study)
     if plan.failed and not plan.awaits_rows:
         stop_at_contract(plan)
@@ -47,6 +54,8 @@ def freeze_split(plan: Plan) -> Plan:
 def _recorded(plan: Plan) -> Plan | None:
     """None if another process froze another split of these rows since the plan was made."""
     study, sides = plan.study, plan.partition.sides
+    if study.in_folds and not study.flags.looks:
+        sides = np.full_like(sides, DEVELOPMENT)  # new rows among them are now developed on
     rule = FRESH if study.fresh else rule_of(study.protocol)
     fingerprint = study.fingerprint()
     order = np.lexsort((sides, study.data.hashes))

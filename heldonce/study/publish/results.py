@@ -10,6 +10,7 @@ from heldonce.adapters.formats import put_json, put_table
 from heldonce.adapters.models import load_for_user
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import key_part, mirror
+from heldonce.core.arrays import Integers
 from heldonce.core.records import as_stored
 from heldonce.core.views.describe import Views
 from heldonce.errors import ContractError
@@ -34,10 +35,32 @@ def plan_result(plan: Plan, kind: str | None = None) -> Evaluation:
         digests=plan.digests,
         positive=problem.classes[1] if problem.binary else None,
         checks=plan.findings,
-        split=SplitFacts(study.protocol.split_by, **counts, resplit=plan.proposal.resplit),
+        split=SplitFacts(
+            study.protocol.split_by,
+            **counts,
+            resplit=plan.proposal.resplit,
+            in_folds=study.in_folds,
+            holdout_days=_days(study, plan.partition.holdout),
+        ),
+        site_column=study.protocol.columns.site,
         fresh=study.fresh,
         notes=plan.candidates.notes,
     ).identified()
+
+
+def not_taken(plan: Plan) -> Result:
+    return Result(replace(plan_result(plan, "check"), conclusion="No look was spent."))
+
+
+def _days(study: Study, rows: Integers) -> float | None:
+    """Say how long these rows took to come, counting each distinct time as one step."""
+    column = study.protocol.columns.time
+    if not study.protocol.orders_time or study.data.frame[column].dtype.kind != "M":
+        return None
+    times = study.data.frame[column].iloc[rows]
+    if (distinct := times.nunique()) < 2:
+        return None
+    return float((times.max() - times.min()).total_seconds() / 86_400 * distinct / (distinct - 1))
 
 
 def plan_artifacts(plan: Plan) -> dict[str, str]:
