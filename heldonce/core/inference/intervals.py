@@ -208,7 +208,8 @@ class Resampled:
         self, metric: Metric, predicted: Floats, estimate: float, tail: float
     ) -> tuple[float, float] | None:
         auc = metric.formula is roc_auc
-        if auc and (predicted == predicted[0]).all():
+        by_fit = self.sample.fits is not None and abs(estimate - 0.5) < 1e-12
+        if auc and (by_fit or (predicted == predicted[0]).all()):
             return estimate, estimate  # a constant ranks nothing, on any rows
         if not (auc or metric.formula is interval_coverage) or min(estimate, 1 - estimate) > 1e-12:
             return None
