@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from heldonce.errors import SettingError, nearest
-from heldonce.protocols.schema import NAIVE, Spec
+from heldonce.errors import Key, SettingError, nearest
+from heldonce.protocols.schema import NAIVE, Guardrail, Spec
 
 Faults = Iterator[SettingError]
 
@@ -74,15 +74,22 @@ def _designs(spec: Spec) -> Faults:
 def _guardrails(spec: Spec) -> Faults:
     for position, each in enumerate(spec.compare.guardrails):
         key = ("compare", "guardrails", position)
-        if spec.target in each.slice:
+        if spec.target in each.columns:
             yield SettingError(
-                (*key, "slice"), "is the target. Guard `recall` or `specificity` instead."
+                (*key, "slice" if spec.target in each.slice else "across"),
+                "is the target. Guard `recall` or `specificity` instead.",
             )
-        bounds = [bound for bound in (each.at_least, each.at_most) if bound is not None]
-        if bool(bounds) == (each.margin is not None):
-            yield SettingError(key, "give `at_least` or `at_most` (or both), or else `margin`.")
-        elif len(bounds) == 2 and bounds[0] >= bounds[1]:
-            yield SettingError(key, "`at_least` must be below `at_most`.")
+        yield from guardrail_faults(each, key)
+
+
+def guardrail_faults(rail: Guardrail, key: Key) -> Faults:
+    bounds = [bound for bound in (rail.at_least, rail.at_most) if bound is not None]
+    if rail.across and (rail.at_most is None or bounds[1:] or rail.margin is not None):
+        yield SettingError(key, "`across` bounds a gap. Give it `at_most` alone.")
+    elif bool(bounds) == (rail.margin is not None):
+        yield SettingError(key, "give `at_least` or `at_most` (or both), or else `margin`.")
+    elif len(bounds) == 2 and bounds[0] >= bounds[1]:
+        yield SettingError(key, "`at_least` must be below `at_most`.")
 
 
 def _budget(spec: Spec) -> Faults:

@@ -177,7 +177,7 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
 def _diagnostics(spec: Spec) -> Faults:
     wanted = spec.diagnostics
     if all(each.estimator is None for each in spec.candidates.values()):
-        for key in ("curves", "ablation"):
+        for key in ("curves", "ablation", "importance"):
             if getattr(wanted, key):
                 yield SettingError(("diagnostics", key), "needs a candidate with an `estimator`.")
     if wanted.minutes_per_flag and spec.task == "regression":

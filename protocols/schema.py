@@ -195,13 +195,30 @@ class MetricSpec(Section):
     """For pinball. By default 0.5."""
     bins: Annotated[int, Field(ge=2, le=100)] | None = None
     """For ece. By default 10."""
+    fpr: Share | None = None
+    """For recall_at_fpr: the share of negatives that may be flagged."""
+    share: Share | None = None
+    """For precision_at_top: the share of rows that is flagged."""
     function: Code = None
     """Your own metric, as module.name."""
     higher_is_better: bool | None = None
     """Required with function."""
 
 
-MetricOrName = Annotated[MetricSpec, _short_for("name", MetricName, MetricSpec)]
+def metric_keys(value: Any) -> Any:
+    """Let `f1` stand for `{name: f1}`, and `pinball:quantile=0.9` give a parameter too."""
+    if not isinstance(value, str):
+        return value if isinstance(value, dict | BaseModel) else {"name": value}
+    name, _, parameters = value.partition(":")
+    pairs = (pair.partition("=") for pair in parameters.split(",") if pair)
+    return {"name": name} | {key.strip(): each for key, _, each in pairs}
+
+
+_WithParameter = Annotated[str, Field(pattern=r"^\w+:\w+=")]
+MetricOrName = Annotated[
+    MetricSpec,
+    BeforeValidator(metric_keys, json_schema_input_type=MetricName | _WithParameter | MetricSpec),
+]
 
 
 class Costs(Section):
@@ -303,6 +320,12 @@ class Guardrail(Section):
     """The challenger's whole interval must be below this."""
     margin: Number | None = None
     """The gain over the baseline must be shown to exceed this."""
+    across: Text | None = None
+    """A column. at_most then bounds the largest gap between its values."""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(filter(None, (*self.slice, self.across)))
 
 
 class Budget(Section):
@@ -336,6 +359,8 @@ class Compare(Rule):
 class Diagnostics(Section):
     curves: bool = False
     """Learning and validation curves."""
+    importance: bool = False
+    """How much the challenger relies on each column."""
     ablation: Annotated[dict[Text, SomeNames], Field(max_length=limits.COMPONENTS)] = {}
     """For each component, the columns to do without."""
     minutes_per_flag: Annotated[Number, Field(gt=0)] | None = None

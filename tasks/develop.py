@@ -51,6 +51,8 @@ def fit_all(fitter: Fitter, doing: str, jobs: Sequence[Job]) -> list[dict[str, F
 def _name(candidate: str, job: Job) -> str:
     if (fold := job.fold) is None:
         return f"fit {candidate}, all development rows"
+    if job.shuffles:
+        return f"shuffle the columns of {candidate}, fold {fold.number + 1}"
     kind = "refit" if fold.repeat == REFIT else "fold"
     return f"fit {candidate}, {kind} {fold.number + 1}" + f", repeat {fold.repeat + 1}" * (
         fold.repeat > 0

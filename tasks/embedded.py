@@ -1,11 +1,9 @@
 """The embedded Prefect server: one for all the calls of a process, and none after it."""
 
 import atexit
-import json
 import os
 import sys
 import time
-import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -95,10 +93,7 @@ def _wait_until_recorded(server: Server) -> None:
             timeout=RECORDING_SECONDS, at_exit=True
         )
     ended = {"task_runs": {"id": {"any_": ours}, "state": {"type": {"any_": _ENDED}}}}
-    body, kind = json.dumps(ended).encode(), {"Content-Type": "application/json"}
-    count = urllib.request.Request(f"{server.url}/api/task_runs/count", body, kind)
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     deadline = time.monotonic() + RECORDING_SECONDS
     with suppress(OSError):
-        while json.load(direct.open(count)) < len(ours) and time.monotonic() < deadline:
+        while server.ask("/api/task_runs/count", ended) < len(ours) and time.monotonic() < deadline:
             time.sleep(0.05)

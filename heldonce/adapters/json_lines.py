@@ -1,7 +1,7 @@
 """JSON: one object a line, or one array of objects."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +15,28 @@ from heldonce.core.tables.numerals import EXACT
 from heldonce.errors import DataError
 
 
-def read_json_lines(path: Path, encoding: str | None) -> pd.DataFrame:
+def read_json_lines(path: Path, encoding: str | None, named: Collection[str]) -> pd.DataFrame:
+    """An object of which a field is `named`, as in `doc.label`, becomes a column for each field."""
+    frame = _read(path, encoding)
+    while parent := next(
+        (
+            str(own)
+            for own in frame
+            if any(n.startswith(f"{own}.") and n not in frame for n in named)
+            and _has_objects(frame[own])
+        ),
+        None,
+    ):
+        cells = [each if isinstance(each, dict) else {} for each in frame.pop(parent).tolist()]
+        frame = frame.join(pd.DataFrame(cells, dtype=object).add_prefix(f"{parent}."))
+    return frame
+
+
+def _has_objects(cells: pd.Series) -> bool:
+    return any(isinstance(each, dict) for each in cells.dropna().head(100).tolist())
+
+
+def _read(path: Path, encoding: str | None) -> pd.DataFrame:
     """Arrow is fast, but refuses a column of mixed types and rounds very long integers."""
     with open_text(path, encoding) as text:
         if text.read(4096).lstrip().startswith("["):

@@ -17,6 +17,7 @@ from heldonce.errors import HeldonceError
 _LOCATIONS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
+    "logged_models": "artifact_location",
     "model_versions": "storage_location",
 }
 

@@ -1,6 +1,7 @@
 """Monitored windows as MLflow time series, each point at its window's own time."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from heldonce.adapters.mlflow_store import finished_run, mlflow_client
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import (
+    NOTE,
     experiment_id,
     key_part,
     metrics_of,
@@ -21,11 +23,13 @@ from heldonce.results.record import Tracking, dumps
 ROWS = "window/rows"
 
 
-def mirror_series(store: Store, result: Monitoring, corrections: int) -> Tracking:
+def mirror_series(
+    store: Store, result: Monitoring, files: Mapping[str, Path], note: str, corrections: int
+) -> Tracking:
     """Log each scored window once. MLflow cannot replace a point, so a corrected score starts a new
     run, and the old run keeps the old history."""
-    series, report = f"{result.id}-{corrections}", result.artifacts["report"]
-    shown = f"{series} {Path(report).parent.name}"
+    series = f"{result.id}-{corrections}"
+    shown = f"{series} {files['report'].parent.name}"
     if run_id := finished_run(store, "heldonce.page", shown):
         return tracking_of(store, run_id)
     point = framework("mlflow.entities").Metric
@@ -51,8 +55,9 @@ def mirror_series(store: Store, result: Monitoring, corrections: int) -> Trackin
                 client.log_batch(run_id, points)
         tracking = tracking_of(store, run_id)
         client.set_tag(run_id, "heldonce.alarm", result.alarm.window if result.alarm else "none")
-        for path in result.artifacts.values():
-            client.log_artifact(run_id, path)
+        client.set_tag(run_id, NOTE, note)
+        for path in files.values():
+            client.log_artifact(run_id, str(path))
         client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
         client.set_tag(run_id, "heldonce.page", shown)
         client.set_terminated(run_id)

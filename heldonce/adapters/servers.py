@@ -1,5 +1,6 @@
 """Local servers, as child processes that cannot outlive this one."""
 
+import json
 import os
 import socket
 import subprocess
@@ -10,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from heldonce.adapters.quiet import configure_frameworks
 from heldonce.adapters.store import Store
@@ -25,6 +27,12 @@ class Server:
     health: str
     process: subprocess.Popen[bytes]
     log: Path
+
+    def ask(self, path: str, body: object) -> Any:
+        kind = {"Content-Type": "application/json"}
+        request = urllib.request.Request(self.url + path, json.dumps(body).encode(), kind)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
+            return json.load(answer)
 
     def wait_until_ready(self) -> None:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

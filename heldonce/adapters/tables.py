@@ -162,7 +162,7 @@ def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFra
         case "CSV":
             return read_delimited(path, source, reading)
         case "JSON Lines":
-            return read_json_lines(path, source.encoding), Marks()
+            return read_json_lines(path, source.encoding, reading.named), Marks()
         case "Parquet":
             return read_parquet(path), Marks()
         case _:

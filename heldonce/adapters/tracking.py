@@ -1,6 +1,7 @@
 """Mirroring a result to MLflow. Doing it again finishes what a crash left open."""
 
 import hashlib
+import json
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -25,6 +26,11 @@ from heldonce.errors import HeldonceError
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Window
 from heldonce.results.record import Record, Tracking, dumps
+
+# MLflow shows this tag at the top of a run's page, and keeps this much of a tag.
+NOTE, LONGEST_TAG = "mlflow.note.content", 5000
+# Without it, MLflow opens an experiment on its pages for generative AI.
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def key_part(text: object) -> str:
@@ -95,6 +101,11 @@ def mirror(
                 else:
                     client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
             client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
+            if summary := files.get("summary.md"):
+                client.set_tag(run_id, NOTE, summary.read_text(encoding="utf-8")[:LONGEST_TAG])
+            _attach_data(client, run, result)
+            for place in (each for each in ("model", "baseline_model") if each in files):
+                _attach_model(client, run_id, place, files[place])
             stamp = run.info.start_time or int(time.time() * 1000)
             client.log_batch(
                 run_id,
@@ -108,6 +119,30 @@ def mirror(
     return tracking
 
 
+def _attach_data(client: Any, run: Any, result: Evaluation) -> None:
+    """Name the data set by its digest. Its rows stay in the store."""
+    if "data" not in result.digests or result.split is None:
+        return
+    entities, split = framework("mlflow.entities"), result.split
+    profile = json.dumps({"num_rows": split.development_rows + split.holdout_rows + split.gap_rows})
+    source = json.dumps({"tags": {"heldonce.data": result.digests["data"]}})
+    data = entities.Dataset(result.name, result.digests["data"][:12], "code", source, None, profile)
+    use = entities.InputTag("mlflow.data.context", "evaluation" if result.look else "training")
+    client.log_inputs(run.info.run_id, [entities.DatasetInput(data, [use])])
+
+
+def _attach_model(client: Any, run_id: str, name: str, folder: Path) -> None:
+    """List a model among the run's logged models, once."""
+    run = client.get_run(run_id)
+    outputs = run.outputs.model_outputs if run.outputs else ()
+    if any(client.get_logged_model(each.model_id).name == name for each in outputs):
+        return
+    model = client.create_logged_model(run.info.experiment_id, name, run_id).model_id
+    client.log_model_artifacts(model, str(folder))
+    client.finalize_logged_model(model, "READY")
+    client.log_outputs(run_id, [framework("mlflow.entities").LoggedModelOutput(model, 0)])
+
+
 def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
     """Add a folder to a finished run, once. The tag comes last, and so marks it as whole."""
     if finished_run(store, f"heldonce.{place}", run_id):
@@ -115,6 +150,7 @@ def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
     with exclusive(store, f"mirror-{run_id}"), mlflow_client(store) as client:
         if f"heldonce.{place}" not in client.get_run(run_id).data.tags:
             client.log_artifacts(run_id, str(folder), place)
+            _attach_model(client, run_id, place, folder)
             client.set_tag(run_id, f"heldonce.{place}", run_id)
 
 
@@ -144,7 +180,7 @@ def experiment_id(client: Any, store: Store, name: str) -> str:
     if experiment is None:
         location = None if users_uri() else f"{artifact_root(store)}/{key_part(name)}"
         try:
-            return str(client.create_experiment(name, location))
+            return str(client.create_experiment(name, location, _KIND))
         except Exception:
             # Another process may have been faster.
             if (experiment := client.get_experiment_by_name(name)) is None:
@@ -152,6 +188,9 @@ def experiment_id(client: Any, store: Store, name: str) -> str:
     if not users_uri() and not experiment.artifact_location.startswith(artifact_root(store)):
         # MLflow makes an experiment called Default, whose artifacts go to ./mlruns.
         move_experiment(store, experiment.experiment_id, f"{artifact_root(store)}/{key_part(name)}")
+    if not users_uri() and experiment.lifecycle_stage == "active":
+        for key in _KIND.keys() - experiment.tags.keys():
+            client.set_experiment_tag(experiment.experiment_id, key, _KIND[key])
     if experiment.lifecycle_stage != "active":
         raise HeldonceError(
             f"The MLflow experiment `{name}` was deleted. Restore it with `mlflow experiments "

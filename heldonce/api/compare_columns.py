@@ -22,11 +22,13 @@ class Columns:
     target: pd.Series | None
     models: dict[str, pd.DataFrame]
     bounds: dict[str, pd.DataFrame]
-    groups: pd.Series | None
+    groups: list[pd.Series]
     time: pd.Series | None
     weights: pd.Series | None
     slices: dict[str, pd.Series]
     sites: pd.Series | None
+    per: pd.Series | None
+    pair: list[pd.Series]
 
 
 def columns_from(
@@ -39,20 +41,29 @@ def columns_from(
     weights: Any,
     slices: Any,
     sites: Any,
+    per: Any,
+    pair: Any,
     first_row: int = 0,
 ) -> Columns:
     rows = _Rows(first_row)
     if isinstance(slices, pd.Series) and slices.name is not None:
         slices = {slices.name: slices}
+    by_name = _by_name("groups", groups) if isinstance(groups, Mapping) else {"groups": groups}
+    if len(by_name) > 2:
+        raise SettingError("groups", f"has {len(by_name)} columns. Give one, or two that cross.")
+    if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+        raise SettingError("pair", "needs two columns: each row's first member, and its second.")
     found = Columns(
         rows.column("y", y),
         {name: rows.table(name, each) for name, each in _by_name("models", models).items()},
         {name: rows.bounds(name, each) for name, each in _by_name("interval", interval).items()},
-        rows.column("groups", groups),
+        [rows.column(name, each) for name, each in by_name.items() if each is not None],
         rows.column("time", time),
         rows.column("weights", weights),
         {name: rows.column(name, each) for name, each in _by_name("slices", slices).items()},
         rows.column("site", sites),
+        rows.column("per", per),
+        [rows.column("pair", each) for each in pair or ()],
     )
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")
@@ -112,7 +123,7 @@ class _Rows:
             )
         return table.set_axis(pd.RangeIndex(self._first_row, self._first_row + rows))
 
-    def column(self, name: str, values: Any) -> pd.Series | None:
+    def column(self, name: str, values: Any) -> Any:
         if values is None:
             return None
         table = self.table(name, values)

@@ -1,6 +1,7 @@
 """From the columns and settings of `compare` to a sample, predictions and metrics."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from heldonce.api.compare_columns import Columns
 from heldonce.api.compare_settings import Settings
 from heldonce.core.arrays import Floats, Integers
+from heldonce.core.inference.guardrails import Guard, guards_of
 from heldonce.core.inference.slices import told_apart
 from heldonce.core.items import Scored, Tally, as_items, severities
 from heldonce.core.metrics import CATALOG, Metric, metric_for
@@ -18,15 +20,19 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem, are_amounts, classification, label_key
 from heldonce.core.ready_made import holds_labels, numbers, prediction_from, which_rows
 from heldonce.core.sample import Sample
+from heldonce.core.tables.columns import as_text
 from heldonce.errors import DataError, SettingError, listed, nearest
 
 _OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
 
 
-def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally]]:
+def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally], list[Guard]]:
     task = _task(columns, settings)
     metrics = metrics_for(settings.metric, settings.also, task)
-    for key, why in _without_effect(columns, settings, task, metrics):
+    guards = _guards(columns, settings, task)
+    for key, why in _without_effect(
+        columns, settings, task, [*metrics, *(g.metric for g in guards)]
+    ):
         raise SettingError(key, f"has no effect {why}. Remove it.")
     if task != "items" and columns.target is None:
         raise SettingError(
@@ -35,6 +41,8 @@ def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally]]
         )
     problem = _problem(columns, settings) if task == "classification" else Problem()
     require_fit(metrics, problem)
+    for guard in guards:
+        require_fit([guard.metric], problem, (*guard.key, "metric"))
     sample = _sample(columns, settings, problem)
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
@@ -44,10 +52,23 @@ def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally]]
             tallies += counts
         else:
             predictions[name] = _prediction(name, columns, settings, problem)
-        _require_form(name, predictions[name], metrics[0], problem)
-    if task == "items":
-        return as_items(sample, predictions, metrics, settings.severity), tallies
-    return (sample, predictions, metrics), tallies
+        for metric in (metrics[0], *(guard.metric for guard in guards)):
+            _require_form(name, predictions[name], metric, problem)
+    if task != "items":
+        return (sample, predictions, metrics), tallies, guards
+    every = [*metrics, *(guard.metric for guard in guards)]
+    sample, predictions, every = as_items(sample, predictions, every, settings.severity)
+    guards = [replace(g, metric=m) for g, m in zip(guards, every[len(metrics) :], strict=True)]
+    return (sample, predictions, every[: len(metrics)]), tallies, guards
+
+
+def _guards(columns: Columns, settings: Settings, task: Task) -> list[Guard]:
+    names = dict.fromkeys(name for rail in settings.guardrails for name in rail.columns)
+    for name in (name for name in names if name not in columns.slices):
+        raise SettingError("guardrails", f"`{name}` is not among the `slices`. Add it there.")
+    rows = next(iter(columns.models.values())).index
+    frame = pd.DataFrame({name: told_apart(columns.slices[name]) for name in names}, index=rows)
+    return guards_of(settings.guardrails, task, frame, ("guardrails",))
 
 
 def _task(columns: Columns, settings: Settings) -> Task:
@@ -87,8 +108,10 @@ def _without_effect(
         yield "target", f"{on_metric}, which averages each model's own values"
     if columns.bounds and "bounds" not in needs and not (settings.report and task == "regression"):
         yield "interval", "without `interval_coverage`, `interval_width` or a report"
-    if settings.aggregate == "groups" and columns.groups is None:
-        yield "aggregate", "without groups"
+    if settings.aggregate == "groups" and len(columns.groups) != 1:
+        yield "aggregate", "without groups, or with two that cross"
+    if columns.per is not None and task != "items":
+        yield "per", f"{on_metric}; it makes a ratio of `mean_loss` or `mean_score`"
     if settings.time_format and columns.time is None:
         yield "time_format", "without a time"
 
@@ -153,16 +176,33 @@ def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
     sites, names = (
         (None, ()) if columns.sites is None else _distinct(told_apart(columns.sites), "site")
     )
+    groups, crossed = [*(_distinct(each, "group")[0] for each in columns.groups), None, None][:2]
+    partners = None
+    if columns.pair:
+        if columns.groups or settings.priors:
+            raise SettingError("pair", "cannot go with groups or priors. Keep one.")
+        groups, partners = _members(*columns.pair)
     return Sample(
         problem,
         y,
-        None if columns.weights is None else _weights(columns.weights),
-        None if columns.groups is None else _distinct(columns.groups, "group")[0],
+        None if columns.weights is None else _amounts(columns.weights, "weight"),
+        groups,
         None if columns.time is None else _times(columns.time, settings.time_format),
         equal_groups=settings.aggregate == "groups",
         sites=sites,
         site_names=tuple(map(str, names)),
+        crossed=crossed,
+        partners=partners,
+        per=None if columns.per is None else _amounts(columns.per, "denominator"),
     )
+
+
+def _members(first: pd.Series, second: pd.Series) -> list[Integers]:
+    """Number the members of both columns as one pool, in which 7 and "7" are the same."""
+    sides = [_distinct(each, "member") for each in (first, second)]
+    names = [as_text(pd.Series(distinct)).to_numpy(object) for _, distinct in sides]
+    pool = pd.Index(np.unique(np.concatenate(names)))
+    return [pool.get_indexer(own)[index] for own, (index, _) in zip(names, sides, strict=True)]
 
 
 def _distinct(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
@@ -180,8 +220,8 @@ def _distinct(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
     return index, distinct
 
 
-def _weights(column: pd.Series) -> Floats:
-    what = f"The weight `{column.name}`"
+def _amounts(column: pd.Series, role: str) -> Floats:
+    what = f"The {role} `{column.name}`"
     weights = numbers(what, column.to_frame())[:, 0]
     if (weights < 0).any():
         raise DataError(f"{what} is negative in {which_rows(column, weights < 0)}. Correct those.")

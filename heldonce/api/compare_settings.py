@@ -7,8 +7,19 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from heldonce.errors import SettingError, nearest
+from heldonce.protocols.comparison_faults import guardrail_faults
 from heldonce.protocols.consistency import cost_faults
-from heldonce.protocols.schema import Costs, MetricSpec, Number, Rule, Section, Share, Text
+from heldonce.protocols.schema import (
+    Costs,
+    Guardrail,
+    MetricSpec,
+    Number,
+    Rule,
+    Section,
+    Share,
+    Text,
+    metric_keys,
+)
 from heldonce.protocols.validation import validated
 
 
@@ -18,9 +29,8 @@ def _metric(value: Any) -> Any:
         return {"function": value}
     if not isinstance(value, str):
         return value
-    name, _, parameters = value.partition(":")
-    pairs = (pair.partition("=") for pair in parameters.split(",") if pair)
-    return {"function" if "." in name else "name": name} | {k.strip(): v for k, _, v in pairs}
+    keys = metric_keys(value)
+    return {"function": keys.pop("name"), **keys} if "." in keys["name"] else keys
 
 
 def _several(value: Any) -> Any:
@@ -48,6 +58,8 @@ class Settings(Section):
     priors: dict[Text, Share] | None = None
     threshold: Number | None = None
     severity: Annotated[dict[Text, Weight], Field(min_length=1)] | None = None
+    guardrails: Annotated[tuple[Guardrail, ...], BeforeValidator(_several)] = ()
+    rank: bool = False
     seed: Annotated[int, Field(ge=0)] = 0
     gate: bool = False
     track: bool = False
@@ -60,6 +72,9 @@ def checked(values: Mapping[str, Any], models: list[str]) -> tuple[Settings, Rul
     of_rule = {key: given.pop(key) for key in Rule.model_fields if key in given}
     rule = validated(Rule, {"baseline": models[0]} | of_rule)
     settings = validated(Settings, given)
+    for key in (key for key in ("baseline", "margin", "gate", "guardrails") if settings.rank):
+        if of_rule.get(key) or given.get(key):
+            raise SettingError(key, "has no effect on a ranking, which has no verdict. Remove it.")
     for fault in _faults(settings, rule, models):
         raise fault
     return settings, rule
@@ -70,9 +85,11 @@ def _faults(settings: Settings, rule: Rule, models: list[str]) -> Iterator[Setti
         yield SettingError(
             "baseline", f"no model is called `{rule.baseline}`. {nearest(rule.baseline, models)}"
         )
-    if len(models) == 1 and (rule.margin or settings.gate):
-        key = "gate" if settings.gate else "margin"
-        yield SettingError(key, "needs a comparison, and there is one model. Add a second.")
+    for key in ("gate", "margin", "guardrails", "rank") if len(models) == 1 else ():
+        if getattr(rule if key == "margin" else settings, key):
+            yield SettingError(key, "needs a comparison, and there is one model. Add a second.")
+    for position, rail in enumerate(settings.guardrails):
+        yield from guardrail_faults(rail, ("guardrails", position))
     yield from cost_faults(settings.costs)
     if settings.report and Path(settings.report).suffix.lower() not in (".html", ".htm"):
         yield SettingError("report", "is an HTML page. Give a name that ends in `.html`.")

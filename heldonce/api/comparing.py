@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,14 +16,19 @@ from heldonce.core.inference.breakdown import by_group
 from heldonce.core.inference.comparison import Bootstrap, MetricFacts
 from heldonce.core.inference.conditions import gain_condition, verdict_over
 from heldonce.core.inference.floors import loss_autocorrelation, sizes
+from heldonce.core.inference.guardrails import Guard, guardrail_condition
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.ranks import ranks_of
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import slices_in, told_apart
 from heldonce.core.metrics import Metric
 from heldonce.core.records import as_stored
+from heldonce.errors import SettingError
 from heldonce.protocols.schema import Rule
 from heldonce.report.advice import advice, advice_on_several
 from heldonce.report.conclusion import conclusion
+from heldonce.report.plain import decision_text
+from heldonce.report.rank_blocks import ranking_conclusion
 from heldonce.report.sentences import design_notes
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
@@ -41,6 +47,8 @@ def compare(
     positive: object = None,
     groups: Any = None,
     sites: Any = None,
+    pair: tuple[Any, Any] | None = None,
+    per: Any = None,
     time: Any = None,
     time_format: str | None = None,
     weights: Any = None,
@@ -52,6 +60,8 @@ def compare(
     interval: Mapping[str, Any] | None = None,
     severity: Mapping[str, float] | None = None,
     margin: float = 0.0,
+    guardrails: Sequence[Mapping[str, Any]] = (),
+    rank: bool = False,
     confidence: float = 0.95,
     resamples: int = 2000,
     seed: int = 0,
@@ -70,6 +80,9 @@ def compare(
     interval lies above `margin`; a negative margin tests non-inferiority. `gate=True` raises an
     error unless all pass, `track=True` logs the result to MLflow, and `report` names an HTML
     file to write.
+
+    `groups` may map two names to groups that cross, and `pair` gives each row's two members of one
+    pool. `per` makes a mean a ratio of sums. `rank=True` gives ranks in place of a verdict.
     """
     columns = columns_from(
         y,
@@ -80,6 +93,8 @@ def compare(
         weights=weights,
         slices=slices,
         sites=sites,
+        per=per,
+        pair=pair,
     )
     settings = {
         "metric": metric,
@@ -93,6 +108,8 @@ def compare(
         "threshold": threshold,
         "severity": severity,
         "margin": margin,
+        "guardrails": guardrails,
+        "rank": rank,
         "confidence": confidence,
         "resamples": resamples,
         "seed": seed,
@@ -104,12 +121,14 @@ def compare(
 
 
 def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule) -> Result:
-    (sample, predictions, metrics), tallies = prepared(columns, settings)
-    challengers = [model for model in predictions if model != rule.baseline]
+    (sample, predictions, metrics), tallies, guards = prepared(columns, settings)
+    challengers = [model for model in predictions if model != rule.baseline and not settings.rank]
+    if settings.rank and columns.sites is not None:
+        raise SettingError("rank", "does not pool sites. Give them as a group or a slice.")
     scoring = Scoring.of(SET, sample, predictions, metrics, challengers, rule, settings.seed)
     site = {} if columns.sites is None else {str(columns.sites.name): columns.sites}
     slices = slices_in({name: told_apart(each) for name, each in (site | columns.slices).items()})
-    (in_slices, gains), (pooled, pooled_gains) = scoring.by_slice(slices), scoring.pooled()
+    (in_slices, gains, gaps), (pooled, pooled_gains) = scoring.by_slice(slices), scoring.pooled()
     record = Evaluation(
         kind="compare",
         name=name,
@@ -117,14 +136,23 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
         metrics=[MetricFacts.of(each) for each in metrics],
         scores=scoring.scores() + in_slices,
         gains=gains,
+        gaps=gaps,
         pooled=pooled,
         pooled_gains=pooled_gains,
         site_column=next(iter(site), None),
-        by_group=by_group(scoring.resampled, metrics[0]),
+        by_group=() if settings.rank else by_group(scoring.resampled, metrics[0]),
         tallies=tallies,
         bootstrap=Bootstrap.of(scoring.resampled),
     )
-    record = _judged(record, scoring) if challengers else record
+    if settings.rank:
+        ranks, separation = ranks_of(scoring.resampled, metrics[0])
+        record = replace(record, ranks=ranks, separation=separation)
+        record = replace(
+            record, conclusion=ranking_conclusion(record), decision=decision_text(record)
+        )
+        challengers = [each.model for each in ranks]
+    elif challengers:
+        record = _judged(record, scoring, guards)
     # A run of its own each time that it is tracked, since its report may differ.
     record = replace(record, id=uuid.uuid4().hex[:12]) if settings.track else record.identified()
     drawn = {model: predictions[model] for model in [*challengers[:1], rule.baseline, *challengers]}
@@ -141,25 +169,34 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
     return enforce(result) if settings.gate else result
 
 
-def _judged(record: Evaluation, scoring: Scoring) -> Evaluation:
+def _judged(record: Evaluation, scoring: Scoring, guards: Sequence[Guard]) -> Evaluation:
     whole, challengers, found = scoring.deciding, scoring.challengers, scoring.comparisons()
-    conditions = [gain_condition(each, whole) for each in found]
-    if several := len(found) > 1:
-        conditions = [
-            replace(each, reason=f"{name}: {each.reason}")
-            for name, each in zip(challengers, conditions, strict=True)
-        ]
+    # Any challenger that passes may be chosen, so their guardrails must hold together too.
+    guarded, baseline = copy(whole), scoring.rule.baseline
+    guarded.tail /= len(challengers)
+    conditions = [(each.challenger, gain_condition(each, whole)) for each in found]
+    conditions += [
+        (name, guardrail_condition(guard, guarded, slice(None), (name, baseline)))
+        for name in challengers
+        for guard in guards
+    ]
+    several = len(found) > 1
+    named = [
+        replace(each, challenger=name, reason=f"{name}: {each.reason}") if several else each
+        for name, each in conditions
+    ]
     record = replace(
         record,
-        notes=_warnings(whole, scoring.metrics[0], challengers, scoring.rule.baseline),
+        notes=_warnings(whole, scoring.metrics[0], challengers, baseline),
         comparisons=found,
-        conditions=conditions,
-        verdict=verdict_over(conditions),
+        conditions=named,
+        verdict=verdict_over(named),
     )
-    step = advice_on_several(challengers, conditions) if several else advice(record)
-    return replace(record, conclusion=conclusion(record), advice=step).with_notes(
-        *design_notes(record)
+    step = advice_on_several(record) if several else advice(record)
+    record = replace(
+        record, conclusion=conclusion(record), advice=step, decision=decision_text(record)
     )
+    return record.with_notes(*design_notes(record))
 
 
 def _warnings(

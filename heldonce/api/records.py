@@ -9,6 +9,7 @@ from typing import Any
 from heldonce.adapters import ledger
 from heldonce.adapters.console import progress
 from heldonce.adapters.formats import get_record
+from heldonce.adapters.reports import readable_report
 from heldonce.adapters.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import MismatchError
@@ -89,15 +90,16 @@ def _look(store: Store, look: ledger.Look) -> StoredLook:
         verdict=result.verdict,
         conclusion=result.conclusion,
         result=str(store.path(look.result)),
-        report=str(store.path(result.artifacts["report"])),
+        report=readable_report(store, result, result.artifacts["report"]),
     )
 
 
 def _windows(store: Store, looks: set[str], pages: Iterable[Any]) -> Iterator[StoredWindow]:
     """Yield the windows as the latest `monitor` run of each window length left them."""
     for page in (each for each in pages if each["look"] in looks):
-        report = str(store.path(page["report"]))
-        for w in get_record(store, Monitoring, page["result"]).windows:
+        result = get_record(store, Monitoring, page["result"])
+        report = readable_report(store, result, page["report"])
+        for w in result.windows:
             yield StoredWindow(
                 page["look"], w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
             )

@@ -32,7 +32,22 @@ _FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
+class _Once(argparse.Action):
+    """Stores a flag's value. argparse would silently keep the last of several."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(found).setdefault("given", set())
+        if self.dest in given:
+            parser.error(f"{flag} is given twice, and takes one value. Keep one")
+        given.add(self.dest)
+        setattr(found, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keys: Any) -> None:
+        super().__init__(**keys)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         raise ProtocolError(f"{self.prog}: {message}. See `{self.prog} --help`.")
 
@@ -78,7 +93,10 @@ def parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "write an example to a folder, and evaluate it", _later("demo"))
     demo.add_argument(
-        "name", nargs="?", default="cancer", help="cancer (the default), diabetes, drift or leakage"
+        "name",
+        nargs="?",
+        default="digits",
+        help="digits (the default), cancer, diabetes, drift or leakage",
     )
     demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
     init = command("init", "write a starter protocol for a table", _init)

@@ -32,7 +32,9 @@ def _costs(text: str) -> list[str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
-    add("file", metavar="FILE", help="a table with a row an item: CSV, Parquet, JSON Lines, xlsx")
+    add("files", metavar="FILE", nargs="+", help="tables: CSV, Parquet, JSON Lines or xlsx")
+    add("--id", metavar="COL", help="names each item; several files are joined on it")
+    add("--long", metavar="COL", help="names the model, where a row is one item of one model")
     add("--target", metavar="COL", help="the true labels or values; none for per-item values")
     add(
         "--model",
@@ -43,7 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a model's predictions, or NAME=COL1,COL2,... with a column a class; repeatable",
     )
     add("--positive", metavar="LABEL", help="the class that probabilities and scores are for")
-    add("--group", metavar="COL", help="rows with the same value are not independent")
+    add(
+        "--group",
+        metavar="COL",
+        action="append",
+        help="rows with the same value are not independent; twice for groups that cross",
+    )
+    add("--pair", metavar="A,B", help="each row joins two members of one pool, such as speakers")
     add("--site", metavar="COL", help="a few large clusters; three or more are pooled")
     add("--time", metavar="COL", help="rows close in time are not independent")
     add("--time-format", metavar="FORMAT", help="how dates are spelled, such as %%d/%%m/%%Y")
@@ -67,6 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("metrics").add_argument
     add("--metric", required=True, help="decides; such as roc_auc or pinball:quantile=0.9")
     add("--also", metavar="METRIC", action="append", help="is reported too; repeatable")
+    add("--per", metavar="COL", help="divide the sum by this column's sum, as in a word error rate")
     add("--aggregate", choices=["rows", "groups"], help="what weighs the same (default: rows)")
     add("--costs", metavar="FP,FN", type=_costs, help="of a false positive and a false negative")
     add(
@@ -88,6 +97,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("verdict").add_argument
     add("--baseline", metavar="NAME", help="the model to beat (default: the first)")
     add("--margin", type=float, help="the gain to exceed; below 0 for non-inferiority (default: 0)")
+    add(
+        "--guardrail",
+        metavar="YAML",
+        action="append",
+        help="as in a protocol, such as '{metric: recall, at_least: 0.7}'; repeatable",
+    )
+    add("--rank", action="store_true", help="give each model's possible ranks, and no verdict")
     add("--confidence", type=float, help="of the intervals (default: 0.95)")
     add("--resamples", type=int, help="of the bootstrap (default: 2000)")
     add("--seed", type=int, help="of the bootstrap (default: 0)")

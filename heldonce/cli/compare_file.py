@@ -2,20 +2,24 @@
 
 import argparse
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from heldonce.adapters.tables import read_table
 from heldonce.api.compare_columns import columns_from
 from heldonce.api.compare_settings import Settings, checked
 from heldonce.api.comparing import compare_columns
+from heldonce.cli.compare_join import Joined, aligned, from_long, names_of, require_columns, shared
 from heldonce.core.inference.slices import slice_columns
 from heldonce.core.items import NO_ERROR
 from heldonce.core.metrics import CATALOG
 from heldonce.core.tables.cells import Reading
-from heldonce.errors import DataError, ProtocolError, SettingError, nearest
+from heldonce.errors import DataError, ProtocolError, SettingError, listed
 from heldonce.protocols.own_code import importable
 from heldonce.protocols.schema import Rule, Source
 from heldonce.protocols.validation import validated
@@ -32,38 +36,116 @@ def compare_file(args: argparse.Namespace) -> Result:
     models, bounds = _once("model", args.model), _once("interval", args.interval)
     flags = {key: getattr(args, key, None) for key in Settings.model_fields | Rule.model_fields}
     flags |= {key: _once(key, flags[key]) or None for key in ("priors", "severity")}
-    settings, rule = checked(flags, list(models))
-    table = _read(args, settings, [*models.values(), *bounds.values()])
-
-    def column(flag: str, name: str | None) -> pd.Series | None:
-        if name is not None and name not in table:
-            raise ProtocolError(
-                f"--{flag}: {args.file} has no column `{name}`. {nearest(name, table.columns)}"
-            )
-        return None if name is None else table[name]
-
-    def several(flag: str, text: str) -> pd.DataFrame:
-        names = [text] if text in table else _names(text)
-        return pd.concat([column(flag, name) for name in names], axis=1)
-
+    flags["guardrails"] = [_guardrail(each) for each in args.guardrail or ()]
+    # The models' names are known only once the files are read, and other faults need not wait.
+    early = checked(flags | {"baseline": None}, ["first", "second"])[0]
+    guarded = [name for rail in early.guardrails for name in rail.columns]
+    groups, pair = args.group or [], _names(args.pair) if args.pair else []
+    if len(set(groups)) < len(groups):
+        raise ProtocolError("--group: a column is given twice. Keep one.")
+    slices = list(dict.fromkeys([*(args.slice or ()), *guarded]))
+    roles = {
+        name: flag
+        for flag in ("target", "site", "time", "weight", "per")
+        if (name := getattr(args, flag))
+    }
+    roles = (
+        dict.fromkeys(slices, "slice")
+        | dict.fromkeys(pair, "pair")
+        | dict.fromkeys(groups, "group")
+        | roles
+    )
+    files = {
+        stem: _read(args, path, stem, early, roles, [*models.values(), *bounds.values()])
+        for path, stem in zip(args.files, names_of(args.files), strict=True)
+    }
+    joined, intervals = _joined(args, files, early, roles, models, bounds)
+    settings, rule = checked(flags, list(joined.models))
+    column = {name: each.reset_index(drop=True) for name, each in joined.roles.items()}
+    grouping, weights = {name: column[name] for name in groups}, column.get(args.weight)
+    if (items := joined.items) is not None:
+        # An item's runs are one unit, and together weigh what one item does.
+        grouping = grouping or ({} if pair else {args.id: items})
+        runs = items.map(items.value_counts())
+        weights = weights if runs.nunique() == 1 else (1 if weights is None else weights) / runs
     columns = columns_from(
-        column("target", args.target),
-        {name: several("model", text) for name, text in models.items()},
-        interval={name: several("interval", text) for name, text in bounds.items()},
-        groups=column("group", args.group),
-        sites=column("site", args.site),
-        time=column("time", args.time),
-        weights=column("weight", args.weight),
-        slices={name: column("slice", name) for name in args.slice or ()},
+        column.get(args.target),
+        {name: each.reset_index(drop=True) for name, each in joined.models.items()},
+        interval={name: each.reset_index(drop=True) for name, each in intervals.items()},
+        groups=grouping,
+        sites=column.get(args.site),
+        time=column.get(args.time),
+        weights=weights,
+        per=column.get(args.per),
+        pair=[column[name] for name in pair] or None,
+        slices={name: column[name] for name in slices},
         first_row=1,
     )
-    if settings.severity:
-        _refuse_invisible_rows(table, list(models.values()))
     # The reader has already applied the format.
     if args.time:
         settings = settings.model_copy(update={"time_format": None})
-    with importable([spec.function for spec in (settings.metric, *settings.also)], Path.cwd()):
-        return compare_columns(Path(args.file).stem, columns, settings, rule)
+    metrics = (settings.metric, *settings.also, *(rail.metric for rail in settings.guardrails))
+    with importable([spec.function for spec in metrics], Path.cwd()):
+        return compare_columns(Path(args.files[0]).stem, columns, settings, rule)
+
+
+def _joined(
+    args: argparse.Namespace,
+    files: dict[str, pd.DataFrame],
+    settings: Settings,
+    roles: dict[str, str],
+    models: dict[str, str],
+    bounds: dict[str, str],
+) -> tuple[Joined, dict[str, pd.DataFrame]]:
+    """Return the items with each model's predictions, and the models' intervals."""
+    if (args.long or len(files) > 1) and not args.id:
+        raise ProtocolError(
+            "--id: is required with several files or `--long`. Name the items' column."
+        )
+    if args.long and (len(files) > 1 or len(models) > 1 or bounds):
+        raise ProtocolError("--long: takes one file and one `--model` column, and no `--interval`.")
+    if args.id and not args.long:
+        files = aligned(files, args.id)
+    shares = {name: shared(files, flag, name) for name, flag in roles.items()}
+    found = {name: require_columns(files, "model", text) for name, text in models.items()}
+    [(stem, table), *_] = files.items()
+    if args.long:
+        [values] = next(iter(found.values())).values()
+        metric = CATALOG.get(str(settings.metric.name).lower())
+        average = metric is not None and metric.task == "items" and not settings.severity
+        return from_long(stem, table, args.id, args.long, shares, values, average=average), {}
+    if settings.severity and not args.id:
+        _refuse_invisible_rows(table, list(models.values()))
+    owners = Counter(stem for name, each in found.items() if name == models[name] for stem in each)
+    named = {}
+    for name, by_file in found.items():
+        if len(files) == 1 or name != models[name]:
+            named[name] = _only("model", models[name], by_file)
+            continue
+        for stem, each in by_file.items():
+            named[stem if owners[stem] == 1 else f"{stem}.{name.removeprefix(f'{stem}.')}"] = each
+    intervals = {
+        n: _only("interval", t, require_columns(files, "interval", t)) for n, t in bounds.items()
+    }
+    return Joined(shares, named), intervals
+
+
+def _only(flag: str, text: str, by_file: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    stem, *others = by_file
+    if others:
+        raise ProtocolError(
+            f"--{flag}: {listed(by_file)} all have `{text}`. Say whose, as in `{stem}.{text}`."
+        )
+    return by_file[stem]
+
+
+def _guardrail(text: str) -> Any:
+    try:
+        return YAML(typ="safe").load(text)
+    except YAMLError:
+        raise ProtocolError(
+            f"--guardrail: `{text}` is no YAML. Write it like '{{metric: recall, at_least: 0.7}}'."
+        ) from None
 
 
 def _once(flag: str, pairs: list[tuple[str, str]] | None) -> dict[str, str]:
@@ -84,29 +166,42 @@ def read_options(pairs: list[tuple[str, str]] | None) -> dict[str, Any]:
     return keys | {"missing": [value for key, value in pairs or () if key == "missing"]}
 
 
-def _read(args: argparse.Namespace, settings: Settings, predictions: list[str]) -> pd.DataFrame:
+def _read(
+    args: argparse.Namespace,
+    path: str,
+    stem: str,
+    settings: Settings,
+    roles: dict[str, str],
+    predictions: list[str],
+) -> pd.DataFrame:
     keys = read_options(args.read)
-    source = validated(Source, {"path": None if "sql" in keys else args.file} | keys, ("--read",))
-    roles = [args.target, args.group, args.site, args.time, args.weight, *(args.slice or ())]
-    needed = (*filter(None, roles), *(name for text in predictions for name in _names(text)))
+    source = validated(Source, {"path": None if "sql" in keys else path} | keys, ("--read",))
+
+    def own(*names: str | None) -> tuple[str, ...]:
+        """A name may have this file's stem before it."""
+        spellings = ((name, name.removeprefix(f"{stem}.")) for name in filter(None, names))
+        return tuple(dict.fromkeys(each for both in spellings for each in both))
+
     metric = CATALOG.get(str(settings.metric.name).lower())
     classifies = metric is not None and metric.task == "classification"
+    codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair")]
+    sliced = own(*(name for name, flag in roles.items() if flag == "slice"))
+    needed = own(
+        args.id, args.long, *roles, *(name for text in predictions for name in _names(text))
+    )
     reading = Reading(
         needed=needed,
-        keys=tuple(filter(None, [args.group, args.site])),
-        labels=tuple(filter(None, [args.target if classifies else None, args.group, args.site])),
+        keys=own(args.id, args.long, *codes),
+        labels=own(args.target if classifies else None, *codes),
         time=args.time,
         time_format=args.time_format,
-        only=(*needed, *predictions),
-        amounts=tuple(name for name in needed if name not in (args.slice or ())),
+        only=(*needed, *own(*predictions)),
+        amounts=tuple(name for name in needed if name not in sliced),
     )
     try:
         table = read_table(source, Path.cwd(), reading)
-        return table.cells.assign(
-            **dict(
-                slice_columns(table, [n for n in args.slice or () if n in table.columns]).items()
-            )
-        )
+        slices = slice_columns(table, [name for name in sliced if name in table.columns])
+        return table.cells.assign(**dict(slices.items()))
     except (DataError, SettingError) as error:
         message = str(error)
         for key, flag in _AS_FLAGS.items():

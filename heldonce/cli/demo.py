@@ -29,7 +29,18 @@ def diabetes() -> dict[str, pd.DataFrame]:
     return {"diabetes.csv": bunch.data.assign(progression=bunch.target)}
 
 
-DEMOS = {"cancer": cancer, "diabetes": diabetes, "drift": clinic, "leakage": panel}
+def digits() -> dict[str, pd.DataFrame]:
+    bunch = datasets.load_digits(as_frame=True)
+    return {"digits.csv": bunch.data.astype(int).assign(digit=bunch.target)}
+
+
+DEMOS = {
+    "digits": digits,
+    "cancer": cancer,
+    "diabetes": diabetes,
+    "drift": clinic,
+    "leakage": panel,
+}
 
 
 def run(args: argparse.Namespace) -> Result:

@@ -10,6 +10,7 @@ from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
 from heldonce.adapters.quiet import without_secrets
 from heldonce.adapters.servers import mlflow_server
 from heldonce.adapters.store import Store
+from heldonce.adapters.tracking import search
 from heldonce.errors import HeldonceError, ProtocolError
 from heldonce.tasks.embedded import prefect_server
 
@@ -23,8 +24,9 @@ def run(args: argparse.Namespace) -> None:
         )
     if theirs := os.environ.pop("MLFLOW_TRACKING_URI", None):
         print(f"Runs that went to {without_secrets(theirs)} are there, not on these pages.")
-    with mlflow_client(store):
+    with mlflow_client(store) as client:
         uri = tracking_uri(store)
+        latest = max(search(client, ""), key=lambda run: run.info.start_time, default=None)
     with (
         suppress(KeyboardInterrupt),
         mlflow_server(store, uri) as mlflow,
@@ -33,7 +35,13 @@ def run(args: argparse.Namespace) -> None:
         print(f"Starting the pages for {store.root} ...", flush=True)
         mlflow.wait_until_ready()
         prefect.wait_until_ready()
-        print(f"MLflow   {mlflow.url}\nPrefect  {prefect.url}\nStop with Ctrl-C.", flush=True)
+        print(f"MLflow   {mlflow.url}\nPrefect  {prefect.url}")
+        if latest:
+            run = f"experiments/{latest.info.experiment_id}/runs/{latest.info.run_id}"
+            print(f"Latest run in MLflow   {mlflow.url}/#/{run}?workflowType=machine_learning")
+        for each in prefect.ask("/api/flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 1}):
+            print(f"Latest run in Prefect  {prefect.url}/runs/flow-run/{each['id']}")
+        print("Stop with Ctrl-C.", flush=True)
         while not (
             ended := [each for each in (mlflow, prefect) if each.process.poll() is not None]
         ):

@@ -66,8 +66,16 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     for position, name in enumerate(spec.slices):
         yield ("slices", position), name
     for position, guardrail in enumerate(spec.compare.guardrails):
-        for name in guardrail.slice:
-            yield ("compare", "guardrails", position, "slice"), name
+        for name in guardrail.columns:
+            yield (
+                (
+                    "compare",
+                    "guardrails",
+                    position,
+                    "slice" if name in guardrail.slice else "across",
+                ),
+                name,
+            )
     for component, names in spec.diagnostics.ablation.items():
         for name in names:
             yield ("diagnostics", "ablation", component), name

@@ -68,7 +68,7 @@ def as_items(
     and a decision a value. So it gets the intervals that allow for a value not seen yet."""
     values = {name: prediction.get("values") for name, prediction in predictions.items()}
     possible: Floats = np.unique([0.0, *(severity.values() if severity else [1.0])])
-    if not all(np.isin(each, possible).all() for each in values.values()):
+    if sample.per is not None or not all(np.isin(each, possible).all() for each in values.values()):
         # The floor for time takes a model's distance from `y` as its loss.
         least = min(each.min() for each in values.values())
         return replace(sample, y=np.full(len(sample), least)), predictions, metrics

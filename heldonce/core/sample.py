@@ -26,6 +26,12 @@ class Sample:
     sites: Integers | None = None
     site_names: tuple[str, ...] = ()
     fits: Integers | None = None
+    # A second grouping that crosses the first, as cases do readers.
+    crossed: Integers | None = None
+    # Where a row joins two members of one pool, `groups` has the first and this the second.
+    partners: Integers | None = None
+    # What each row adds to the denominator of a ratio, such as its words.
+    per: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -42,7 +42,7 @@ candidates:
 compare:
   baseline: linear  # or the model in use, as `model:` or `predictions:`
   margin: 0  # the smallest gain that is worth a change, in the metric's units
-
+{diagnostics}
 # After the look, fill this in and run `heldonce monitor` on a schedule.
 # monitor:
 #   data: live.csv  # fresh rows: a file, a glob or a query
@@ -50,6 +50,8 @@ compare:
 #   tolerance: 0.02  # how much worse is too much, in the metric's units
 #   alarm_on: [performance, feed]
 """
+MOST_SHUFFLED_COLUMNS = 500
+_IMPORTANCE = "\ndiagnostics: {importance: true}  # which columns the challenger relies on\n"
 _BY_TASK = {
     "classification": {
         "metric": "# If you know what errors cost, use `expected_cost` with `costs`.\n"
@@ -118,6 +120,7 @@ def starter_protocol(
         positive=positive,
         columns=_columns(table.drop(columns=target), declared),
         split=split,
+        diagnostics=_IMPORTANCE * (table.shape[1] <= MOST_SHUFFLED_COLUMNS),
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
         **_BY_TASK[task],
     )

@@ -20,6 +20,8 @@ class Units:
     kind: UnitKind
     index: Integers
     count: int
+    # The second unit of each row, where a row joins two.
+    partner: Integers | None = None
 
     @property
     def size(self) -> int:
@@ -28,9 +30,12 @@ class Units:
 
     def effective(self, weights: Floats | None) -> float:
         """The number of equal units that would be as informative (Kish)."""
-        if weights is None and self.count == len(self.index):
+        if weights is None and self.count == len(self.index) and self.partner is None:
             return float(self.count)
-        sizes = np.bincount(self.index, weights, self.count).astype(float)
+        ends = [self.index] if self.partner is None else [self.index, self.partner]
+        sizes = np.sum(
+            [np.bincount(each, weights, self.count) for each in ends], axis=0, dtype=float
+        )
         return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 0.0
 
     def pooled(self, seed: int) -> "Units":
@@ -43,14 +48,19 @@ class Units:
             pool = rng.integers(MOST_UNITS, size=self.count, dtype=np.int16)
         else:
             pool = rng.permutation(np.resize(np.arange(MOST_UNITS, dtype=np.int16), self.count))
-        return Units(self.kind, pool[self.index], MOST_UNITS)
+        partner = None if self.partner is None else pool[self.partner]
+        return Units(self.kind, pool[self.index], MOST_UNITS, partner)
 
 
 def units_of(sample: Sample) -> list[Units]:
-    """One way to cut the rows into units, or two when there are both groups and times."""
+    """One way to cut the rows into units, or one for each kind of dependence that is declared."""
     found = []
-    if sample.groups is not None:
-        found.append(_numbered("group", sample.groups))
+    if sample.groups is not None and sample.partners is not None:
+        both = _numbered("group", np.r_[sample.groups, sample.partners])
+        first, second = np.split(both.index, 2)
+        found.append(Units("group", first, both.count, second))
+    else:
+        found += [_numbered("group", e) for e in (sample.groups, sample.crossed) if e is not None]
     if sample.times is not None:
         found.append(_numbered("time", time_blocks(sample.times, TIME_BLOCKS)))
     if not found and sample.copies is not None:

@@ -1,7 +1,5 @@
 """What to do next, given the conditions of the rule."""
 
-from collections.abc import Sequence
-
 from heldonce.core.inference.conditions import Condition
 from heldonce.errors import listed
 from heldonce.protocols.schema import Compare
@@ -67,22 +65,17 @@ def development_advice(result: Evaluation, rule: Compare) -> str | None:
     )
 
 
-def advice_on_several(challengers: Sequence[str], conditions: Sequence[Condition]) -> str:
+def advice_on_several(result: Evaluation) -> str:
     """Challengers are alternatives: one that fails is no reason to drop another."""
-    steps = {
-        None: "Go ahead with",
-        "more_data": "Get more data on",
-        "redesign": "Redesign",
-        "stop": "Drop",
+    steps = {"stop": "Drop", "redesign": "Redesign", "more_data": "Get more data on"}
+    by_step: dict[str, list[str]] = {
+        step: [] for step in ("Go ahead with", *reversed(steps.values()))
     }
-    by_step = {
-        step: [
-            name
-            for name, each in zip(challengers, conditions, strict=True)
-            if each.action == action
-        ]
-        for action, step in steps.items()
-    }
+    for name in (each.challenger for each in result.comparisons):
+        actions = {each.action for each in result.conditions_of(name)}
+        by_step[
+            next((s for action, s in steps.items() if action in actions), "Go ahead with")
+        ].append(name)
     return " ".join(f"{step} {listed(names)}." for step, names in by_step.items() if names)
 
 

@@ -18,14 +18,17 @@ class Text:
 
     text: str
     tone: str = ""
+    # A word or two in bold before it, on the page.
+    lead: str = ""
     kind: str = field(default="text", init=False)
 
 
 @dataclass(frozen=True)
 class Heading:
-    """Begins a section."""
+    """Begins a section. On the page, a `folded` one is closed until the reader opens it."""
 
     text: str
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Decision:
     conclusion: str
     advice: str | None = None
     standing: str = ""
+    # What to do, in one plain sentence.
+    sentence: str | None = None
     kind: str = field(default="decision", init=False)
 
 

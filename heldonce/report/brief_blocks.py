@@ -13,6 +13,7 @@ from heldonce.report.decision_blocks import refit_errors
 from heldonce.report.figures import figure, interval
 from heldonce.report.score_blocks import tallies_table
 from heldonce.report.sentences import detectable
+from heldonce.report.slice_blocks import worst_first
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import Record
 
@@ -74,6 +75,7 @@ def scores(result: Evaluation) -> Iterator[Block]:
     shown = (
         result.leaderboard[0].metric if result.kind == "develop" and result.leaderboard else None
     )
+    shown = result.metrics[0].name if result.ranks else shown
     whole = [row for row in result.scores if not row.slice and row.metric != shown]
     titles = {"development": "Other metrics", "holdout": "Holdout", "all": "All rows"}
     titles |= {"holdout": "Out of fold"} if result.in_folds else {}
@@ -112,6 +114,8 @@ def _resampled(result: Evaluation) -> str:
         "row": "rows",
         "group": counted(facts.units, "group"),
         "time": counted(facts.units, "time block"),
+        "crossed": "two groups that cross",
+        "pair": f"{counted(facts.units, 'member')} of pairs",
     }.get(facts.unit, f"{counted(facts.units, 'group')} and time blocks")
     units = "folds" if result.in_folds and result.split and result.split.by != "site" else units
     unsaid = result.positive is not None and not result.split
@@ -128,7 +132,10 @@ def slices(result: Evaluation) -> Iterator[Block]:
     models = list(result.pair if result.challenger else dict.fromkeys(row.model for row in rows))
     cells = {(words.slice_name(row.slice), row.model): row for row in rows}
     names = list(dict.fromkeys(name for name, _ in cells))
-    table = {name: [cells[name, model] for model in models] for name in names[:MOST_SLICES]}
+    kept = worst_first(result, [cells[name, result.pair[0]] for name in names], MOST_SLICES)
+    table = {
+        n: [cells[n, model] for model in models] for n in (words.slice_name(e.slice) for e in kept)
+    }
     yield Heading(f"By slice: {rows[0].metric}")
     yield Table(
         "",

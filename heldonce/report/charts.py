@@ -111,10 +111,15 @@ class Forest:
     reading: str
     zero: bool = False
     mark: tuple[float, str] | None = None
+    # The values are whole numbers from 1, as ranks are.
+    whole: bool = False
     kind: str = field(default="forest", init=False)
 
     @property
     def axis(self) -> Axis:
+        if self.whole:
+            marks = [(n, str(n)) for n in range(1, len(self.bars) + 1, ceil(len(self.bars) / 6))]
+            return Axis(self.title, 0.5, len(self.bars) + 0.5, marks)
         values = [end for bar in self.bars for end in (bar.estimate, bar.low, bar.high)]
         lines = [0 if self.zero else None, self.mark[0] if self.mark else None]
         return Axis.over(self.title, values + lines, steps=4)

@@ -9,12 +9,13 @@ from heldonce.report import words
 from heldonce.report.blocks import Badge, Block, Decision, Facts, Notes, Table, Text
 from heldonce.report.charts import Bar, Forest
 from heldonce.report.figures import figure, number
+from heldonce.report.plain import challenger_decision, decision_text, verdict_of
 from heldonce.results.evaluation import Evaluation
 
 MOST_CONDITIONS, MOST_NOTES = 120, 30
 _GAINS = {
-    "pass": "clears the margin",
-    "fail": "short of the margin",
+    "pass": "enough",
+    "fail": "not enough",
     "inconclusive": "undecided",
     "insufficient_data": "too little data",
 }
@@ -27,6 +28,7 @@ _CHECKS = {
 
 def decision(result: Evaluation) -> Decision:
     unjudged = "Development only: no verdict" if result.kind == "develop" else "Scores only"
+    unjudged = "Ranking" if result.ranks else unjudged
     headline, tone = (
         words.VERDICTS.get(result.verdict or "", unjudged),
         str(result.verdict or "grey"),
@@ -42,7 +44,9 @@ def decision(result: Evaluation) -> Decision:
         standing = standing.replace("first look", "on new rows").replace(
             "(", f"(look {look.number} of {look.planned}, ", 1
         )
-    return Decision(headline, tone, result.conclusion or "", result.advice, standing)
+    return Decision(
+        headline, tone, result.conclusion or "", result.advice, standing, decision_text(result)
+    )
 
 
 def reuse_warning(result: Evaluation) -> Iterator[Block]:
@@ -57,15 +61,14 @@ def reuse_warning(result: Evaluation) -> Iterator[Block]:
 def gain_chart(result: Evaluation) -> Iterator[Block]:
     if not (rows := result.comparisons):
         return
-    first, level = rows[0], result.bootstrap.confidence if result.bootstrap else None
+    first = rows[0]
     bars = [Bar.of(row.challenger, row, row.verdict, _GAINS[row.verdict]) for row in rows]
-    margin, higher = first.margin, words.higher_is_better(result, first.metric)
-    meaning = "" if higher is None else f" ({'higher' if higher else 'lower'} {first.metric})"
+    margin, asked = first.margin, "what you asked for" if first.margin else "no difference"
     yield Forest(
-        f"Gain over {words.short(first.baseline)} in {words.short(first.metric)}",
+        f"How much better than {words.short(first.baseline)}, in {words.short(first.metric)}",
         bars,
-        f"A gain above zero favours the challenger{meaning}. It passes only if the whole "
-        f"{f'{100 * level:g}% ' if level else ''}interval lies to the right of the margin."
+        "The dot is the estimated gain, and the line is its range, or interval. To pass, "
+        f"the whole line must lie to the right of the dashed margin: {asked}."
         + " The intervals hold for all challengers together."
         * (len(rows) > 1),
         zero=True,
@@ -73,7 +76,23 @@ def gain_chart(result: Evaluation) -> Iterator[Block]:
     )
 
 
+def each_challenger(result: Evaluation) -> Iterator[Block]:
+    if len(result.comparisons) > 1:
+        verdicts = [verdict_of(result, each.challenger) for each in result.comparisons]
+        rows: list[list[str | Badge]] = [
+            [
+                each.challenger,
+                Badge(words.VERDICTS[verdict], verdict),
+                challenger_decision(result, each),
+            ]
+            for each, verdict in zip(result.comparisons, verdicts, strict=True)
+        ]
+        yield Table("Each challenger", ["Model", "Verdict", "Taken alone"], rows, words=(0, 2))
+
+
 def rule_blocks(result: Evaluation) -> Iterator[Block]:
+    if result.conclusion and decision_text(result):
+        yield Text(result.conclusion)
     if conditions := words.conditions(result):
         shown = conditions
         if len(shown) > MOST_CONDITIONS:
@@ -82,7 +101,8 @@ def rule_blocks(result: Evaluation) -> Iterator[Block]:
             "",
             ["Condition", "Result", "Required", "Found", "Why"],
             [_condition(*each) for each in shown],
-            "Every condition must pass." + words.first_of(shown, conditions, "condition"),
+            "Every condition must pass. A guardrail is a further requirement beside the gain."
+            + words.first_of(shown, conditions, "condition"),
             words=(0, 2, 4),
         )
     if timing := result.timing:

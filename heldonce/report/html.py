@@ -5,27 +5,32 @@ from collections.abc import Iterable
 from functools import cache
 from html import escape
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from heldonce.report.blocks import Block, Decision, Heading
-from heldonce.report.words import sentences, short
+from heldonce.report.words import OWN_BACKTICK, backtick_guard, sentences, short
 from heldonce.results.record import Record
 
 LONGEST_PROSE = 1500
+_LETTER = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+_RIGHT_TO_LEFT = re.compile(f"{_LETTER}+(?:[ _-]+{_LETTER}+)*")
+_DIRECTION_MARKS = re.compile("[\u202a-\u202e\u2066-\u2069]")
 
 
 def as_html(record: Record, blocks: Iterable[Block]) -> str:
     """Each heading begins a section. One that nothing follows is left out."""
-    sections: list[tuple[str, list[Block]]] = [("", [])]
+    sections: list[tuple[Heading, list[Block]]] = [(Heading(""), [])]
     for block in blocks:
         if isinstance(block, Heading):
-            sections.append((block.text, []))
+            sections.append((block, []))
         else:
             sections[-1][1].append(block)
     top, template = sections[0][1], _environment().get_template("report.html")
     return template.render(
         record=record,
+        guard=backtick_guard(record),
         # A monitoring page that shows nothing new must be the same file.
         dated=record.kind != "monitor",
         headline=next(each.headline for each in top if isinstance(each, Decision)),
@@ -53,10 +58,20 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"prose": _prose, "short": short, "sentences": sentences}
+    pages.filters |= {"prose": _prose, "name": _name, "short": short, "sentences": sentences}
     return pages
 
 
-def _prose(text: object) -> Markup:
+def _name(text: object, most: int = 80) -> Markup:
+    """Set right-to-left words apart, or they would pull the figures beside them out of order."""
+    escaped = escape(_DIRECTION_MARKS.sub("", short(text, most)))
+    return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escaped))
+
+
+@pass_context
+def _prose(context: Context, text: object) -> Markup:
     """Messages quote names in backticks. The text is escaped before any tag is added."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", escape(short(text, LONGEST_PROSE))))
+    marked = re.sub(
+        "`([^`]+)`", r"<code>\1</code>", _name(context["guard"](str(text)), LONGEST_PROSE)
+    )
+    return Markup(marked.replace(OWN_BACKTICK, "`"))

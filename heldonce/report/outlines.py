@@ -12,17 +12,21 @@ from heldonce.report.classifier_blocks import classifier_blocks
 from heldonce.report.decision_blocks import (
     cautions,
     decision,
+    each_challenger,
     gain_chart,
     reuse_warning,
     rule_blocks,
 )
 from heldonce.report.diagnostic_blocks import diagnostic_blocks
+from heldonce.report.plain import decision_text, reason, worst_slice
+from heldonce.report.rank_blocks import rank_chart, rank_table
 from heldonce.report.regression_blocks import regression_blocks
 from heldonce.report.score_blocks import leaderboard_blocks, score_blocks
 from heldonce.report.site_blocks import pooled_table, site_blocks
 from heldonce.report.slice_blocks import slice_blocks
 from heldonce.report.status_blocks import status_blocks
 from heldonce.report.study_blocks import contract_blocks, record_blocks, study_blocks
+from heldonce.report.weakness_blocks import weakness_blocks, weakness_brief
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
@@ -32,33 +36,58 @@ _STRESS = (
     "A stress test. The rows were chosen to be hard, so no rate or count here says how often "
     "something happens in use."
 )
+_TERMS = {
+    "The rule": (
+        "The rule was fixed before the test. The challenger is the new model, and the baseline is "
+        "the one that it must beat. The holdout is the cases that were set aside for the test, and "
+        "the development rows are the others. Square brackets hold an interval."
+    ),
+    "Slices": "A slice is the cases that share a value, such as one region's.",
+    "Leaderboard": (
+        "Nested cross-validation tunes and scores each candidate several times, always on rows "
+        "that it was not fitted on. Each of those parts is a fold."
+    ),
+}
 
 
 def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[Block]:
     """`spec` is the protocol, where there is one."""
-    if spec and spec.study.claim:
-        yield Text(f"Claim: {spec.study.claim}")
     yield from reuse_warning(result)
-    yield decision(result)
+    yield (top := decision(result))
     if spec and spec.study.sampling == "stress":
         yield Text(_STRESS, "caution")
     yield from gain_chart(result)
+    yield from rank_chart(result)
+    yield from each_challenger(result)
+    if said := " ".join(reason(result)) or (result.conclusion if result.ranks else None):
+        yield Text(said, lead="Why")
+    if top.advice:
+        yield Text(top.advice, lead="Next")
+    if worst := worst_slice(result):
+        yield Text(worst, lead="Watch out")
+    if spec and spec.study.claim:
+        yield Text(spec.study.claim, lead="Claim")
     yield from cautions(result)
     sections = {
-        "The rule": rule_blocks(result),
-        "Sites": site_blocks(result),
-        "Scores": score_blocks(result),
-        "Leaderboard": leaderboard_blocks(result, spec.compare.margin if spec else None),
-        "Slices": slice_blocks(result),
-        "Errors in detail": _errors(result, drawings),
-        "Diagnostics": diagnostic_blocks(result),
-        "The study": study_blocks(result, spec),
-        "Data checks": contract_blocks(result),
-        "Record": record_blocks(result, spec),
+        Heading("The rule"): rule_blocks(result) if not result.ranks else (),
+        Heading("Sites"): site_blocks(result),
+        Heading("Where it fails"): weakness_blocks(result),
+        Heading("Slices"): slice_blocks(result),
+        Heading("Scores"): score_blocks(result),
+        Heading("Errors in detail"): _errors(result, drawings),
+        Heading("Leaderboard", folded=result.kind != "develop"): leaderboard_blocks(
+            result, spec.compare.margin if spec else None
+        ),
+        Heading("Diagnostics", folded=True): diagnostic_blocks(result),
+        Heading("The study", folded=True): study_blocks(result, spec),
+        Heading("Data checks", folded=True): contract_blocks(result),
+        Heading("Record", folded=True): record_blocks(result, spec),
     }
-    for title, blocks in sections.items():
-        yield Heading(title)
-        yield from blocks
+    for heading, section in sections.items():
+        if blocks := list(section):
+            yield heading
+            yield from [Text(_TERMS[heading.text], "soft")] if heading.text in _TERMS else []
+            yield from blocks
 
 
 def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
@@ -83,6 +112,9 @@ def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
 def summary(result: Evaluation) -> Iterator[Block]:
     yield decision(result)
     yield from reuse_warning(result)
+    yield from [Text(worst)] if (worst := worst_slice(result)) else []
+    yield from each_challenger(result)
+    yield from rank_table(result)
     yield from brief.rule_table(result)
     scored = {"evaluate": "holdout", "develop": "development"}.get(result.kind, "all")
     yield from brief.score_table(result, scored, directed=True)
@@ -92,25 +124,36 @@ def summary(result: Evaluation) -> Iterator[Block]:
 
 
 def terminal(result: Record) -> Iterator[Block]:
-    """The terminal ends with the decision, since its last lines are the ones that stay in view."""
+    """The decision comes first. The verdict comes last too, since those lines stay in view."""
     if isinstance(result, Status):
         yield from status_blocks(result)
     elif isinstance(result, Monitoring):
         yield from monitoring_blocks.brief(result)
     elif isinstance(result, Evaluation):
+        yield from [Text(said, "strong")] if (said := decision_text(result)) else []
+        yield from [Text(worst)] if (worst := worst_slice(result)) else []
         for section in (
             brief.contract,
             brief.development,
+            rank_table,
             brief.scores,
             brief.slices,
             pooled_table,
+            weakness_brief,
         ):
             yield from section(result)
         if notes := brief.notes(result):
             yield Notes(notes)
         yield from brief.rule(result)
+        yield from (
+            each
+            for table in each_challenger(result)
+            for each in (Heading("Each challenger"), table)
+        )
         if result.verdict:
             yield decision(result)
+        elif result.ranks:
+            yield from map(Text, ("", result.conclusion or ""))
     else:
         yield from brief.findings(result.checks)
     yield from brief.next_steps(result)

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain
+from math import inf
 
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Score
@@ -10,14 +13,28 @@ from heldonce.report import words
 from heldonce.report.blocks import Block, Group, Table, Text
 from heldonce.report.charts import Bar, Forest
 from heldonce.report.figures import figure
+from heldonce.report.plain import verdict_of
 from heldonce.results.evaluation import Evaluation
 
-MOST_CHARTS, MOST_SLICES, MOST_METRICS = 12, 20, 4
-UNCORRECTED = "Descriptive: the intervals are not corrected for their number."
+MOST_CHARTS, MOST_CHALLENGERS, MOST_SLICES, MOST_METRICS = 12, 8, 20, 4
+UNCORRECTED = "These only describe: among many intervals, one may stand out by chance."
 
 
 def slice_blocks(result: Evaluation) -> Iterator[Block]:
-    challenger, _ = result.pair
+    """With several challengers, each one's slices come under its own name and verdict."""
+    if len(result.comparisons) < 2:
+        yield from _of_model(result, result.pair[0], MOST_CHARTS)
+        return
+    shown = result.comparisons[:MOST_CHALLENGERS]
+    for name in (each.challenger for each in shown):
+        if blocks := list(_of_model(result, name, max(MOST_CHARTS // len(shown), 2))):
+            yield Text(f"`{name}`: {words.VERDICTS[verdict_of(result, name)].lower()}", "strong")
+            yield from blocks
+    if any(row.slice for row in result.scores) and len(shown) < len(result.comparisons):
+        yield Text(words.first_of(shown, result.comparisons, "challenger"), "soft")
+
+
+def _of_model(result: Evaluation, challenger: str, most: int) -> Iterator[Block]:
     deciding = next(iter(words.metric_names(result)), None)
     charts: dict[tuple[str, str], list[Score]] = defaultdict(list)
     scores: dict[tuple[str, ...], Score] = {}
@@ -32,9 +49,12 @@ def slice_blocks(result: Evaluation) -> Iterator[Block]:
         for row in result.gains
         if (row.challenger, row.metric) == (challenger, deciding)
     }
-    keys = sorted(charts, key=lambda key: key[0] == "development")
+    losing = {(g.set, ", ".join(g.slice or ())) for g in gains.values() if (g.high or 0) < 0}
+    keys = sorted(
+        charts, key=lambda key: (key[0] == "development", len(charts) > most and key not in losing)
+    )
     folded: list[Block] = []
-    for key in keys[:MOST_CHARTS]:
+    for key in keys[:most]:
         chart, tables = _slices(result, charts[key], scores, gains)
         if key[0] == "development" and keys[0][0] != "development":
             folded += [chart, *tables]
@@ -43,10 +63,30 @@ def slice_blocks(result: Evaluation) -> Iterator[Block]:
             yield from [Group(tables, "Other metrics on these slices")] if tables else []
     if folded:
         yield Group(folded, "The slices on the development rows")
-    if keys and len(result.comparisons) > 1:
-        yield Text("Slices are drawn for the first challenger; the result JSON has all.", "soft")
-    if cut := words.first_of(keys[:MOST_CHARTS], keys, "slicing"):
+    if cut := words.first_of(keys[:most], keys, "slicing"):
         yield Text(cut, "soft")
+
+
+def worst_first(result: Evaluation, rows: Sequence[Score], most: int) -> Sequence[Score]:
+    """Cut one model's slices to a list that keeps the worst by score and by gain."""
+    if len(rows) <= most:
+        return rows
+    sign = 1 if words.higher_is_better(result, rows[0].metric) else -1
+    gains = {_place(g): g for g in result.gains if g.challenger == rows[0].model}
+
+    def gain(at: int, end: str) -> float:
+        value = getattr(gains.get(_place(rows[at])), end, None)
+        return inf if value is None else float(value)
+
+    def score(at: int, end: str) -> float:
+        value = getattr(rows[at], end)
+        return inf if value is None else float(sign * value)
+
+    # A small slice can look worst by chance, so the surest to be bad are kept too.
+    keys = [(score, "estimate"), (score, "high" if sign > 0 else "low")]
+    keys += [(gain, "high"), (gain, "gain")] if gains else []
+    orders = [sorted(range(len(rows)), key=partial(key, end=end)) for key, end in keys]
+    return [rows[at] for at in list(dict.fromkeys(chain(*zip(*orders, strict=True))))[:most]]
 
 
 def _place(row: Score | Gain) -> tuple[str, str]:
@@ -59,11 +99,9 @@ def _slices(
     scores: dict[tuple[str, ...], Score],
     gains: dict[tuple[str, str], Gain],
 ) -> tuple[Forest, list[Block]]:
-    worse = [row for row in every if (found := gains.get(_place(row))) and (found.high or 0) < 0]
-    shown, cut = every, ""
-    if len(every) > MOST_SLICES:
-        shown = sorted(every, key=lambda row: (row not in worse, -row.rows))[:MOST_SLICES]
-        cut = words.first_of(shown, every, "slice") + " Losses come first, then the largest."
+    shown, cut = worst_first(result, every, MOST_SLICES), ""
+    if len(shown) < len(every):
+        cut = words.first_of(shown, every, "slice") + " The worst are among them."
     first, bars = every[0], []
     paired = gains.get(_place(first))
     for row in shown:

@@ -31,6 +31,7 @@ _SPLITS = {
     "file": "As given in a file of its own",
 }
 _UNITS = {"row": "independent row", "group": "group", "time": "time block", "group_time": "group"}
+_UNITS |= {"pair": "paired member", "crossed": "crossed group"}
 _URGENCY = ["failed", "waived", "warned", "skipped", "passed"]
 
 

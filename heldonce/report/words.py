@@ -1,14 +1,17 @@
 """Names and labels that the report and its summary share."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil
+from typing import Any
 
 from heldonce.core.inference.conditions import Condition
+from heldonce.core.records import as_json
 from heldonce.errors import counted
 from heldonce.report.figures import roughly
 from heldonce.results.evaluation import Evaluation
+from heldonce.results.record import Record
 
 VERDICTS = {
     "pass": "Pass",
@@ -19,6 +22,8 @@ VERDICTS = {
 SETS = {"holdout": "the holdout", "development": "the development rows", "all": "all rows"}
 # In one sentence.
 MOST_NAMED = 3
+OWN_BACKTICK = "\ue000"
+_MESSAGES = {"message", "reason", "notes", "conclusion", "advice", "decision", "detail", "reading"}
 _ACTIONS = {"stop": "Stop", "redesign": "Redesign", "more_data": "More data"}
 
 
@@ -76,24 +81,21 @@ def directed(result: Evaluation, metric: str) -> str:
 
 
 def conditions(result: Evaluation) -> list[tuple[str, Condition]]:
-    """Name each condition. With several challengers there is one for each, named after it."""
-    rows, compared = result.conditions, result.comparisons
-    if not 1 < len(compared) == len(rows):
-        return [(_condition_name(row), row) for row in rows]
+    """Name each condition, and with several challengers, whose it is."""
     return [
-        (
-            f"Gain of {short(each.challenger)} in {short(row.metric)}",
-            replace(row, reason=each.reason),
-        )
-        for row, each in zip(rows, compared, strict=True)
+        (_condition_name(row), replace(row, reason=row.reason.removeprefix(f"{row.challenger}: ")))
+        for row in result.conditions
     ]
 
 
 def _condition_name(row: Condition) -> str:
     if row.kind == "budget":
         return "Budget: prediction time"
+    whose = f" of {short(row.challenger)}" if row.challenger else ""
     where = f" where {slice_name(row.slice)}" if row.slice else ""
-    return f"{'Gain in' if row.kind == 'gain' else 'Guardrail:'} {short(row.metric)}{where}"
+    where += f" across {short(row.across)}" if row.across else ""
+    lead = f"Gain{whose} in" if row.kind == "gain" else f"Guardrail{whose}:"
+    return f"{lead} {short(row.metric)}{where}"
 
 
 def amount(units: int, unit: str, growth: float | None, days: float | None) -> str:
@@ -120,4 +122,29 @@ def condition_phrase(condition: Condition) -> str:
     if condition.kind == "budget":
         return "prediction time against the baseline"
     where = f" for {slice_name(condition.slice)}" if condition.slice else ""
-    return f"the guardrail on {condition.metric}{where}"
+    where += f" across {condition.across}" if condition.across else ""
+    whose = f" of {condition.challenger}" if condition.challenger else ""
+    return f"the guardrail on {condition.metric}{whose}{where}"
+
+
+def backtick_guard(record: Record) -> Callable[[str], str]:
+    """Return a function that hides the backticks inside the user's own names.
+
+    Messages quote names in backticks, so a renderer could not otherwise tell the two apart.
+    """
+
+    def names(value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            for own, each in value.items():
+                yield from names(own)
+                yield from names(each) if own not in _MESSAGES else ()
+        elif isinstance(value, list):
+            yield from (name for each in value for name in names(each))
+        elif isinstance(value, str) and "`" in value:
+            yield value
+
+    found = sorted(set(names(as_json(record))), key=len, reverse=True)
+    if not found:
+        return str
+    pattern = re.compile("|".join(map(re.escape, found)))
+    return lambda text: pattern.sub(lambda name: name[0].replace("`", OWN_BACKTICK), text)

@@ -4,16 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from heldonce.core.fitting.records import Ablation, Curves, SearchSummary, Standing
+from heldonce.core.fitting.records import Ablation, Curves, Importance, SearchSummary, Standing
 from heldonce.core.inference.breakdown import ByGroup, Gain
 from heldonce.core.inference.budget import Timing
 from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.decision import Verdict
+from heldonce.core.inference.gaps import Gap
 from heldonce.core.inference.pooling import Pooled
 from heldonce.core.inference.power import Power
+from heldonce.core.inference.ranks import Rank, Separation
 from heldonce.core.inference.refits import Refits
 from heldonce.core.inference.series import Evidence
+from heldonce.core.inference.weak_slices import WeakSlice
 from heldonce.core.items import Tally
 from heldonce.core.records import Sparse
 from heldonce.core.views.records import Tables
@@ -106,6 +109,8 @@ class Evaluation(Tables, Record):
     tuning: Sequence[SearchSummary] = ()
     ablation: Ablation | None = None
     curves: Curves | None = None
+    importance: Sequence[Importance] = ()
+    weak_slices: Sequence[WeakSlice] = ()
     attempts: int | None = None
     versions: Mapping[str, str] = field(default_factory=dict)
     # The finalists, before the look.
@@ -118,6 +123,9 @@ class Evaluation(Tables, Record):
     gains: Sequence[Gain] = ()
     pooled: Sequence[Pooled] = ()
     pooled_gains: Sequence[Pooled] = ()
+    gaps: Sequence[Gap] = ()
+    ranks: Sequence[Rank] = ()
+    separation: Separation | None = None
     site_column: str | None = None
     by_group: Sequence[ByGroup] = ()
     tallies: Sequence[Tally] = ()
@@ -127,6 +135,7 @@ class Evaluation(Tables, Record):
     conditions: Sequence[Condition] = ()
     evidence: Sequence[Evidence] = ()
     verdict: Verdict | None = None
+    decision: str | None = None
     advice: str | None = None
     # After it.
     final_fit: FinalFit | None = None
@@ -136,7 +145,9 @@ class Evaluation(Tables, Record):
     def pair(self) -> tuple[str, str]:
         """The challenger and the baseline; of several challengers the first. Absent ones are ''."""
         source = self.comparisons[0] if self.comparisons else self
-        scored = self.scores[0].model if self.scores else ""
+        scored = next(
+            (each.model for each in self.ranks), self.scores[0].model if self.scores else ""
+        )
         return source.challenger or scored, source.baseline or ""
 
     @property
@@ -156,6 +167,9 @@ class Evaluation(Tables, Record):
     @property
     def development_gain(self) -> Gain | None:
         return next((g for g in self.gains if g.set == "development" and not g.slice), None)
+
+    def conditions_of(self, challenger: str) -> list[Condition]:
+        return [each for each in self.conditions if each.challenger in (None, challenger)]
 
     def with_tables(self, tables: Tables) -> Self:
         return replace(self, **vars(tables))

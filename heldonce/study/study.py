@@ -63,7 +63,9 @@ class Study:
 
     @cached_property
     def guards(self) -> list[Guard]:
-        guards = guards_of(self.protocol, self._sliced_columns)
+        guards = guards_of(
+            self.protocol.compare.guardrails, self.protocol.task, self._sliced_columns
+        )
         for guard in guards:
             require_fit([guard.metric], self.data.sample.problem, (*guard.key, "metric"))
         return guards
@@ -100,7 +102,7 @@ class Study:
 
     @cached_property
     def _sliced_columns(self) -> pd.DataFrame:
-        guarded = (name for rail in self.protocol.compare.guardrails for name in rail.slice)
+        guarded = (name for rail in self.protocol.compare.guardrails for name in rail.columns)
         names = dict.fromkeys([*self._slice_names, *guarded])
         return slice_columns(self.table, names).iloc[self.data.rows].reset_index(drop=True)
 

@@ -72,9 +72,11 @@ def guarded(rail, caught, positives=100, region="north"):
     frame = pd.DataFrame({"region": np.repeat([region, "south"], 2 * positives)})
     decided = np.where((np.arange(len(y)) >= caught) & (frame.region == region), 0, y)
     models = {"new": Prediction(decided), "old": Prediction(y)}
-    [guard] = guards_of(protocol(compare={"guardrails": [rail]}), frame)
+    [guard] = guards_of(
+        protocol(compare={"guardrails": [rail]}).compare.guardrails, "classification", frame
+    )
     whole = Resampled(Sample(Problem((0, 1)), y), models)
-    return guardrail_condition(guard, whole, guard.rows, ("new", "old"))
+    return guardrail_condition(guard, whole, slice(None), ("new", "old"))
 
 
 NORTH = {"metric": "recall", "slice": {"region": "North"}}
@@ -212,8 +214,8 @@ def test_a_challenger_that_fails_is_no_reason_to_drop_one_that_passes():
 def test_an_error_that_lasts_counts_against_a_bounded_guardrails_floor():
     rail = {"metric": "mae", "at_most": 5}
     spec = protocol(task="regression", metric="mae", compare={"guardrails": rail})
-    [guard] = guards_of(spec, pd.DataFrame(index=range(200)))
+    [guard] = guards_of(spec.compare.guardrails, spec.task, pd.DataFrame(index=range(200)))
     errors = Prediction(values=2 + np.sin(np.arange(200) / 40))
     sample = Sample(Problem(), np.zeros(200), times=np.arange(200.0))
-    found = guardrail_condition(guard, Resampled(sample, {"m": errors}), guard.rows, ("m", "m"))
+    found = guardrail_condition(guard, Resampled(sample, {"m": errors}), slice(None), ("m", "m"))
     assert (found.verdict, "autocorrelation" in found.reason) == ("insufficient_data", True)

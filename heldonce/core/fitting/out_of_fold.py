@@ -120,6 +120,13 @@ class OutOfFold:
         )
         return float(np.hypot(shown, ndtri(level) * hidden))
 
+    def mean(self, values: Floats, confidence: float) -> Interval:
+        """Return the mean of one value a fold, with its corrected-t interval."""
+        if len(values := values[~np.isnan(values)]) < 2:
+            return Interval(reason="it is defined in fewer than two folds")
+        mean, reach = float(values.mean()), self._reach(values, 0.0, confidence)
+        return Interval(mean, mean - reach, mean + reach)
+
     def contrast(self, metric: Metric, signs: Mapping[str, int], confidence: float) -> Interval:
         """A signed sum of models' scores, paired by fold, and positive where it is better."""
         if not all(map(self.covers, signs)):

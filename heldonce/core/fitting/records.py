@@ -96,3 +96,11 @@ class Curves:
     more_data_helps: bool | None
     reading: str
     validation: Sequence[ValidationCurve]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Importance(Interval):
+    """What the deciding metric loses when a feature is shuffled. Positive if the feature helps."""
+
+    model: str
+    feature: str

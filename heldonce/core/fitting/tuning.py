@@ -18,6 +18,7 @@ from threadpoolctl import ThreadpoolController
 from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.calibration import fit_calibrator
 from heldonce.core.fitting.ensembles import families
+from heldonce.core.fitting.importance import shuffled_losses
 from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.thresholds import choose_threshold
 from heldonce.core.fitting.workbench import Rows, Workbench, with_repeats
@@ -34,6 +35,7 @@ class Job:
     recipes: tuple[Recipe, ...]
     fold: Fold | None = None
     scores_training: bool = False
+    shuffles: bool = False
 
     def inner_folds(self, count: int) -> range:
         """Number the inner folds that this job needs, each of which can be tried on its own."""
@@ -56,6 +58,7 @@ class Fitted:
     model: Model | None = None
     training_score: float | None = None
     model_bytes: int | None = None
+    shuffled: dict[str, float] | None = None
 
 
 @dataclass(eq=False)
@@ -155,6 +158,13 @@ def refit(bench: Workbench, job: Job, trials: Sequence[Mapping[str, Trial]]) -> 
                 kept["prediction"] = model.rule.apply(*rows.predict(recipe, model))
             else:
                 kept["model"] = model
+            if job.shuffles and model.features:
+                held, frame = (
+                    bench.sample.take(rows.validation),
+                    rows.frame(recipe, rows.validation),
+                )
+                with blamed(recipe.name, "predicting shuffled columns"):
+                    kept["shuffled"] = shuffled_losses(model, frame, held, bench.metric, seed)
             if job.scores_training:
                 with blamed(recipe.name, "predicting"):
                     seen = model.prediction(rows.frame(recipe, train))

@@ -116,7 +116,8 @@ class Bootstrap:
 
     @classmethod
     def of(cls, resampled: Resampled) -> "Bootstrap":
-        kind = "_".join(each.kind for each in resampled.units)
+        kind = "_".join(each.kind for each in resampled.units).replace("group_group", "crossed")
+        kind = kind if resampled.sample.partners is None else kind.replace("group", "pair")
         return cls(kind, resampled.units[0].count, resampled.resamples, resampled.confidence)
 
 

@@ -33,6 +33,9 @@ class Condition:
     unit: str | None = None
     # That size over the present one.
     growth: float | None = None
+    # The column between whose values a gap is bounded; and whose it is, among several challengers.
+    across: str | None = None
+    challenger: str | None = None
 
 
 def gain_condition(gain: Comparison, resampled: Resampled) -> Condition:

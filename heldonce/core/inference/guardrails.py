@@ -1,6 +1,6 @@
 """Guardrails must show that they hold. Since all must, none needs a correction for their number."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import inf
@@ -8,18 +8,20 @@ from math import inf
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Mask
+from heldonce.core.arrays import Integers, Mask
 from heldonce.core.inference.conditions import Condition, advised
 from heldonce.core.inference.decision import Verdict, decide
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
+from heldonce.core.inference.gaps import gap_interval
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.inference.series import Series
+from heldonce.core.inference.slices import slices_in
 from heldonce.core.metrics import Metric, metric_for
-from heldonce.core.metrics.metric import NEITHER
+from heldonce.core.metrics.metric import NEITHER, Task
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.problem import label_key
 from heldonce.errors import Key, SettingError, listed, nearest
-from heldonce.protocols.schema import Guardrail, Spec
+from heldonce.protocols.schema import Guardrail
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Guard:
     metric: Metric
     slice: dict[str, object] | None
     rows: Mask
+    # For `across`: each value of the column, with its rows.
+    values: Sequence[tuple[object, Mask]] = ()
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -44,31 +48,38 @@ class Guard:
         if rail.margin is not None:
             return f"a gain above {rail.margin:g}"
         bounds = {"at least": rail.at_least, "at most": rail.at_most}
-        return " and ".join(f"{word} {at:g}" for word, at in bounds.items() if at is not None)
+        said = " and ".join(f"{word} {at:g}" for word, at in bounds.items() if at is not None)
+        return f"a gap of {said}" if rail.across else said
 
 
-def guarded_metrics(spec: Spec) -> Iterator[tuple[Key, Guardrail, Metric]]:
-    for position, rail in enumerate(spec.compare.guardrails):
-        key: Key = ("compare", "guardrails", position)
-        metric = metric_for(rail.metric, spec.task, (*key, "metric"))
-        if rail.margin is not None and metric.direction == NEITHER:
+def guarded_metric(rail: Guardrail, task: Task, key: Key) -> Metric:
+    metric = metric_for(rail.metric, task, (*key, "metric"))
+    if rail.margin is not None and metric.direction == NEITHER:
+        raise SettingError(
+            (*key, "margin"),
+            f"`{metric.name}` has no better direction. Bound it with `at_least` or `at_most`.",
+        )
+    least, most = (0, metric.range[1] - metric.range[0]) if rail.across else metric.range
+    for name, bound in (("at_least", rail.at_least), ("at_most", rail.at_most)):
+        if bound is not None and not least < bound < most:
             raise SettingError(
-                (*key, "margin"),
-                f"`{metric.name}` has no better direction. Bound it with `at_least` or `at_most`.",
+                (*key, name),
+                f"`{metric.name}` lies between {least:g} and {most:g}. Stay inside that.",
             )
-        least, most = metric.range
-        for name, bound in (("at_least", rail.at_least), ("at_most", rail.at_most)):
-            if bound is not None and not least < bound < most:
-                raise SettingError(
-                    (*key, name),
-                    f"`{metric.name}` lies between {least:g} and {most:g}. Stay inside that.",
-                )
-        yield key, rail, metric
+    return metric
 
 
-def guards_of(spec: Spec, frame: pd.DataFrame) -> list[Guard]:
+def guards_of(
+    rails: Sequence[Guardrail],
+    task: Task,
+    frame: pd.DataFrame,
+    under: Key = ("compare", "guardrails"),
+) -> list[Guard]:
+    """`frame` has the columns that the guardrails slice by."""
     guards = []
-    for key, rail, metric in guarded_metrics(spec):
+    for position, rail in enumerate(rails):
+        key = (*under, position)
+        metric = guarded_metric(rail, task, key)
         values = {
             name: _spelled(frame[name], text, (*key, "slice", name))
             for name, text in rail.slice.items()
@@ -78,7 +89,13 @@ def guards_of(spec: Spec, frame: pd.DataFrame) -> list[Guard]:
             rows &= (frame[name] == value).to_numpy(bool, na_value=False)
         if not rows.any():
             raise SettingError((*key, "slice"), "no row has all of these values. Correct them.")
-        guards.append(Guard(key, rail, metric, values or None, rows))
+        parts = slices_in({rail.across: frame[rail.across]}) if rail.across else []
+        masks = [
+            (label[str(rail.across)], np.isin(np.arange(len(frame)), at)) for label, at in parts
+        ]
+        if rail.across and len(masks) < 2:
+            raise SettingError((*key, "across"), "has one value, so there is no gap. Name another.")
+        guards.append(Guard(key, rail, metric, values or None, rows, masks))
     return guards
 
 
@@ -101,9 +118,16 @@ def _spelled(column: pd.Series, text: str, key: Key) -> object:
 
 
 def guardrail_condition(
-    guard: Guard, whole: Resampled, rows: Mask, pair: tuple[str, str], series: Series | None = None
+    guard: Guard,
+    whole: Resampled,
+    scored: Integers | slice,
+    pair: tuple[str, str],
+    series: Series | None = None,
 ) -> Condition:
-    """`rows` marks the guard's slice among the rows of `whole`."""
+    """`scored` are the places of the rows of `whole` in the guard's table."""
+    rows, series = guard.rows[scored], series or Series(1)
+    if guard.declared.across:
+        return _across(guard, whole, scored, pair[0], series)
     about = (guard.metric.name, guard.slice, guard.requirement)
     if not rows.any():
         verdict, reason = Verdict.INSUFFICIENT_DATA, "the holdout has no row in this slice"
@@ -118,8 +142,7 @@ def guardrail_condition(
     # An error that lasts cancels in a gain, but not in one model's score.
     dependence = loss_autocorrelation(part.sample, *(part.predictions[name] for name in models))
     lacking = shortfall(sizes(part.sample, metric, dependence))
-    key = f"guardrail {guard.key[-1]}"
-    found = (series or Series(1)).combined(key, at, whole.tail, usable=not lacking)
+    found = series.combined(f"guardrail {guard.key[-1]}", at, whole.tail, usable=not lacking)
     verdict, reason = _bounded(found, *guard.limits) if margin is None else decide(found, margin)
     if lacking:
         verdict, reason = Verdict.INSUFFICIENT_DATA, lacking
@@ -127,6 +150,37 @@ def guardrail_condition(
         "guardrail", *about, found.estimate, found.low, found.high, verdict, reason
     )
     return advised(condition, part, *guard.limits)
+
+
+def _across(
+    guard: Guard, whole: Resampled, scored: Integers | slice, model: str, series: Series
+) -> Condition:
+    """A value with too little data may hide a gap. The others can still show one."""
+    column, metric, parts, lacking = str(guard.declared.across), tolerant(guard.metric), [], []
+    for value, mask in guard.values:
+        rows = np.flatnonzero((mask & guard.rows)[scored])
+        part = whole.take(rows) if len(rows) else None
+        if (
+            part
+            and not shortfall(sizes(part.sample, metric))
+            and part.score(metric, model).low is not None
+        ):
+            part.forget_resamples()
+            parts.append((value, part))
+        elif (mask & guard.rows).any():
+            lacking.append("(blank)" if value is None else value)
+    at = partial(gap_interval, column, parts, metric, model)
+    found = series.combined(f"guardrail {guard.key[-1]}", at, whole.tail, usable=not lacking)
+    verdict, reason = _bounded(found, *guard.limits)
+    about = (metric.name, guard.slice, guard.requirement, found.estimate, found.low, found.high)
+    if lacking and verdict != Verdict.FAIL:
+        reason = f"too little data where {column} is {listed(lacking, 10)}"
+        return Condition(
+            "guardrail", *about, Verdict.INCONCLUSIVE, reason, "more_data", across=column
+        )
+    return advised(
+        Condition("guardrail", *about, verdict, reason, across=column), whole, *guard.limits
+    )
 
 
 def _bounded(found: Interval, least: float, most: float) -> tuple[Verdict, str]:

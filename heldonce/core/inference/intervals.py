@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import hypot, inf, isnan
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy.special import betaincinv, ndtr
 
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.pseudo_rows import is_mean, pseudo_row_interval
-from heldonce.core.inference.resampling import Replicates, resample
+from heldonce.core.inference.resampling import Replicates, Resampling, resample
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.probabilities import EPSILON, of_true_class
 from heldonce.core.metrics.ranking import roc_auc
@@ -21,7 +22,7 @@ from heldonce.errors import counted
 
 FEWEST_UNITS_FOR_MAX_T = 50
 # A few groups or periods seldom show the rare bad one, so one model's score allows for this much.
-UNSEEN_SKEW = 1.25
+UNSEEN_SKEW = 1.5
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,15 @@ class Resampled:
         self.resamples, self.tail = resamples, (1 - confidence) / 2
         self.confidence = confidence
         self.units = units_of(sample)
-        self._resamplings = [resample(sample, units, resamples, seed) for units in self.units]
         self._replicates: dict[tuple[Metric, str], list[Replicates]] = {}
+
+    @cached_property
+    def _resamplings(self) -> list[Resampling]:
+        return [resample(self.sample, units, self.resamples, self.seed) for units in self.units]
+
+    def forget_resamples(self) -> None:
+        """Free their memory. The replicates that were computed from them are kept."""
+        vars(self).pop("_resamplings", None)
 
     def like(self, sample: Sample, predictions: Mapping[str, Prediction]) -> "Resampled":
         """Other rows or models under the same settings."""

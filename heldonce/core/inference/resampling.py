@@ -64,7 +64,7 @@ class Replicates:
     def envelope(self, tail: float, skew: float = 0.0) -> tuple[float, float]:
         """BCa copes with a skewed metric but undercovers differences; t does the opposite.
 
-        `skew` is one that the units may have without showing it. It lengthens the t interval on
+        `skew` is one that the units may have without showing it. It lengthens the interval on
         its side, by the first term of the Edgeworth expansion.
         """
         if self.standard_error == 0:
@@ -82,8 +82,9 @@ class Replicates:
             draws, ndtr(median_bias + z / np.maximum(1 - acceleration * z, 0.001))
         )
         shift = skew * (2 * ndtri(tail) ** 2 + 1) / (6 * np.sqrt(self.effective))
-        below, above = (self.standard_error * (t + max(each, 0)) for each in (-shift, shift))
-        return float(min(low, self.estimate - below)), float(max(high, self.estimate + above))
+        reach, further = t * self.standard_error, shift * self.standard_error
+        low, high = min(low, self.estimate - reach), max(high, self.estimate + reach)
+        return float(low + min(further, 0)), float(high + max(further, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,5 +118,5 @@ def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampl
         times_drawn = np.bincount(draws.ravel(), minlength=count * batch)
         matrix[:, 1 + done : 1 + done + batch] = times_drawn.reshape(count, batch)
     np.fill_diagonal(matrix[:, 1 + resamples :], 0)
-    weights = weigh(sample, units.index, matrix)
+    weights = weigh(sample, units.index, matrix, units.partner)
     return Resampling(weights, resamples, units.effective(weights.rows))

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby, product
 
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison, Score, comparisons, scores, with_caveat
+from heldonce.core.inference.gaps import Gap, largest_gap
 from heldonce.core.inference.intervals import UNSEEN_SKEW, Resampled
 from heldonce.core.inference.pooling import BySite, Pooled, over_sites
 from heldonce.core.inference.slices import Slice
@@ -84,12 +86,22 @@ class Scoring:
             found.append(Gain.of(gain, pair, metric, self.name, len(resampled.sample), self.within))
         return found
 
-    def by_slice(self, slices: Sequence[Slice]) -> tuple[list[Score], list[Gain]]:
-        """Return the scores and gains in each slice. A user's metric may be undefined in one."""
-        metrics, found, gains = [tolerant(each) for each in self.metrics], [], []
-        for label, rows in slices:
-            part = self.resampled.take(rows)
-            scoring = Scoring(self.name, part, metrics, self.challengers, self.rule, label)
-            found += scoring.scores()
-            gains += scoring.gains()
-        return found, gains
+    def by_slice(self, slices: Sequence[Slice]) -> tuple[list[Score], list[Gain], list[Gap]]:
+        """Return the scores and gains in each slice, and the gaps between each column's slices.
+
+        A user's metric may be undefined in a slice.
+        """
+        metrics, found, gains, gaps = [tolerant(each) for each in self.metrics], [], [], []
+        models = dict.fromkeys([*self.challengers, self.rule.baseline])
+        for column, members in groupby(slices, lambda each: next(iter(each[0]))):
+            parts = []
+            for label, rows in members:
+                part = self.resampled.take(rows)
+                scoring = Scoring(self.name, part, metrics, self.challengers, self.rule, label)
+                found += scoring.scores()
+                gains += scoring.gains()
+                part.forget_resamples()
+                parts.append((label[column], part))
+            for metric, model in product(metrics, models):
+                gaps.append(largest_gap(column, parts, metric, model, self.resampled.tail))
+        return found, gains, list(filter(None, gaps))

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from heldonce.core.arrays import Floats, Integers
-from heldonce.core.metrics.metric import HIGHER, LOWER, metric
+from heldonce.core.metrics.metric import HIGHER, LOWER, NEITHER, metric
 from heldonce.core.problem import Problem
 from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights
@@ -104,6 +104,33 @@ def specificity(s: Sample, decided: Integers, w: Weights) -> Floats:
     right, actual, given = _tallies(s, decided, w)
     others = actual.sum(axis=0) - actual
     return _per_class(s, others - (given - right), others, actual + given)
+
+
+def _falsely_flagged(problem: Problem) -> Floats | None:
+    return None if (values := _not_flagged(problem)) is None else 1 - values
+
+
+def _missed(problem: Problem) -> Floats | None:
+    return None if (values := _among(problem, truth=1)) is None else 1 - values
+
+
+def _flagged(problem: Problem) -> Floats:
+    return np.asarray(np.indices(_right(problem).shape)[1] == 1, float)
+
+
+@of_decisions(LOWER, range=SHARE, outcomes=_falsely_flagged, undefined="no row is negative")
+def false_positive_rate(s: Sample, decided: Integers, w: Weights) -> Floats:
+    return np.asarray(1 - specificity(s, decided, w))
+
+
+@of_decisions(LOWER, range=SHARE, outcomes=_missed, undefined="no row is positive")
+def false_negative_rate(s: Sample, decided: Integers, w: Weights) -> Floats:
+    return np.asarray(1 - recall(s, decided, w))
+
+
+@of_decisions(NEITHER, range=SHARE, outcomes=_flagged, binary_only=True)
+def selection_rate(s: Sample, decided: Integers, w: Weights) -> Floats:
+    return w.mean(decided == 1)
 
 
 @of_decisions(HIGHER, range=SHARE, undefined="no row is positive or flagged")

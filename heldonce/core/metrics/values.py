@@ -29,6 +29,12 @@ def mape(s: Sample, predicted: Floats, w: Weights) -> Floats:
     return w.mean(np.abs((predicted - s.y) / s.y))
 
 
+@of_values(LOWER, range=LOSS, undefined="every target is 0")
+def wape(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    """The absolute errors' sum, as a share of the absolute targets'."""
+    return np.asarray(w.total(np.abs(predicted - s.y)) / w.total(np.abs(s.y)))
+
+
 @of_values(HIGHER, range=(-inf, 1), undefined="the target does not vary")
 def r2(s: Sample, predicted: Floats, w: Weights) -> Floats:
     centred = s.y - np.median(s.y)
@@ -62,9 +68,9 @@ def interval_width(s: Sample, bounds: Floats, w: Weights) -> Floats:
 
 @metric("items", "values", HIGHER)
 def mean_score(s: Sample, values: Floats, w: Weights) -> Floats:
-    return w.mean(values)
+    return w.mean(values) if s.per is None else np.asarray(w.total(values) / w.total(s.per))
 
 
 @metric("items", "values", LOWER)
 def mean_loss(s: Sample, values: Floats, w: Weights) -> Floats:
-    return w.mean(values)
+    return mean_score(s, values, w)

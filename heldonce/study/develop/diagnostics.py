@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from heldonce.core.fitting.ablation import ablation, variants
 from heldonce.core.fitting.curves import Point, learning_points, more_data_helps, validation_points
@@ -13,6 +14,7 @@ from heldonce.core.fitting.recipes import Recipe
 from heldonce.core.fitting.records import (
     Ablation,
     Curves,
+    Importance,
     LearningPoint,
     ValidationCurve,
     ValidationPoint,
@@ -28,10 +30,10 @@ FitAll = Callable[[str, Sequence[Job]], list[dict[str, Fitted]]]
 
 
 def diagnosed(development: Development, fit_all: FitAll) -> Development:
-    """Run the ablation and curves on the challenger, or else on the best candidate that we fit."""
+    """Run the diagnostics on the challenger, or else on the best candidate that we fit."""
     protocol, result = development.plan.study.protocol, development.result
     wanted, recipes = protocol.diagnostics, development.fitting.recipes
-    if not wanted.ablation and not wanted.curves:
+    if not (wanted.ablation or wanted.curves or wanted.importance):
         return development
     ranked = [development.challenger, *(each.model for each in result.leaderboard)]
     ranked.sort(key=lambda name: name == result.baseline)
@@ -42,7 +44,33 @@ def diagnosed(development: Development, fit_all: FitAll) -> Development:
             result = result.with_notes(*unsupported_components(found))
     if wanted.curves:
         result = replace(result, curves=_curves(development, recipe, fit_all))
+    if wanted.importance:
+        result = replace(result, importance=_importance(development, recipe, fit_all))
     return replace(development, result=result)
+
+
+def _importance(development: Development, recipe: Recipe, fit_all: FitAll) -> list[Importance]:
+    """Fit the first repeat's folds again, each with the setting that it chose."""
+    known, confidence = development.predicted, development.plan.study.protocol.compare.confidence
+    jobs = [
+        Job(
+            (replace(recipe, settings=[recipe.settings[each[recipe.name].best]]),),
+            fold,
+            shuffles=True,
+        )
+        for fold, each in zip(known.folds, development.fitted, strict=True)
+        if fold.repeat == 0
+    ]
+    losses = pd.DataFrame(
+        [each[recipe.name].shuffled or {} for each in fit_all("Importance", jobs)]
+    )
+    found = [
+        Importance(
+            model=recipe.name, feature=str(name), **vars(known.mean(each.to_numpy(), confidence))
+        )
+        for name, each in losses.items()
+    ]
+    return sorted(found, key=lambda each: -(each.estimate or 0))
 
 
 def _ablation(development: Development, recipe: Recipe, fit_all: FitAll) -> Ablation:

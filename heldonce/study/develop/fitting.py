@@ -124,7 +124,7 @@ class Fitting:
     def key(self, recipe: Recipe, job: Job) -> str:
         fold = job.fold
         place = fold and [fold.repeat, fold.number, digest_of_arrays(fold.train, fold.validation)]
-        variant = [recipe.features, recipe.settings, job.scores_training]
+        variant = [recipe.features, recipe.settings, job.scores_training, job.shuffles]
         return digest_of([self._recipe_keys[recipe.name], variant, place])
 
 

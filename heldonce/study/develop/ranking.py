@@ -11,6 +11,7 @@ import pandas as pd
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import prediction_columns, put_json, put_table
+from heldonce.core.arrays import generator
 from heldonce.core.fitting.leaderboard import choose_challenger, leaderboard, paired_gain
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.out_of_fold import OutOfFold
@@ -20,8 +21,10 @@ from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import MetricFacts, Score
 from heldonce.core.inference.floors import loss_autocorrelation
+from heldonce.core.inference.gaps import Gap
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.power import power
+from heldonce.core.inference.weak_slices import WeakSlice, find_weak_slices
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.prediction import Prediction, joined
 from heldonce.errors import SettingError
@@ -30,6 +33,7 @@ from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.advice import development_advice
 from heldonce.report.conclusion import development_conclusion
+from heldonce.report.plain import decision_text
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
@@ -47,6 +51,7 @@ from heldonce.study.study import Study
 
 SET = "development"
 NO_NAIVE_SCORE = "is required: `{}` has no value for the naive constant. Name a candidate to beat."
+MOST_SEARCHED_ROWS, MOST_SEARCHED_CELLS = 30_000, 2_000_000
 _FRAMEWORKS = ("great-expectations", "mlflow", "prefect")
 
 
@@ -92,7 +97,7 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         holdout = study.data.sample.take(plan.partition.holdout)
         detectable = power(resampled, holdout, metric, pair, gain.estimate, rule.margin)
 
-    in_slices, gains = _by_slice(plan, predicted, challenger)
+    in_slices, gains, gaps = _by_slice(plan, predicted, challenger)
     nested = {each.model: each.estimate for each in board}
     searches = [
         summarise_search(recipe, [each[name] for each in fitted], nested[name], metric)
@@ -110,6 +115,8 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         power=detectable,
         scores=_scores(study, predicted, board) + in_slices,
         gains=[Gain.of(gain, pair, metric, SET, len(sample)), *gains],
+        gaps=gaps,
+        weak_slices=_weak_slices(plan, predicted, challenger),
         tuning=searches,
         attempts=_attempts(plan),
         notes=_notes(plan, fitted) + [note for each in searches for note in edge_notes(each)],
@@ -174,15 +181,29 @@ def _scores(study: Study, predicted: OutOfFold, board: list[Standing]) -> list[S
     ]
 
 
-def _by_slice(plan: Plan, predicted: OutOfFold, challenger: str) -> tuple[list[Score], list[Gain]]:
+def _by_slice(
+    plan: Plan, predicted: OutOfFold, challenger: str
+) -> tuple[list[Score], list[Gain], list[Gap]]:
     """On one repeat's predictions: a small slice leaves too little in each fold for a t."""
     study, rule, rows = plan.study, plan.study.protocol.compare, predicted.rows()
     slices = study.slices(plan.partition.development[rows])
     if not slices or study.in_folds:
-        return [], []
+        return [], [], []
     models = {name: predicted.of_repeat(name) for name in predicted.predictions}
     pair = challenger, rule.baseline
     return study.scoring(SET, predicted.first_repeat(), models, pair).by_slice(slices)
+
+
+def _weak_slices(plan: Plan, predicted: OutOfFold, challenger: str) -> list[WeakSlice]:
+    study, rows = plan.study, predicted.rows()
+    if not predicted.covers(challenger) or not study.features:
+        return []
+    most = min(MOST_SEARCHED_ROWS, max(MOST_SEARCHED_CELLS // len(study.features), 2000))
+    some = np.sort(generator(study.protocol.seed, "weak slices").permutation(len(rows))[:most])
+    features = study.inputs(plan.partition.development[rows[some]]).plain(study.data.features)
+    sample, said = predicted.sample.take(rows[some]), predicted.of_repeat(challenger).take(some)
+    found = find_weak_slices(challenger, features, sample, said, study.metric)
+    return [replace(each, rows=round(each.rows * len(rows) / len(some))) for each in found]
 
 
 def _attempts(plan: Plan) -> int:
@@ -246,6 +267,12 @@ def track_development(development: Development) -> Result:
     result = with_views(replace(result, kind="develop", artifacts={}).identified(), views)
     said = development_conclusion(result, plan.study.protocol.study)
     step = development_advice(result, plan.study.protocol.compare)
-    result = replace(result, conclusion=said, advice=step, artifacts=development.result.artifacts)
+    result = replace(
+        result,
+        conclusion=said,
+        advice=step,
+        decision=decision_text(result),
+        artifacts=development.result.artifacts,
+    )
     result = with_report(plan.study, result, views)
     return result_of(plan.study.store, replace(result, tracking=logged(plan.study, result)))

@@ -15,6 +15,7 @@ from heldonce.core.inference.pooling import BySite
 from heldonce.core.inference.refits import Refits, compare_methods
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.series import Series
+from heldonce.core.inference.weak_slices import confirm_weak_slices
 from heldonce.core.metrics.own import tolerant
 from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.results.evaluation import Evaluation
@@ -39,12 +40,14 @@ def judge(study: Study, claim: Claim) -> Evaluation:
     )
     gain, refits = _of_methods(study, result, whole, gain) if rule.refit_count else (gain, None)
     conditions = [gain_condition(gain, deciding)]
-    conditions += [
-        guardrail_condition(g, guarded, g.rows[rows], result.pair, series) for g in study.guards
-    ]
+    conditions += [guardrail_condition(g, guarded, rows, result.pair, series) for g in study.guards]
     if rule.budget and result.timing:
         conditions.append(budget_condition(result.timing, rule.budget.predict_time_ratio))
-    in_slices, gains = holdout.by_slice(study.slices(rows))
+    in_slices, gains, gaps = holdout.by_slice(study.slices(rows))
+    if (weak := result.weak_slices) and not result.in_folds:
+        features = study.inputs(rows).plain({name for each in weak for name in each.columns})
+        said = predictions[challenger]
+        weak = confirm_weak_slices(weak, features, sample, said, metric, 1 - rule.confidence)
     found = scores(scored, study.metrics, "holdout") + in_slices
     for extra in (extra_set_scoring(study, each, result, claim.skew) for each in claim.extra_sets):
         found += extra.scores()
@@ -54,6 +57,8 @@ def judge(study: Study, claim: Claim) -> Evaluation:
         result,
         scores=found + [row for row in result.scores if row.slice and row.model in predictions],
         gains=[*gains, *result.gains],
+        gaps=gaps,
+        weak_slices=weak,
         pooled=pooled,
         pooled_gains=pooled_gains,
         by_group=by_group(whole, metric),

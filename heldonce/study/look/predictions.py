@@ -130,7 +130,16 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
 
 def _continuing(result: Evaluation, before: Evaluation) -> Evaluation:
     """Nothing was developed for this look, so what development found is the first look's."""
-    kept = ("leaderboard", "tuning", "ablation", "curves", "settings", "thresholds", "evidence")
+    kept: tuple[str, ...] = (
+        "leaderboard",
+        "tuning",
+        "ablation",
+        "curves",
+        "settings",
+        "thresholds",
+        "evidence",
+    )
+    kept += ("importance", "weak_slices")
     parts: dict[str, Any] = {name: getattr(before, name) for name in kept}
     return replace(
         result,

@@ -13,6 +13,7 @@ from heldonce.adapters.tracking import add_folder
 from heldonce.core.records import as_json
 from heldonce.report.advice import advice
 from heldonce.report.conclusion import conclusion
+from heldonce.report.plain import decision_text
 from heldonce.report.sentences import behind_naive, design_notes
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
@@ -65,6 +66,7 @@ def _reported(study: Study, claim: Claim) -> Evaluation:
         result.with_notes(*behind_naive(result), *design_notes(result)),
         conclusion=conclusion(result, study.protocol.study),
         advice=advice(result),
+        decision=decision_text(result),
     )
     return with_report(study, result, views)
 

@@ -6,8 +6,10 @@ from heldonce.adapters import ledger
 from heldonce.adapters.formats import put_json
 from heldonce.adapters.series import mirror_series
 from heldonce.report import monitoring_blocks
+from heldonce.report.blocks import Text
 from heldonce.report.history import history_csv
 from heldonce.report.html import as_html
+from heldonce.report.markdown import as_markdown
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import now
 from heldonce.study.monitor.reference import Reference
@@ -37,4 +39,8 @@ def track_windows(reference: Reference, result: Monitoring) -> Monitoring:
             before, was_scored = latest.get(step, (state, False))
             corrections += was_scored and before != state
             latest[step] = state, scored
-    return replace(result, tracking=mirror_series(store, with_paths(store, result), corrections))
+    files = {name: store.path(each) for name, each in result.artifacts.items()}
+    note = as_markdown(replace(result, windows=()), [Text(result.conclusion or "")])
+    return replace(
+        result, tracking=mirror_series(store, with_paths(store, result), files, note, corrections)
+    )

@@ -11,6 +11,7 @@ from heldonce.core.problem import Problem
 from heldonce.core.sample import within
 from heldonce.core.splitting.partition import Partition
 from heldonce.errors import SettingError
+from heldonce.protocols import limits
 from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.words import slice_name
@@ -34,6 +35,11 @@ def require_feasible(study: Study, candidates: Candidates) -> None:
     recipes = candidates.recipes
     for name in [name for name in challengers if name in recipes] or recipes:
         require_features(recipes[name], protocol.diagnostics.ablation)
+    if protocol.diagnostics.importance and len(study.features) > limits.IMPORTANCE_FEATURES:
+        raise SettingError(
+            "diagnostics.importance",
+            f"takes up to {limits.IMPORTANCE_FEATURES:,} features. Use `ablation` on groups.",
+        )
     if protocol.diagnostics.minutes_per_flag and not study.data.sample.problem.binary:
         raise SettingError("diagnostics.minutes_per_flag", "is for two classes. Remove it.")
     for name in challengers if protocol.compare.promote else ():

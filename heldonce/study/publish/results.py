@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from heldonce.adapters.formats import put_json, put_table
 from heldonce.adapters.models import load_for_user
+from heldonce.adapters.reports import readable_report
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import key_part, mirror
 from heldonce.core.arrays import Integers
@@ -132,6 +133,8 @@ def logged(
 
 def with_paths(store: Store, result: Kind) -> Kind:
     paths = {name: str(store.path(each)) for name, each in result.artifacts.items()}
+    if report := result.artifacts.get("report"):
+        paths["report"] = readable_report(store, result, report)
     return replace(result, artifacts=paths)
 
 

@@ -1,0 +1,152 @@
+"""Several files, or one in long format, as one table with a row an item. No row is dropped."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.problem import label_key
+from heldonce.core.ready_made import numbers, which_rows
+from heldonce.core.tables.columns import as_text
+from heldonce.errors import DataError, ProtocolError, counted, listed, nearest
+
+
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """`roles` are the columns that all models share. With repeated runs that cannot be averaged,
+    each run is a row, and `items` names its item."""
+
+    roles: dict[str, pd.Series]
+    models: dict[str, pd.DataFrame]
+    items: pd.Series | None = None
+
+
+def names_of(paths: Sequence[str]) -> list[str]:
+    """Name each file after its stem, or where those are alike, after its folder too."""
+    stems = [Path(path.removesuffix(".gz")).stem for path in paths]
+    if len(set(stems)) < len(stems):
+        stems = [f"{Path(p).absolute().parent.name}/{s}" for p, s in zip(paths, stems, strict=True)]
+    if len(set(stems)) < len(stems):
+        raise ProtocolError(
+            "Two files have the same name and folder. Give each once, or rename one."
+        )
+    return stems
+
+
+def columns_in(files: Mapping[str, pd.DataFrame], text: str) -> dict[str, pd.DataFrame]:
+    """Return, for each file that has them, the columns of `COL`, `COL,COL` or `STEM.COL`."""
+    found = {}
+    for stem, table in files.items():
+        for names in ([text], [each.strip() for each in text.split(",")]):
+            own = [name if name in table else name.removeprefix(f"{stem}.") for name in names]
+            if stem not in found and all(name in table for name in own):
+                found[stem] = table[own]
+    return found
+
+
+def require_columns(
+    files: Mapping[str, pd.DataFrame], flag: str, text: str
+) -> dict[str, pd.DataFrame]:
+    if found := columns_in(files, text):
+        return found
+    known = {name: None for table in files.values() for name in table}
+    name = next((n for n in map(str.strip, text.split(",")) if n not in known), text)
+    has = f"{next(iter(files))} has no" if len(files) == 1 else "no file has a"
+    raise ProtocolError(f"--{flag}: {has} column `{name}`. {nearest(name, known)}")
+
+
+def _ids(stem: str, table: pd.DataFrame, flag: str, column: str) -> pd.Series:
+    cells = require_columns({stem: table}, flag, column)[stem].iloc[:, 0]
+    if cells.isna().any():
+        rows = which_rows(cells.set_axis(cells.index + 1), cells.isna())
+        raise DataError(f"In {stem}, `{column}` is blank in {rows}. Fill or remove those rows.")
+    return as_text(cells)
+
+
+def _require_all(items: pd.Index, by_owner: Mapping[str, pd.Index]) -> None:
+    for owner, own in by_owner.items():
+        if len(lacking := items.difference(own, sort=False)):
+            raise DataError(
+                f"`{owner}` lacks {len(lacking):,} of the {counted(len(items), 'item')} "
+                f"({listed(lacking)}). Add them, or remove them everywhere."
+            )
+
+
+def aligned(files: Mapping[str, pd.DataFrame], key: str) -> dict[str, pd.DataFrame]:
+    """Put every file's rows into the order of the first one's ids, which become the index."""
+    ids = {stem: pd.Index(_ids(stem, table, "id", key)) for stem, table in files.items()}
+    for stem, own in ids.items():
+        if len(repeated := own[own.duplicated()].unique()):
+            raise DataError(
+                f"In {stem}, `{key}` repeats for {counted(len(repeated), 'item')} "
+                f"({listed(repeated)}). Keep one row an item, or use `--long` for repeated runs."
+            )
+    first, *others = ids.values()
+    items = first.append(others).unique()
+    _require_all(items, ids)
+    return {stem: table.set_axis(ids[stem]).loc[items] for stem, table in files.items()}
+
+
+def agreed(name: str, versions: Sequence[pd.Series], where: str) -> pd.Series:
+    """Return a column that several files or rows give, once they are shown to agree."""
+    first = versions[0]
+    for other in versions[1:]:
+        differs = np.asarray((first != other) & (first.notna() | other.notna()), bool)
+        # 1 and 1.0, or Yes and yes, are one value that two tools wrote differently.
+        differs[differs] = first[differs].map(label_key) != other[differs].map(label_key)
+        if len(items := first.index[differs].unique()):
+            raise DataError(
+                f"`{name}` differs between {where} for {counted(len(items), 'item')} "
+                f"({listed(items)}). Make them agree, since the models must face the same items."
+            )
+    return first
+
+
+def shared(files: Mapping[str, pd.DataFrame], flag: str, name: str) -> pd.Series:
+    found = require_columns(files, flag, name)
+    return agreed(name, [each.iloc[:, 0] for each in found.values()], f"the files {listed(found)}")
+
+
+def from_long(
+    stem: str,
+    table: pd.DataFrame,
+    key: str,
+    long: str,
+    roles: Mapping[str, pd.Series],
+    values: pd.DataFrame,
+    *,
+    average: bool,
+) -> Joined:
+    """Give each value of the `long` column a model. With `average`, an item's runs become one."""
+    ids, owners = _ids(stem, table, "id", key), _ids(stem, table, "long", long)
+    firsts = ~ids.duplicated().to_numpy()
+    items = pd.Index(ids[firsts])
+    places = items.get_indexer(ids)
+    once = {name: each[firsts].set_axis(items) for name, each in roles.items()}
+    for name, each in roles.items():
+        agreed(name, [once[name].iloc[places], each.set_axis(items[places])], "the rows")
+    rows = pd.Series(np.arange(len(ids))).groupby(owners.to_numpy(), sort=False).indices
+    rows = {str(name): rows[name] for name in owners.unique()}
+    runs = {name: np.bincount(places[at], minlength=len(items)) for name, at in rows.items()}
+    _require_all(items, {name: items[each > 0] for name, each in runs.items() if not each.all()})
+    if average:
+        sums = numbers(f"`{values.columns[0]}`", values.set_axis(values.index + 1))
+        means = {
+            n: [np.bincount(places[at], e[at]) / runs[n] for e in sums.T] for n, at in rows.items()
+        }
+        return Joined(
+            once, {name: pd.DataFrame(np.transpose(each)) for name, each in means.items()}
+        )
+    usual = next(iter(runs.values()))
+    for name, each in runs.items():
+        if len(odd := items[each != usual]):
+            raise DataError(
+                f"`{name}` has another number of runs than `{next(iter(runs))}` for "
+                f"{counted(len(odd), 'item')} ({listed(odd)}). Give every model as many."
+            )
+    order = np.repeat(np.arange(len(items)), usual)
+    models = {n: values.iloc[at[np.argsort(places[at], kind="stable")]] for n, at in rows.items()}
+    repeated = pd.Series(items[order], name=key) if usual.max() > 1 else None
+    return Joined({name: each.iloc[order] for name, each in once.items()}, models, repeated)
