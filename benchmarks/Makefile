@@ -12,8 +12,8 @@ export NML_DISABLE_USAGE_LOGGING := 1
 export DO_NOT_TRACK := 1
 export EVIDENTLY_DISABLE_TELEMETRY := 1
 
-PLAIN := conformance coverage designs recognition contract nested_cv whole_runs long_history
-ALL := compare-peers compare-scaling compare-startup drift-speed estimate alarms flags $(PLAIN)
+PLAIN := conformance coverage designs findings recognition contract nested_cv whole_runs long_history
+ALL := compare-peers compare-scaling compare-startup compare-trials compare-ranking drift-speed estimate alarms flags $(PLAIN)
 .PHONY: all project $(ALL)
 
 all: $(ALL)
@@ -24,7 +24,7 @@ $(PLAIN): project
 alarms flags: project
 	$(RUN) benchmarks.monitoring $@ $(ARGS)
 
-compare-scaling compare-startup: compare-%: project
+compare-scaling compare-startup compare-trials compare-ranking: compare-%: project
 	$(RUN) benchmarks.compare_speed $*
 
 compare-peers: $(ROOT)/.venv-peers/.ready

@@ -1,6 +1,6 @@
 """CPU time and memory of `compare` on simulated predictions, with one thread.
 
-make -C benchmarks compare-peers compare-scaling compare-startup
+make -C benchmarks compare-peers compare-scaling compare-startup compare-trials compare-ranking
 """
 
 import argparse
@@ -141,8 +141,49 @@ def startup() -> None:
         print(f"{name}: {each:.2f} s, {each / seconds[0]:.2f} times the imports")
 
 
+def trials(count: int = 1_000_000, speakers: int = 1000, resamples: int = 2000) -> None:
+    """A paired `eer` comparison. SciPy resamples the speakers, and is scaled from 20 resamples."""
+    from scipy.stats import bootstrap
+    from sklearn.metrics import roc_curve
+
+    (y, old, new), rng = simulated(count), np.random.default_rng(1)
+    left, other = rng.integers(speakers, size=(2, count))
+    right = np.where(y, left, (left + 1 + other % (speakers - 1)) % speakers)
+    models, pair = {"old": old, "new": new}, (left, right)
+    heldonce.compare(y[:5000], {"m": old[:5000]}, metric="eer", pair=(left[:5000], right[:5000]))
+    seconds, result = timed(partial(heldonce.compare, y, models, metric="eer", pair=pair), 3)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+    def gain(drawn: np.ndarray) -> float:
+        times = np.bincount(drawn, minlength=speakers)
+        weights = times[left] * np.where(y, 1, times[right])
+        curves = (roc_curve(y, each, sample_weight=weights) for each in (old, new))
+        before, after = (np.interp(1, fpr + tpr, fpr) for fpr, tpr, _ in curves)
+        return float(before - after)
+
+    keys = {"vectorized": False, "n_resamples": 20, "method": "percentile", "rng": 0}
+    theirs = timed(partial(bootstrap, (np.arange(speakers),), gain, **keys))[0] * resamples / 20
+    print(f"heldonce {seconds:.1f} s, {peak / 1e9:.2f} GB; SciPy {theirs:.0f} s")
+    print(f"{theirs / seconds:.0f} times as fast")
+    print("Gains:", result.to_dict()["comparisons"][0]["gain"], gain(np.arange(speakers)))
+
+
+def ranking() -> None:
+    """The whole command on 10,000 items, from a file for two models and one for fifty."""
+    rng, commands = np.random.default_rng(0), []
+    with tempfile.TemporaryDirectory() as folder:
+        for count, flags in ((2, []), (50, ["--rank"])):
+            file, names = Path(folder) / f"{count}.csv", [f"m{at}" for at in range(count)]
+            pd.DataFrame(rng.integers(2, size=(10_000, count)), columns=names).to_csv(file)
+            flags += ["--metric", "mean_score", *(f"--model={name}" for name in names)]
+            commands.append([str(Path(sys.executable).with_name("heldonce")), "compare", str(file)])
+            commands[-1] += flags
+        two, fifty = np.median([[child_seconds(e) for e in commands] for _ in range(5)], axis=0)
+    print(f"Two models {two:.2f} s, fifty ranked {fifty:.2f} s: {fifty / two:.2f} times")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (peers, scaling, startup)}
+    parts = {part.__name__: part for part in (peers, scaling, startup, trials, ranking)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -2,8 +2,11 @@ import gc
 import json
 import os
 import shutil
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.machinery import ModuleSpec
+from importlib.util import module_from_spec
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +14,7 @@ from hypothesis import settings
 
 from heldonce.adapters.quiet import configure_frameworks
 from projects import Project
+from support import ROOT
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -23,6 +27,12 @@ for name in list(os.environ):
     if name.startswith(("MLFLOW_", "PREFECT_", "HELDONCE_")):
         del os.environ[name]
 configure_frameworks()
+
+# By their paths, since the root on `sys.path` would also expose `tasks` and `flows`.
+for _name in ("benchmarks", "lab"):
+    _spec = ModuleSpec(_name, None, is_package=True)
+    _spec.submodule_search_locations = [str(ROOT / _name)]
+    sys.modules[_name] = module_from_spec(_spec)
 
 
 @pytest.fixture(scope="session")

@@ -93,9 +93,11 @@ def agreed(name: str, versions: Sequence[pd.Series], where: str) -> pd.Series:
     """Return a column that several files or rows give, once they are shown to agree."""
     first = versions[0]
     for other in versions[1:]:
-        differs = np.asarray((first != other) & (first.notna() | other.notna()), bool)
+        ours, theirs = (each.astype(object).fillna("").to_numpy() for each in (first, other))
+        differs = ours != theirs
         # 1 and 1.0, or Yes and yes, are one value that two tools wrote differently.
-        differs[differs] = first[differs].map(label_key) != other[differs].map(label_key)
+        pairs = zip(ours[differs], theirs[differs], strict=True)
+        differs[differs] = [label_key(one) != label_key(two) for one, two in pairs]
         if len(items := first.index[differs].unique()):
             raise DataError(
                 f"`{name}` differs between {where} for {counted(len(items), 'item')} "

@@ -64,7 +64,7 @@ def _environment() -> Environment:
 
 def _name(text: object, most: int = 80) -> Markup:
     """Set right-to-left words apart, or they would pull the figures beside them out of order."""
-    escaped = escape(_DIRECTION_MARKS.sub("", short(text, most)))
+    escaped = str(escape(_DIRECTION_MARKS.sub("", short(text, most))))
     return Markup(_RIGHT_TO_LEFT.sub(r"<bdi>\g<0></bdi>", escaped))
 
 
@@ -72,6 +72,6 @@ def _name(text: object, most: int = 80) -> Markup:
 def _prose(context: Context, text: object) -> Markup:
     """Messages quote names in backticks. The text is escaped before any tag is added."""
     marked = re.sub(
-        "`([^`]+)`", r"<code>\1</code>", _name(context["guard"](str(text)), LONGEST_PROSE)
+        "`([^`]+)`", r"<code>\1</code>", str(_name(context["guard"](str(text)), LONGEST_PROSE))
     )
     return Markup(marked.replace(OWN_BACKTICK, "`"))

@@ -3,16 +3,13 @@
 import pytest
 from threadpoolctl import threadpool_limits
 
-from support import ROOT
+from benchmarks import coverage
 
 
 @pytest.fixture
-def study(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
-    from benchmarks.coverage import study
-
+def study():
     with threadpool_limits(1):
-        yield study
+        yield coverage.study
 
 
 @pytest.mark.parametrize("design", ["20-groups", "AR(0.8)"])

@@ -2,9 +2,11 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import heldonce
 from heldonce.report.html import embedded
 from rendering import report_page
 
@@ -60,3 +62,50 @@ def test_a_notebook_keeps_its_own_styles(browser, evaluation, markup):
     page.set_content(embedded(report_page(*evaluation())))
     assert page.frame_locator("iframe").locator("h1").inner_text() in markup
     assert page.evaluate("getComputedStyle(document.body).maxWidth") == "none"
+
+
+def opened(browser, html, tmp_path, **context):
+    (file := tmp_path / "report.html").write_text(html, encoding="utf-8")
+    page = browser.new_page(**context)
+    page.goto(file.as_uri())
+    return page
+
+
+def compared(folder, shift, names=("old", "new")):
+    rng = np.random.default_rng(0)
+    base, noise = rng.normal(size=(2, 400))
+    models = dict(zip(names, (base, base + shift + noise - noise.mean()), strict=True))
+    file = folder / "compared.html"
+    heldonce.compare(None, models, metric="mean_score", slices={names[0]: base > 0}, report=file)
+    return file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("shift", "said"), [(1, "Ship new:"), (-1, "Keep old:"), (0.01, "Not decided:")]
+)
+def test_the_decision_and_its_picture_are_on_a_phones_first_screen(browser, tmp_path, shift, said):
+    html = compared(tmp_path, shift)
+    page = opened(browser, html, tmp_path, viewport={"width": 390, "height": 800})
+    for each in (page.get_by_text(said).first, page.locator(".forest").first):
+        box = each.bounding_box()
+        assert box["y"] + box["height"] < 800
+
+
+def test_a_dark_page_is_dark_and_prints_on_white_with_nothing_folded(browser, evaluation, tmp_path):
+    page = opened(browser, report_page(*evaluation()), tmp_path, color_scheme="dark")
+    ink = "+getComputedStyle(document.body).color.match(/\\d+/)[0]"
+    record = page.locator("details").last.locator("> :not(summary)").first
+    assert page.evaluate(ink) > 200
+    assert not record.evaluate("each => each.checkVisibility()")
+    page.emulate_media(media="print")
+    assert page.evaluate(ink) < 60
+    assert record.evaluate("each => each.checkVisibility()")
+
+
+def test_long_and_right_to_left_names_and_backticks_stay_text(browser, tmp_path):
+    names = "\u05de\u05d5\u05d3\u05dc " * 3 + "x" * 70, "a`b`c"
+    html = compared(tmp_path, 1, names)
+    page = opened(browser, html, tmp_path, viewport={"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.locator("bdi").count()
+    assert "Ship a`b`c:" in page.inner_text("body")

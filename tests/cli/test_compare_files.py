@@ -1,0 +1,149 @@
+"""`compare` on files as tools write them: several, long, ranked, with ratios and pairs."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score, roc_curve
+
+import heldonce
+from benchmarks.findings import ranks_hold, sides
+from heldonce.cli import main
+from support import real_data
+
+JOIN = "truth.csv old.csv new.csv --id case --target y --model p --metric roc_auc"
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(flags, *more, code=0):
+        assert main(["compare", *map(str, more), *flags.split(), *["--json"] * (code == 0)]) == code
+        out, err = capsys.readouterr()
+        return " ".join(err.split()) if code else json.loads(out)
+
+    return command
+
+
+@pytest.fixture
+def files(run):
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame({"case": [f"c{n}" for n in range(300)], "y": rng.integers(2, size=300)})
+    tables = {"truth": truth}
+    for name, gap in (("old", 1), ("new", 3)):
+        tables[name] = truth.assign(p=gap * truth.y + rng.normal(size=300))
+    for seed, (name, table) in enumerate(tables.items()):
+        table.sample(frac=1, random_state=seed).to_csv(f"{name}.csv", index=False)
+    return tables
+
+
+def estimates(parts):
+    return {row["model"]: row["estimate"] for row in parts["scores"] if not row["slice"]}
+
+
+def test_files_are_joined_on_their_ids(run, files):
+    expected = {name: roc_auc_score(files[name].y, files[name].p) for name in ("old", "new")}
+    assert estimates(run(JOIN)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "said"),
+    [
+        (lambda new: new[2:], "`new` lacks 2 of the 300 items"),
+        (lambda new: pd.concat([new, new[:1]]), "`case` repeats for 1 item (c0)"),
+        (lambda new: new.assign(y=new.y ^ (new.case == "c7")), "for 1 item (c7)"),
+    ],
+)
+def test_no_row_is_dropped_in_silence(run, files, spoil, said):
+    spoil(files["new"]).to_csv("new.csv", index=False)
+    assert said in run(JOIN, code=2)
+
+
+def test_a_flag_for_one_value_is_not_taken_twice(run, files):
+    assert "--metric is given twice" in run(f"{JOIN} --metric brier", code=2)
+
+
+def test_nested_fields_are_named_with_dots(run, tmp_path):
+    for name, every in (("small", 2), ("large", 5)):
+        rows = [
+            {"doc_id": n, "doc": {"topic": n % 3}, "acc": 1.0 * (n % every > 0)} for n in range(300)
+        ]
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    parts = run(
+        "small.jsonl large.jsonl --id doc_id --model acc --metric mean_score --slice doc.topic"
+    )
+    assert estimates(parts) == pytest.approx({"small": 0.5, "large": 0.8})
+    assert len(parts["gains"]) == 3
+
+
+def test_repeated_runs_give_the_published_scores(run):
+    flags = "--long model_id --id item_id --model score --metric mean_score"
+    parts = run(flags, real_data("gpqa_scores.csv"))
+    assert list(estimates(parts).values()) == pytest.approx([0.6758, 0.6172], abs=5e-5)
+    [gain] = parts["comparisons"]
+    assert [gain["low"], gain["high"]] == pytest.approx([-0.1134, -0.0038], abs=2e-3)
+
+
+def test_a_word_error_rate_is_a_ratio_of_sums(run):
+    flags = (
+        "--model errors_base --model errors_with_lm --per words --group speaker --metric mean_loss"
+    )
+    parts = run(flags, real_data("librispeech_errors.csv"))
+    assert list(estimates(parts).values()) == pytest.approx([1921 / 52576, 1467 / 52576])
+    assert parts["bootstrap"]["units"] == 40
+
+
+def test_a_guardrail_can_fail_a_better_model(run, files):
+    flags = f"{JOIN} --threshold 3.5 --guardrail"
+    assert main(["compare", *flags.split(), "{metric: recall, at_least: 0.7}", "--gate"]) == 5
+
+
+def test_each_challenger_has_its_own_verdict_and_slices():
+    base, topic = np.random.default_rng(0).normal(size=400), np.arange(400) % 2
+    noise = np.random.default_rng(1).normal(size=400) / 10
+    models = {"base": base, "up": base + 1 + noise, "down": base - 1 + noise}
+    parts = heldonce.compare(None, models, metric="mean_score", slices={"t": topic}).to_dict()
+    assert [each["verdict"] for each in parts["comparisons"]] == ["pass", "fail"]
+    gains = pd.DataFrame(parts["gains"]).groupby("challenger").gain.agg(["mean", "size"])
+    assert gains.round().to_dict("list") == {"mean": [-1, 1], "size": [2, 2]}
+
+
+def test_ranks_are_ranges_where_models_cannot_be_told_apart():
+    noise = np.random.default_rng(0).normal(size=(4, 500))
+    noise -= noise.mean(axis=1, keepdims=True)
+    models = dict(zip("abcd", noise + np.array([[1.02], [1], [0.5], [0]]), strict=True))
+    parts = heldonce.compare(None, models, metric="mean_score", rank=True).to_dict()
+    assert [(e["best"], e["worst"]) for e in parts["ranks"]] == [(1, 2), (1, 2), (3, 3), (4, 4)]
+    assert parts["separation"]["units_needed"] > 10_000
+    assert parts.get("verdict") is None
+    assert sum(ranks_hold(np.random.default_rng(n), 6, 200, 0) for n in range(40)) >= 35
+
+
+@pytest.mark.parametrize("design", ["crossed", "pairs"])
+def test_intervals_cover_where_those_over_rows_do_not(design):
+    ours, rows = (
+        sum(any(sides(np.random.default_rng(n), design, 30, own)) for n in range(30))
+        for own in (True, False)
+    )
+    assert ours <= 3 < rows
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_equal_independent_ones_with_ties_and_weights(weighted):
+    frame = pd.read_csv(real_data("two_class_example.csv"))
+    y, score = (frame.truth == "Class1").to_numpy(), frame.Class1.round(1).to_numpy()
+    w = np.random.default_rng(0).uniform(0.5, 3, len(y)) if weighted else np.ones(len(y))
+    fpr, tpr, _ = roc_curve(y, score, sample_weight=w, drop_intermediate=False)
+    caught, flagged = tpr * w[y].sum(), tpr * w[y].sum() + fpr * w[~y].sum()
+    top = 0.45 * w.sum()
+    expected = [np.interp(1, fpr + tpr, fpr), np.interp(0.05, fpr, tpr)]
+    expected += [np.interp(top, flagged, caught) / top]
+    also = ["recall_at_fpr:fpr=0.05", "precision_at_top:share=0.45"]
+    result = heldonce.compare(y, {"m": score}, metric="eer", also=also, weights=w)
+    assert list(result.scores.estimate) == pytest.approx(expected)
+    truth, said = pd.read_csv(real_data("solubility_test.csv")).to_numpy().T[-2:]
+    wape = np.sum(w[:316] * abs(truth - said)) / np.sum(w[:316] * abs(truth))
+    result = heldonce.compare(truth, {"m": said}, metric="wape", weights=w[:316])
+    assert result.scores.estimate[0] == pytest.approx(wape)
