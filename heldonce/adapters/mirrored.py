@@ -9,6 +9,7 @@ from typing import Any
 from heldonce.adapters.mlflow_store import mlflow_client
 from heldonce.adapters.store import Store, files_in
 from heldonce.adapters.tracking import metrics_of, run_of, tags_of
+from heldonce.core.records import as_json
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import read_record
 
@@ -51,11 +52,14 @@ def _file_faults(logged: Path, places: Mapping[str, Path]) -> Iterator[str]:
 def _result_faults(path: Path, parts: Mapping[str, Any]) -> list[str]:
     try:
         logged = dict(json.loads(path.read_bytes()))
+        # A later release that logs the run again adds its own new fields, at their defaults.
+        rewritten = as_json(read_record(Evaluation, dict(parts)))
     except (OSError, ValueError, TypeError):
         return ["result.json is missing or unreadable"]
     # The artifacts' paths change when the store moves.
     return [
         f"`{key}` in result.json differs"
         for key in parts
-        if key != "artifacts" and logged.get(key) != parts[key]
+        if key != "artifacts"
+        and logged.get(key) not in (parts[key], rewritten.get(key, parts[key]))
     ]

@@ -29,7 +29,8 @@ def mirror_series(
     """Log each scored window once. MLflow cannot replace a point, so a corrected score starts a new
     run, and the old run keeps the old history."""
     series = f"{result.id}-{corrections}"
-    shown = f"{series} {files['report'].parent.name}"
+    # Not the page's digest: it holds the time, and an idle run would then load MLflow.
+    shown = f"{series} {files['history'].parent.name} {result.alarm and result.alarm.window}"
     if run_id := finished_run(store, "heldonce.page", shown):
         return tracking_of(store, run_id)
     point = framework("mlflow.entities").Metric

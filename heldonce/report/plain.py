@@ -107,7 +107,8 @@ def _asked(result: Evaluation, gain: Comparison) -> str:
 
 
 def verdict_of(result: Evaluation, challenger: str) -> Verdict:
-    return verdict_over(result.conditions_of(challenger))
+    conditions = result.conditions_of(challenger)
+    return verdict_over(conditions) if conditions else result.verdict or Verdict.INCONCLUSIVE
 
 
 def challenger_decision(result: Evaluation, gain: Comparison) -> str:
@@ -131,7 +132,7 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         return f"{keep}: {new} {effect}, but it fails {broken}."
     if verdict == Verdict.INSUFFICIENT_DATA:
         return f"Not decided: there is too little data to compare {new} with {old}."
-    if gain.verdict == Verdict.PASS:
+    if gain.verdict == Verdict.PASS and unmet:
         return f"Not decided: {new} {effect}, but {words.condition_phrase(unmet[0])} is still open."
     return f"Not decided: against {old}, {new} {effect}, and {asked}."
 

@@ -82,7 +82,7 @@ def first_alarm(study: Study, reference: Summary, windows: Sequence[pd.DataFrame
     found = health(
         reference, summaries, [], direction=metric.direction, tolerance=0, horizon=WINDOWS
     )
-    return found.alarm or np.inf
+    return found.alarms[0][0] if found.alarms else np.inf
 
 
 def rates(case: str, shortcut: bool, covered: bool, warned: bool, alarmed: bool) -> dict[str, Any]:

@@ -171,8 +171,9 @@ def test_an_interval_is_finite_wide_and_holds_its_estimate_or_has_a_reason(label
     y = np.array(labels)
     problem = replace(COSTLY, priors=np.array([0.9, 0.1])) if priors else COSTLY
     resampled = classifiers(y, problem=problem, **{role: 1 + np.arange(len(y)) // 2})
-    for name in CATALOG.keys() - {"net_benefit", "calibration_loss"}:
-        if (metric := CATALOG[name]).task == "classification":
+    for name in CATALOG.keys() - {"calibration_loss"}:
+        metric = CATALOG[name]
+        if metric.task == "classification" and None not in metric.params.values():
             for found in (resampled.score(metric, "new"), resampled.gain(metric, "new", "old")):
                 if found.low is None:
                     assert found.reason

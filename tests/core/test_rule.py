@@ -31,8 +31,9 @@ def test_precisely_better_below_the_margin_reads_apart_from_worse_and_from_unkno
     ("gain", "spread", "action", "words"),
     [
         (0.05, 0.1, "stop", "Stop, and keep the baseline: better, but below the margin"),
-        (0.6, 4, "more_data", "Get more data: if the estimate is right, about 1"),
-        (0.3, 4, "redesign", "its estimate does not meet the requirement"),
+        (0.85, 4, "more_data", "Get more data: if the estimate is right, about 1"),
+        (0.6, 4, "more_data", "cannot be told apart in practice"),
+        (0.1, 4, "redesign", "its estimate does not meet the requirement"),
         (2.0, 1, None, "Go ahead"),
     ],
 )

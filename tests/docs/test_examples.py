@@ -20,7 +20,7 @@ from ruamel.yaml import YAML
 import heldonce
 from heldonce.cli import main
 from heldonce.cli.arguments import parser
-from heldonce.cli.demo import cancer
+from heldonce.cli.demo import digits
 from simulated import LINEAR
 from support import ROOT
 
@@ -123,9 +123,9 @@ def follow(monkeypatch, capsys):
 
 def test_the_readmes_protocol_gives_the_output_shown(project, capsys):
     [protocol], [shown] = (blocks(PAGES[0], language) for language in ("yaml", "text"))
-    cancer()["cancer.csv"].to_csv(project.folder / "cancer.csv", index=False)
-    (project.folder / "cancer.yaml").write_text(protocol.text)
-    assert main(["evaluate", str(project.folder / "cancer.yaml"), "--workers", "1"]) == 0
+    digits()["digits.csv"].to_csv(project.folder / "digits.csv", index=False)
+    (project.folder / "digits.yaml").write_text(protocol.text)
+    assert main(["evaluate", str(project.folder / "digits.yaml"), "--workers", "1"]) == 0
     assert_shows(capsys.readouterr().out, shown.text)
 
 

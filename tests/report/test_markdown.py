@@ -36,6 +36,7 @@ def test_the_summary_is_short_and_leads_with_what_failed(evaluation):
     parts |= {"verdict": "fail", "look": {"status": "reused", "reason": "A typo"}}
     lines = summary(parts).splitlines()
     assert len(lines) < 50
-    assert lines[0].endswith(": Fail, on a reused holdout")
+    assert lines[0].startswith("### Keep old")
+    assert ": Fail, on a reused holdout" in lines[2]
     assert "Reused holdout" in lines[4]
     assert next(line for line in lines if "Guardrail" in line).endswith("| Fail | Redesign |")

@@ -322,7 +322,7 @@ def test_the_gate_of_develop_closes_only_on_a_gain_that_is_surely_too_small(proj
         )
         return steps.develop(path, gate=True)
 
-    gain = develop(0).to_dict()["development_gain"]
+    [gain] = develop(0).to_dict()["gains"]
     develop(gain["high"] - 0.001)
     with pytest.raises(HeldonceError, match="No look was spent") as closed:
         develop(gain["high"] + 0.001)

@@ -81,7 +81,7 @@ def test_an_alarm_names_its_onset_goes_out_once_and_is_cleared_by_renewal(projec
         steps.monitor(path, as_of=LATER, gate=True)
     assert monitor_flow(str(path), as_of=LATER, gate=True, return_state=True).is_failed()
     assert len(webhook.received) == 3
-    for told in ("log_loss of &lt;!channel&gt;", "2025-09-01", "Drifted there: x1", "report.html"):
+    for told in ("log_loss of &lt;!channel&gt;", "2025-09-01", "Drifted there: x1", ".html"):
         assert told in webhook.received[-1]["text"]
     assert "<!channel>" not in Path(result.to_dict()["artifacts"]["report"]).read_text()
     renewed = steps.monitor(path, as_of=LATER, renew=True, gate=True)
@@ -224,6 +224,7 @@ def test_fresh_retrains_on_known_rows_and_meets_the_champion_on_new_ones(project
     assert parts["fresh"] == {
         "champion": champion,
         "earlier_looks": 1,
+        "tries": 1,
         "monitored_rows": 620,
         "unlabelled_rows": 30,
         "labelled_share": 1,

@@ -48,6 +48,9 @@ def blamed(name: str, doing: str) -> Iterator[None]:
         while cause:
             if isinstance(cause, OSError) and cause.errno in _DISK_FULL:
                 raise OSError(cause.errno, cause.strerror) from None
+            # This is how Python reports a full disk, the first time that it needs such a folder.
+            if isinstance(cause, OSError) and "No usable temporary directory" in str(cause):
+                raise OSError(errno.ENOSPC, cause.strerror) from None
             cause = cause.__cause__ or cause.__context__
         said = " ".join(str(error).split())[:400].rstrip(".")
         raise SettingError(
