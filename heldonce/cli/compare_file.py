@@ -14,7 +14,15 @@ from heldonce.adapters.tables import read_table
 from heldonce.api.compare_columns import columns_from
 from heldonce.api.compare_settings import Settings, checked
 from heldonce.api.comparing import compare_columns
-from heldonce.cli.compare_join import Joined, aligned, from_long, names_of, require_columns, shared
+from heldonce.cli.compare_join import (
+    Joined,
+    aligned,
+    from_long,
+    names_of,
+    one_column,
+    require_columns,
+    shared,
+)
 from heldonce.core.inference.slices import slice_columns
 from heldonce.core.items import NO_ERROR
 from heldonce.core.metrics import CATALOG
@@ -116,6 +124,17 @@ def _joined(
         return from_long(stem, table, args.id, args.long, shares, values, average=average), {}
     if settings.severity and not args.id:
         _refuse_invisible_rows(table, list(models.values()))
+    if args.target and len(files) > 1:
+        truth = one_column(files, "target", args.target)
+        for name, by_file in found.items():
+            # The truth's file may have a column of the same name as the models' files.
+            found[name] = {
+                stem: each
+                for stem, each in by_file.items()
+                if stem not in truth or list(each) != [truth[stem].name]
+            }
+            if not found[name]:
+                raise ProtocolError(f"--model: `{models[name]}` is the target. Name a prediction.")
     owners = Counter(stem for name, each in found.items() if name == models[name] for stem in each)
     named = {}
     for name, by_file in found.items():

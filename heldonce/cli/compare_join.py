@@ -57,8 +57,16 @@ def require_columns(
     raise ProtocolError(f"--{flag}: {has} column `{name}`. {nearest(name, known)}")
 
 
+def one_column(files: Mapping[str, pd.DataFrame], flag: str, text: str) -> dict[str, pd.Series]:
+    found = require_columns(files, flag, text)
+    if any(each.shape[1] > 1 for each in found.values()):
+        again = " Give the flag once for each." * (flag in ("group", "slice"))
+        raise ProtocolError(f"--{flag}: takes one column, and `{text}` names several.{again}")
+    return {stem: each.iloc[:, 0] for stem, each in found.items()}
+
+
 def _ids(stem: str, table: pd.DataFrame, flag: str, column: str) -> pd.Series:
-    cells = require_columns({stem: table}, flag, column)[stem].iloc[:, 0]
+    cells = one_column({stem: table}, flag, column)[stem]
     if cells.isna().any():
         rows = which_rows(cells.set_axis(cells.index + 1), cells.isna())
         raise DataError(f"In {stem}, `{column}` is blank in {rows}. Fill or remove those rows.")
@@ -107,8 +115,8 @@ def agreed(name: str, versions: Sequence[pd.Series], where: str) -> pd.Series:
 
 
 def shared(files: Mapping[str, pd.DataFrame], flag: str, name: str) -> pd.Series:
-    found = require_columns(files, flag, name)
-    return agreed(name, [each.iloc[:, 0] for each in found.values()], f"the files {listed(found)}")
+    found = one_column(files, flag, name)
+    return agreed(name, list(found.values()), f"the files {listed(found)}")
 
 
 def from_long(

@@ -82,7 +82,7 @@ def _play(protocol: Path, by_row: Path | None) -> Result:
     if request.protocol.monitor is None:
         return result
     print(f"{result.to_dict()['conclusion']}\nMonitoring the year that follows", file=sys.stderr)
-    return run_flow("monitor", request, True, embedded=True, as_of="2026-02-01")
+    return run_flow("monitor", request, True, embedded=True, as_of="2026-01-01")
 
 
 def _evaluate(protocol: Path) -> tuple[Request, Result]:

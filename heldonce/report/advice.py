@@ -91,9 +91,14 @@ def _step(condition: Condition, days: float | None) -> str:
         return f"Redesign: {name} is {condition.reason}, so make the challenger faster."
     if condition.verdict == "fail":
         return f"Redesign: {name} fails, and more data is unlikely to change that."
-    if condition.verdict == "insufficient_data":
+    if condition.verdict == "insufficient_data" or (condition.across and not condition.unit):
         return f"Get more data for {name}: {condition.reason}."
     if is_hopeless(condition):
+        if condition.kind == "gain" and (condition.low or 0) > 0:
+            return (
+                "The challenger is better, but its gain is too near the margin for "
+                f"{MOST_GROWTH} times the data to settle. Decide on other grounds, such as cost."
+            )
         if condition.kind == "gain":
             return f"{_ALIKE} Keep the baseline."
         return f"Redesign: {name} is too near its limit for {MOST_GROWTH} times the data to settle."

@@ -41,7 +41,7 @@ def decision(result: Evaluation) -> Decision:
         "reused": f" (REUSED: {result.look and result.look.reason})",
     }.get(result.look.status if result.look else "", "")
     if (look := result.look) and look.planned > 1:
-        standing = standing.replace("first look", "on new rows").replace(
+        standing = standing.replace("first look", "on unused rows").replace(
             "(", f"(look {look.number} of {look.planned}, ", 1
         )
     return Decision(

@@ -74,7 +74,9 @@ def _scale(result: Evaluation, gain: Comparison | Gain) -> _Scale:
     )
     if gain.metric in _IN_POINTS:
         return _Scale(100, " points", verbs)
-    if not higher and gain.metric in _TERMS and base and base > abs(gain.gain or 0):
+    # A gain over several sites or looks is no share of this one score.
+    combined = result.pooled_gains or (result.look and result.look.number > 1)
+    if not higher and gain.metric in _TERMS and base and base > 0 and not combined:
         return _Scale(100 / base, "%", verbs)
     return _Scale(1, "", verbs)
 
@@ -90,6 +92,9 @@ def _name(model: str) -> str:
 def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
     """Say what the challenger does to the metric, as in "cuts the cost by 12% (7 to 17%)"."""
     scale, noun = _scale(result, gain), _noun(gain.metric)
+    if "predictions are identical" in (gain.reason or ""):
+        return "makes the same predictions"
+    noun += " at the average site" * bool(result.pooled_gains)
     if gain.gain is None or gain.low is None or gain.high is None:
         return f"cannot be measured on {noun}"
     if gain.low <= 0 <= gain.high:
@@ -137,6 +142,19 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
     return f"Not decided: against {old}, {new} {effect}, and {asked}."
 
 
+def _against_rows(result: Evaluation, gain: Comparison) -> str:
+    """Warn where the average site gains and the rows lose, as when one large site loses."""
+    own = {
+        s.model: s.estimate or 0
+        for s in reversed(result.scores)
+        if s.metric == gain.metric and not s.slice
+    }
+    change = own.get(gain.challenger, 0) - own.get(gain.baseline, 0)
+    worse = change < 0 if words.higher_is_better(result, gain.metric) else change > 0
+    opposed = result.pooled_gains and worse and (gain.gain or 0) > 0
+    return " Over all cases together, though, it does worse: see the sites." * bool(opposed)
+
+
 def decision_text(result: Evaluation) -> str | None:
     """Return the one sentence that a reader needs. None where nothing was compared."""
     if result.separation:
@@ -149,7 +167,10 @@ def decision_text(result: Evaluation) -> str | None:
         best_first = min(
             gains, key=lambda g: (order.index(verdict_of(result, g.challenger)), -(g.gain or 0))
         )
-        return challenger_decision(result, best_first)
+        passed = sum(verdict_of(result, each.challenger) == Verdict.PASS for each in gains)
+        some = f" The overall verdict needs all {len(gains)} challengers to pass, and not all do."
+        said = challenger_decision(result, best_first) + _against_rows(result, best_first)
+        return said + some * (0 < passed < len(gains))
     if result.kind == "develop" and (gain := result.development_gain):
         pair = f"against {_name(gain.baseline)}, {_name(gain.challenger)}"
         return f"Not decided yet: in a trial {pair} {_effect(result, gain)}."
@@ -170,6 +191,8 @@ def reason(result: Evaluation) -> Iterator[str]:
         )
     elif result.in_folds:
         tested = f"Each of the {rows} was predicted by models that had not seen it."
+    elif result.look and result.look.number > 1:
+        tested = f"Both models met {rows} that were new, and the earlier looks count too."
     elif result.split:
         tested = f"Both models were tested on the same {rows}, which were set aside beforehand."
     else:

@@ -147,3 +147,35 @@ def test_metrics_equal_independent_ones_with_ties_and_weights(weighted):
     wape = np.sum(w[:316] * abs(truth - said)) / np.sum(w[:316] * abs(truth))
     result = heldonce.compare(truth, {"m": said}, metric="wape", weights=w[:316])
     assert result.scores.estimate[0] == pytest.approx(wape)
+
+
+@pytest.mark.parametrize("flag", ["--group", "--slice", "--weight"])
+def test_a_flag_for_one_column_refuses_several(run, files, flag):
+    assert "takes one column" in run(f"{JOIN} {flag} case,y", code=2)
+
+
+def test_the_truth_is_never_a_model(run, files):
+    for name in ("old", "new"):
+        files[name].assign(y=1 * (files[name].p > 1)).to_csv(f"{name}.csv", index=False)
+    parts = run("truth.csv old.csv new.csv --id case --target truth.y --model y --metric accuracy")
+    assert list(estimates(parts)) == ["old", "new"]
+
+
+def test_the_decision_says_when_sites_and_rows_disagree():
+    site = np.repeat(np.arange(9), [5000, *[100] * 8])
+    old, noise = np.random.default_rng(0).normal([[5], [0]], 0.3, (2, len(site)))
+    models = {"old": old, "new": old + noise + np.where(site, -1, 0.3)}
+    said = heldonce.compare(None, models, metric="mean_loss", sites=site).to_dict()["decision"]
+    assert "at the average site by 0.8" in said
+    assert "it does worse" in said
+
+
+def test_the_decision_is_true_to_identical_and_to_clearly_better_models():
+    old, noise = np.random.default_rng(0).normal(size=(2, 400))
+
+    def compared(new):
+        models = {"old": old, "new": new}
+        return heldonce.compare(None, models, metric="mean_score", margin=1).to_dict()
+
+    assert "makes the same predictions" in compared(old)["decision"]
+    assert "is better, but" in compared(old + 1.001 + noise - noise.mean())["advice"]
