@@ -81,7 +81,7 @@ def ranks(runs: int) -> Iterator[str]:
         held = np.mean(
             [ranks_hold(generator(n, "ranks"), models, items, step) for n in range(runs)]
         )
-        yield f"| {models} | {items} | {'small' if step else 'next to none'} | {held:.1%} |"
+        yield f"| {models} | {items} | {'small' if step else 'none'} | {held:.1%} |"
 
 
 def sides(rng: Rng, design: str, members: int, declared: bool = True) -> tuple[bool, bool]:

@@ -3,6 +3,10 @@
 #   docker run --rm --user "$(id -u)" -v "$PWD:/study" heldonce evaluate churn.yaml
 FROM python:3.11-slim
 
+# LightGBM and XGBoost need OpenMP.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -r /var/lib/apt/lists/*
+
 COPY . /source
 # pip compiles what it installs. The base image has no bytecode for the standard library, and the
 # user below cannot write any.

@@ -36,7 +36,13 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
     """With `snapshot`, all reads see one moment; without, each sees the latest commit."""
     parsed, level = _parsed(url), "REPEATABLE READ" if snapshot else "READ COMMITTED"
     try:
-        engine = sa.create_engine(parsed, poolclass=sa.NullPool, isolation_level=level)
+        # Behind a pooler, the next transaction may meet a server without our prepared statements.
+        engine = sa.create_engine(
+            parsed,
+            poolclass=sa.NullPool,
+            isolation_level=level,
+            connect_args={"prepare_threshold": None},
+        )
     except ImportError:
         raise HeldonceError(
             f"{VARIABLE} needs a driver. Install heldonce with its extra `postgres`."
@@ -55,6 +61,8 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
 def take_lock(connection: sa.Connection, name: str) -> None:
     """Held until the transaction ends, which the death of this process also brings about."""
     key = int.from_bytes(hashlib.sha256(f"heldonce {name}".encode()).digest()[:8], signed=True)
+    # The holder may work for minutes without a query, and must not lose the lock meanwhile.
+    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
     connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
 
 

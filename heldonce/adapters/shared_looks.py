@@ -8,8 +8,10 @@ from functools import partial
 
 from heldonce.adapters.ledger import FrozenSplit, Look
 from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.quiet import without_secrets
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import experiment_id, search
+from heldonce.errors import HeldonceError
 
 ARTIFACTS = "ledger"
 
@@ -35,7 +37,14 @@ def foreign_looks(
             if tags["heldonce.id"] in known or not ours & set(tags["heldonce.columns"].split()):
                 continue
             if len(client.list_artifacts(run.info.run_id, ARTIFACTS)) < 2:
-                continue  # its logging has only just begun
+                if run.info.status == "RUNNING":
+                    continue  # its logging has only just begun
+                raise HeldonceError(
+                    f"MLflow's run {run.info.run_id} records a look at a table like this one, and "
+                    f"its files at {without_secrets(run.info.artifact_uri)} cannot be read from "
+                    "here, so the holdout may be used. Give this machine access to them, or let "
+                    "the server proxy its artifacts. No look was spent."
+                )
             with store.scratch() as scratch:
                 fetch = partial(client.download_artifacts, run.info.run_id, dst_path=str(scratch))
                 with open(fetch(f"{ARTIFACTS}/entry.json"), encoding="utf-8") as file:

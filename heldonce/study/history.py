@@ -120,6 +120,8 @@ def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
     ids = ""
     if "the data" in changed and not study.protocol.columns.id:
         ids = "\nRows were recognised by content. If they only look alike, declare `columns.id`."
+    if "target" in changed:
+        ids += "\nAnother target is another study. Give it a store of its own, with HELDONCE_HOME."
     return HoldoutUsedError(
         f"{fact} at {look.created_at} by `{look.name}` (protocol {look.protocol[:8]}). {what}\n"
         "Explore with `heldonce develop`, evaluate on new rows with `--fresh`, or look again "

@@ -215,3 +215,21 @@ def test_a_waiver_that_waives_nothing_leaves_the_groups_locked(project):
     path = project.write(pd.concat([frame[~tested], later[tested]]), contract=waiver, **keys)
     with pytest.raises(HoldoutUsedError, match="or their groups"):
         steps.evaluate(path)
+
+
+def test_a_look_whose_record_cannot_be_read_refuses_another(new_project, monkeypatch):
+    team, first, second = (new_project() for _ in range(3))
+    monkeypatch.chdir(team.folder)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{team.folder}/.heldonce/mlflow/mlflow.db")
+    MlflowClient().create_experiment("study", (team.folder / "files").as_uri())
+    steps.evaluate(first.write(patients(), **QUICK))
+    (team.folder / "files").rename(team.folder / "elsewhere")
+    with pytest.raises(HeldonceError, match="cannot be read from here"):
+        steps.evaluate(second.write(patients(), **QUICK))
+
+
+def test_the_refusal_of_another_target_names_the_remedy(project):
+    frame = patients().assign(z=lambda rows: 1 * (rows.x3 > 0))
+    steps.evaluate(project.write(frame, **QUICK))
+    with pytest.raises(HoldoutUsedError, match="a store of its own"):
+        steps.evaluate(project.write(target="z", **QUICK))
