@@ -6,7 +6,7 @@ from heldonce.study.publish.gate import enforce_promise
 from heldonce.study.request import opened
 from heldonce.tasks.develop import nested_cv
 from heldonce.tasks.engine import entrypoint
-from heldonce.tasks.plan import check_contract, freeze_split, read_study
+from heldonce.tasks.plan import check_contract, freeze_split, read_study, require_services
 from heldonce.tasks.publish import track_development
 
 
@@ -20,6 +20,7 @@ def method(
 ) -> Result:
     """Check the contract, freeze the split and rank the candidates by nested CV."""
     with opened(protocol_path, resplit=resplit, workers=workers, dask=dask) as request:
+        require_services(request)
         plan = freeze_split(check_contract(read_study(request)))
         with Fitting.of(plan).fitter() as fitter:
             development = nested_cv(plan, fitter)

@@ -3,7 +3,6 @@
 from heldonce.adapters.ledger import Look
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
-from heldonce.study.look.final_model import lacks_final_model
 from heldonce.study.look.folds import claim_before_fits
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
@@ -14,7 +13,7 @@ from heldonce.study.study import Study
 from heldonce.tasks import look as steps
 from heldonce.tasks.develop import nested_cv
 from heldonce.tasks.engine import entrypoint, is_deployed, scheduled_time
-from heldonce.tasks.plan import check_contract, freeze_split
+from heldonce.tasks.plan import check_contract, freeze_split, require_services
 from heldonce.tasks.publish import track_look
 
 
@@ -35,12 +34,13 @@ def method(
     with opened(protocol_path, looks=True, dask=dask, **when, **flags) as request:
         if gate:
             require_baseline(request.protocol)
+        require_services(request)
         study = steps.read_study(request)
         outcome = steps.find_look(study) or develop_and_claim(study)
         if isinstance(outcome, Look):
             fitted = fit_folds(study, outcome) if study.in_folds and not outcome.result else None
             look, replayed = steps.score_holdout(study, outcome, fitted)
-            if lacks_final_model(study, look):
+            if steps.lacks_final_model(study, look):
                 steps.fit_final_model(study, look)
             outcome = track_look(study, look, replayed)
     return enforce(outcome) if gate else outcome

@@ -1,6 +1,7 @@
 """Re-evaluation of the stored models on fresh data."""
 
 from heldonce.adapters.ledger import exclusive
+from heldonce.errors import HeldonceError
 from heldonce.results.result import Result
 from heldonce.study.monitor.alarms import webhook_url
 from heldonce.study.publish.gate import enforce
@@ -22,6 +23,7 @@ def method(
     when = None if as_of is None else str(as_of)
     with opened(protocol_path, as_of=when, renew=renew, now=scheduled_time()) as request:
         webhook_url(request.protocol)
+        steps.require_services(request, monitoring=True)
         reference = steps.load_reference(request)
         # A second run waits here, and then finds the windows done.
         with exclusive(request.store, f"monitor-{reference.watch}"):
@@ -32,6 +34,9 @@ def method(
             found = steps.write_page(reference, steps.judge_windows(reference, arrivals, *counts))
             try:
                 found = steps.track_windows(reference, found)
+            except HeldonceError as error:
+                error.result = result_of(request.store, found)
+                raise
             finally:
                 # An alarm goes out even when MLflow is down.
                 if found.alarm or found.earlier_alarms:

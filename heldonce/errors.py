@@ -61,6 +61,10 @@ class PoolError(HeldonceError):
     """The workers or the cluster cannot fit. Only a new run starts or connects anew."""
 
 
+class LockError(HeldonceError):
+    """A lock in the team's database was not taken, or was lost. The work under it starts anew."""
+
+
 class SettingError(ProtocolError):
     """A fault in one setting. Whoever knows the protocol's file adds the line."""
 

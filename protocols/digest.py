@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.errors import DataError, SettingError
-from heldonce.protocols.files import files_of
+from heldonce.protocols.files import files_of, local_copy
 from heldonce.protocols.own_code import named_code, own_files
 from heldonce.protocols.own_objects import described
 from heldonce.protocols.protocol import Protocol, name_of, origin_of
@@ -50,9 +50,12 @@ def _content(protocol: Protocol, name: str, source: Source) -> str:
         files = files_of(source, origin_of(protocol).folder)
     except DataError as error:
         raise SettingError(("compare", "extra_sets", name), str(error)) from None
-    # Git may change line endings between clones.
-    contents = (file.read_bytes().replace(b"\r\n", b"\n") for file in files)
-    return digest_of(sorted(hashlib.sha256(each).hexdigest() for each in contents))
+    digests = []
+    for file in files:
+        with local_copy(file) as path:
+            # Git may change line endings between clones.
+            digests.append(hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest())
+    return digest_of(sorted(digests))
 
 
 def resolved_spec(protocol: Protocol) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Sizes past which input is refused at once. docs/protocol.md lists them."""
+"""Sizes past which input is refused at once. docs/protocol.md lists those of a protocol."""
 
 PROTOCOL_BYTES = 250_000
 PROTOCOL_VALUES = 100_000
@@ -20,3 +20,11 @@ SLICE_VALUES = 200
 IMPORTANCE_FEATURES = 1_000
 LOOKS = 5
 HORIZON = 1_000
+
+# Of a table. docs/data.md lists them.
+ROWS = 50_000_000
+COLUMNS = 100_000
+CELLS = 1_000_000_000
+FILE_BYTES = 4_000_000_000
+WORKBOOK_BYTES = 2_000_000_000
+LINE_BYTES = 32_000_000

@@ -81,7 +81,7 @@ class Source(Section):
     model_config = ConfigDict(str_strip_whitespace=False)
 
     path: Text | None = None
-    """A file or a glob, relative to the protocol."""
+    """A file or a glob, relative to the protocol or on s3://."""
     separator: str | None = None
     """The character between cells. By default the best fit."""
     decimal: Literal[".", ","] | None = None

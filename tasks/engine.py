@@ -1,6 +1,8 @@
 """Running the same method as a Prefect flow, or as plain calls that never load Prefect."""
 
 import re
+import signal
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.quiet import framework
-from heldonce.errors import DataError, HeldonceError
+from heldonce.errors import DataError, HeldonceError, LockError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -19,6 +21,8 @@ R = TypeVar("R")
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 
 in_flow: ContextVar[bool] = ContextVar("in_flow", default=False)
+# The command's handler of SIGTERM, which stays in force inside a flow.
+on_termination: ContextVar[Any] = ContextVar("on_termination", default=None)
 # The task runs on each server, by its URL. The embedded one is kept until it has recorded its own.
 started_tasks: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -29,8 +33,11 @@ def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
     @wraps(method)
     def recorded(*args: Any, **kwargs: Any) -> Any:
         token = in_flow.set(framework("prefect.context").FlowRunContext.get() is not None)
+        if handler := on_termination.get():
+            # Prefect's own handler would wait for a fit, however long that takes.
+            signal.signal(signal.SIGTERM, handler)
         try:
-            return method(*args, **kwargs)
+            return _restarted(lambda: method(*args, **kwargs))
         finally:
             in_flow.reset(token)
 
@@ -44,6 +51,20 @@ def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
         return framework("prefect.flows").flow(recorded, name=name, persist_result=False)
 
     return attribute
+
+
+def _restarted(method: Callable[[], R]) -> R:
+    """Start a deployment's run anew if it loses a lock or Prefect, which no task can retry."""
+    import httpx
+
+    for seconds in RETRY_SECONDS if is_deployed() else ():
+        try:
+            return method()
+        except (LockError, httpx.TransportError) as error:
+            said = error if isinstance(error, LockError) else "Prefect does not answer."
+            framework("prefect").get_run_logger().warning(f"{said} Retrying in {seconds:g} s.")
+            time.sleep(seconds)
+    return method()
 
 
 def task(name: str, step: Callable[P, R], doing: str | None = None) -> Callable[P, R]:

@@ -16,6 +16,7 @@ rehearse = task("try recipes on shuffled labels", folds.rehearse, "Trying the re
 claimed_plan = task("check contract", folds.claimed_plan, "Checking the contract")
 claim_holdout = task("claim holdout", claim.claim_holdout)
 score_holdout = task("score holdout", score.score_holdout, "Scoring the holdout")
+lacks_final_model = task("find final model", final_model.lacks_final_model)
 fit_final_model = task("fit final model", final_model.fit_final_model, "Fitting on all rows")
 
 

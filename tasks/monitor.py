@@ -9,13 +9,17 @@ from heldonce.core.records import as_json
 from heldonce.errors import HeldonceError
 from heldonce.report.monitoring import alarm_text
 from heldonce.results.monitoring import Alarm, Monitoring
+from heldonce.study import services
 from heldonce.study.monitor import alarms, judge, publish, windows
 from heldonce.study.monitor.assess import assess_window
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.monitor.staleness import stale_windows
 from heldonce.study.publish.results import result_of, with_paths
+from heldonce.tasks.embedded import RECORDING_SECONDS
 from heldonce.tasks.engine import in_flow, run_task, task
+from heldonce.tasks.server import require_server
 
+require_services = task("ask services", services.require_services)
 load_reference = task("load reference", windows.load_reference, "Reading the reference")
 read_windows = task("read windows", windows.read_windows, "Reading the fresh rows")
 renew_horizon = task("renew horizon", judge.renew_horizon)
@@ -40,6 +44,8 @@ def _emit(result: Monitoring, new: Sequence[Alarm]) -> None:
         "prefect.resource.id": f"heldonce.monitor.{result.id}",
         "prefect.resource.name": result.name,
     }
+    # An event is only queued, so nothing else would show that it is lost.
+    require_server(RECORDING_SECONDS)
     for alarm in new:
         payload = as_json(alarm) | {"conclusion": alarm_text(result, alarm)}
         framework("prefect.events").emit_event("heldonce.alarm", resource, payload=payload)
@@ -47,13 +53,14 @@ def _emit(result: Monitoring, new: Sequence[Alarm]) -> None:
 
 def _announce(reference: Reference, result: Monitoring) -> None:
     store = reference.study.store
-    if in_flow.get():
-        alarms.announce(reference, result, "emitted", partial(_emit, result))
     try:
         alarms.post_alarms(reference, with_paths(store, result))
     except HeldonceError as error:
         error.result = result_of(store, result)  # so that the alarm is at least printed
         raise
+    finally:
+        if in_flow.get():
+            alarms.announce(reference, result, "emitted", partial(_emit, result))
 
 
 announce_alarms = task("announce alarms", _announce)

@@ -4,9 +4,11 @@ import logging
 import os
 import re
 import sys
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from filelock import FileLock, Timeout
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.servers import HOST, Server
 from heldonce.adapters.store import Store
+from heldonce.adapters.waiting import ANSWER_SECONDS, NOTICE_SECONDS, answer_of, tell
 from heldonce.errors import HeldonceError
 
 
@@ -41,7 +44,8 @@ def connected(store: Store, server: Server | None) -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(_console_silenced())
         if server is None:
-            _require_server()
+            require_server()
+            stack.enter_context(_watched())
         else:
             server.wait_until_ready()
             stack.enter_context(_pointed_at(f"{server.url}/api", store))
@@ -63,14 +67,57 @@ def _pointed_at(url: str, store: Store) -> Iterator[None]:
         yield
 
 
-def _require_server() -> None:
-    with framework("prefect").get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
+def _server_name() -> str:
+    url = framework("prefect.settings").get_current_settings().api.url
+    return f"Prefect at {without_secrets(str(url))}"
+
+
+def require_server(seconds: float = ANSWER_SECONDS) -> None:
+    """Refuse a server that is down, or that refuses the login."""
+    import httpx
+
+    framework("prefect.client.orchestration")  # its import is no part of the time to answer
+    try:
+        # The health check needs no login.
+        answer_of(_server_name(), lambda: _ask("/flows/count", {}), seconds)
+    except httpx.HTTPError as error:
+        status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+        if status in (401, 403):
             raise HeldonceError(
-                f"Prefect at {without_secrets(str(client.api_url))} does not answer "
-                f"({type(error).__name__}). Start it, or unset PREFECT_API_URL to use the "
-                "embedded server."
-            )
+                f"{_server_name()} refused the login. Check PREFECT_API_AUTH_STRING, or "
+                "PREFECT_API_KEY for Prefect Cloud."
+            ) from None
+        raise HeldonceError(
+            f"{_server_name()} does not answer ({status or type(error).__name__}). Nothing is "
+            "lost. Start it and run the same command again, or add `--no-prefect`."
+        ) from None
+
+
+@contextmanager
+def _watched() -> Iterator[None]:
+    """Name the user's server if it goes down, which Prefect's client waits out in silence."""
+    done = threading.Event()
+
+    def watch() -> None:
+        was_up = True
+        while not done.wait(NOTICE_SECONDS):
+            with framework("prefect").get_client(sync_client=True) as client:
+                is_up = client.api_healthcheck() is None
+            if was_up and not is_up:
+                tell(f"Waiting for {_server_name()} ...")
+            was_up = is_up
+
+    threading.Thread(target=copy_context().run, args=(watch,), daemon=True).start()
+    try:
+        yield
+    except HeldonceError:
+        raise
+    except Exception:
+        # Prefect reports a lost server by several kinds of error.
+        require_server()
+        raise
+    finally:
+        done.set()
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import pkgutil
 import resource
 import signal
 import time
+from contextlib import suppress
 
 
 def strike(action):
@@ -13,23 +14,33 @@ def strike(action):
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     elif action.isdigit():
         os.killpg(int(action), signal.SIGKILL)
+    elif action.startswith("quit "):
+        # PostgreSQL then ends its sessions too, and leaves no shared memory behind.
+        os.kill(int(action.split()[1]), signal.SIGQUIT)
+        time.sleep(1)
     else:
-        os.kill(os.getpid(), signal.SIGKILL if action == "kill" else signal.SIGINT)
+        signals = {"kill": signal.SIGKILL, "interrupt": signal.SIGINT, "term": signal.SIGTERM}
+        os.kill(os.getpid(), signals[action])
         time.sleep(120)
 
 
 def arm(action, when, target):
-    """`action` is kill, interrupt, fill or a process group to kill; `when` is before or after."""
+    """`action` is kill, interrupt, term, fill, a process group to kill, or `quit` and a process.
+
+    `when` is before or after.
+    """
     owner, _, name = target.rpartition(".")
     owner = pkgutil.resolve_name(owner)
     original = getattr(owner, name)
 
     def sabotaged(*args, **kwargs):
-        if when == "before":
-            strike(action)
+        with suppress(ProcessLookupError):
+            if when == "before":
+                strike(action)
         value = original(*args, **kwargs)
-        if when == "after":
-            strike(action)
+        with suppress(ProcessLookupError):
+            if when == "after":
+                strike(action)
         return value
 
     setattr(owner, name, sabotaged)

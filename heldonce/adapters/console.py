@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
@@ -12,6 +13,8 @@ from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn
 def progress(doing: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each step."""
     console = Console(stderr=True)
+    # In a notebook, rich needs ipywidgets, and warns from a thread of its own without them.
+    shown = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
     bar = Progress(
         SpinnerColumn(),
         "{task.description}",
@@ -20,7 +23,7 @@ def progress(doing: str, steps: int | None = None) -> Iterator[Callable[[], None
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=not shown,
     )
     with bar:
         task = bar.add_task(doing, total=steps)

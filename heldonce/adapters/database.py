@@ -1,15 +1,50 @@
 """The team's PostgreSQL database, which holds the shared ledger and a copy of the stored files."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from importlib.util import find_spec
+from typing import Any
 
 import sqlalchemy as sa
 
 from heldonce.adapters.quiet import without_secrets
-from heldonce.errors import HeldonceError, ProtocolError
+from heldonce.adapters.waiting import ANSWER_SECONDS, waiting
+from heldonce.errors import HeldonceError, LockError, ProtocolError
 
 VARIABLE = "HELDONCE_LEDGER_URL"
+
+_held: ContextVar[tuple[sa.Connection, ...]] = ContextVar("held", default=())
+
+
+def with_driver(url: str) -> str:
+    """Accept `postgres://`, as hosts write it, and use the driver of our extra if it is there."""
+    driver = "+psycopg" if find_spec("psycopg") and not find_spec("psycopg2") else ""
+    return re.sub(r"^postgres(?:ql)?(?=://)", f"postgresql{driver}", url)
+
+
+_unprepared: ContextVar[bool] = ContextVar("unprepared", default=False)
+
+
+@sa.event.listens_for(sa.Engine, "do_connect")
+def _before_connecting(dialect: Any, _record: Any, _args: Any, options: dict[str, Any]) -> None:
+    if _unprepared.get() and dialect.driver == "psycopg":
+        options["prepare_threshold"] = None
+
+
+@contextmanager
+def unprepared() -> Iterator[None]:
+    """Connect without prepared statements, also where another library makes the engine.
+
+    Behind a pooler, the next transaction may meet a server that lacks them, or has another's.
+    """
+    token = _unprepared.set(True)
+    try:
+        yield
+    finally:
+        _unprepared.reset(token)
 
 
 def _parsed(url: str) -> sa.URL:
@@ -27,7 +62,7 @@ def _parsed(url: str) -> sa.URL:
             f"{VARIABLE} is no PostgreSQL URL. Write postgresql://USER@HOST/DATABASE, and put the "
             "password in PGPASSWORD, or percent-encoded in the URL."
         )
-    patient = {"connect_timeout": "10"} | dict(parsed.query)
+    patient = {"connect_timeout": str(ANSWER_SECONDS)} | dict(parsed.query)
     return parsed.set(drivername="postgresql+psycopg", query=patient)
 
 
@@ -36,34 +71,70 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
     """With `snapshot`, all reads see one moment; without, each sees the latest commit."""
     parsed, level = _parsed(url), "REPEATABLE READ" if snapshot else "READ COMMITTED"
     try:
-        # Behind a pooler, the next transaction may meet a server without our prepared statements.
-        engine = sa.create_engine(
-            parsed,
-            poolclass=sa.NullPool,
-            isolation_level=level,
-            connect_args={"prepare_threshold": None},
-        )
+        engine = sa.create_engine(parsed, poolclass=sa.NullPool, isolation_level=level)
     except ImportError:
         raise HeldonceError(
             f"{VARIABLE} needs a driver. Install heldonce with its extra `postgres`."
         ) from None
     try:
-        with engine.begin() as connection:
+        with waiting(f"the ledger at {VARIABLE}"), unprepared():
+            connection = engine.connect()
+        with connection, connection.begin():
+            # The caller may work for minutes without a query, and must not lose its locks.
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield connection
     except sa.exc.DBAPIError as error:
         said = without_secrets(str(error.orig).strip().splitlines()[0])
         raise HeldonceError(
-            f"The ledger at {VARIABLE} cannot be used: {said}\nNothing is lost. Run the same "
-            "command again when it works."
+            f"The ledger at {VARIABLE} cannot be used: {said.rstrip('.')}. "
+            "Nothing is lost. Run the same command again when it works."
         ) from None
 
 
 def take_lock(connection: sa.Connection, name: str) -> None:
     """Held until the transaction ends, which the death of this process also brings about."""
     key = int.from_bytes(hashlib.sha256(f"heldonce {name}".encode()).digest()[:8], signed=True)
-    # The holder may work for minutes without a query, and must not lose the lock meanwhile.
-    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-    connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+    with waiting(f"another run to release the lock `{name}`"):
+        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+
+
+@contextmanager
+def holding(url: str, name: str) -> Iterator[None]:
+    """Hold a lock while other transactions, and other services, do the work."""
+    working = False
+    try:
+        with transaction(url) as connection:
+            take_lock(connection, name)
+            token, working = _held.set((*_held.get(), connection)), True
+            try:
+                yield
+            except Exception:
+                # Whatever else failed, a lost lock means that all the work must start anew.
+                _require_alive(connection)
+                raise
+            finally:
+                _held.reset(token)
+            working = False
+    except HeldonceError as error:
+        if working:
+            raise
+        raise LockError(str(error)) from None
+
+
+def require_locks() -> None:
+    """Refuse to go on if a restart or a pooler has ended a connection that held a lock."""
+    for connection in _held.get():
+        _require_alive(connection)
+
+
+def _require_alive(connection: sa.Connection) -> None:
+    try:
+        connection.exec_driver_sql("SELECT 1")
+    except sa.exc.SQLAlchemyError:
+        raise LockError(
+            f"The ledger at {VARIABLE} dropped the connection that held this run's lock, so the "
+            "run stopped. Nothing is lost. Run the same command again."
+        ) from None
 
 
 def create_tables(url: str, tables: sa.MetaData) -> None:

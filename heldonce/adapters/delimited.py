@@ -16,6 +16,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from heldonce.adapters.sizes import require_shape
 from heldonce.core.tables.cells import Reading
 from heldonce.core.tables.columns import Cells, as_frame, is_text
 from heldonce.core.tables.header import SEARCHED_ROWS, column_names, find_header, hits
@@ -137,6 +138,7 @@ def _layout(path: Path, source: Source, reading: Reading) -> Layout:
     best = max(filter(None, layouts), key=lambda layout: layout.merit, default=None)
     if best is None:
         raise DataError("It has no rows. Check the export, and `data.skip_rows` if it is set.")
+    require_shape(0, best.width)
     alone = best.header[0]
     if (
         best.width == 1

@@ -7,8 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
-from heldonce.adapters.database import create_tables, take_lock, transaction
+from heldonce.adapters.database import create_tables, holding, require_locks, take_lock, transaction
 from heldonce.adapters.store import FORMAT, Store
+from heldonce.adapters.waiting import waiting
 from heldonce.errors import HeldonceError
 
 _tables = sa.MetaData()
@@ -221,6 +222,7 @@ def writing(store: Store) -> Iterator[Ledger]:
             if Format(FORMAT) not in book.all(Format):
                 book.add(Format(FORMAT))
             yield book
+            require_locks()
     else:
         with _connected(store.create(), "BEGIN IMMEDIATE") as connection:
             _tables.create_all(connection)
@@ -231,11 +233,12 @@ def writing(store: Store) -> Iterator[Ledger]:
 def exclusive(store: Store, name: str) -> Iterator[None]:
     """Keeps out whoever else uses this ledger and asks for the same name, on any machine."""
     if store.shared:
-        with transaction(store.shared) as connection:
-            take_lock(connection, name)
+        with holding(store.shared, name):
             yield
     else:
-        with store.lock(name):
+        with waiting(f"another run to release the lock `{name}`"):
+            held = store.lock(name).acquire()
+        with held:
             yield
 
 

@@ -9,8 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import sqlalchemy as sa
+
+from heldonce.adapters.database import require_locks, unprepared, with_driver
 from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.store import Store
+from heldonce.adapters.waiting import answer_of
 from heldonce.errors import HeldonceError
 
 # Where MLflow's database holds absolute artifact locations.
@@ -38,22 +42,73 @@ def artifact_root(store: Store) -> str:
     return (store.root / "mlflow" / "artifacts").as_uri()
 
 
+def registry_uri(store: Store) -> str:
+    """Beside Databricks' tracking, MLflow's own default is its Unity Catalog."""
+    beside = re.sub(r"^databricks(?=$|://)", "databricks-uc", tracking_uri(store))
+    return os.environ.get("MLFLOW_REGISTRY_URI") or beside
+
+
+def mlflow_name(store: Store, *, registry: bool = False) -> str:
+    if registry and registry_uri(store) != tracking_uri(store):
+        return f"MLflow's registry at {without_secrets(registry_uri(store))}"
+    return f"MLflow at {without_secrets(tracking_uri(store))}"
+
+
+def artifacts_name(store: Store, place: str) -> str:
+    """Name where a run's files go: to the server, or past it."""
+    if place.startswith("mlflow-artifacts:") or not users_uri():
+        return mlflow_name(store)
+    return f"MLflow's artifact store at {without_secrets(place)}"
+
+
 @contextmanager
-def mlflow_client(store: Store) -> Iterator[Any]:
-    uri, mlflow = tracking_uri(store), framework("mlflow")
+def mlflow_client(store: Store, *, registry: bool = False) -> Iterator[Any]:
+    """With `registry`, a fault is put down to the model registry, which may be another server."""
+    mlflow, uris = framework("mlflow"), (tracking_uri(store), registry_uri(store))
+    require_locks()
+    with (
+        blamed_on(mlflow_name(store, registry=registry)),
+        hushed("mlflow", "alembic", "urllib3", "botocore"),
+        unprepared(),
+    ):
+        if not users_uri():
+            _prepare(store)
+        _require_database(mlflow_name(store), uris[0])
+        if registry:
+            _require_database(mlflow_name(store, registry=True), uris[1])
+        yield mlflow.MlflowClient(*map(with_driver, uris))
+
+
+@contextmanager
+def blamed_on(service: str) -> Iterator[None]:
+    """Turn whatever MLflow or its storage raises into one line that names the service."""
     try:
-        with hushed("mlflow", "alembic", "urllib3"):
-            if not users_uri():
-                _prepare(store)
-            yield mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+        yield
     except HeldonceError:
         raise
     except Exception as error:
-        said = " ".join(without_secrets(str(error)).split())[:300]
+        said = " ".join(without_secrets(str(getattr(error, "orig", error))).split())
+        if re.search(r"error code 40[13]\b|^(UNAUTHENTICATED|PERMISSION_DENIED)", said):
+            raise HeldonceError(
+                f"{service} refused the login, or its rights. Check MLFLOW_TRACKING_USERNAME and "
+                "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
+            ) from None
+        if cause := re.search(r"\[Errno -?\d+\] ([\w ]+)[\"']\)", said):
+            said = cause[1]  # the rest is the HTTP library's account of its retries
+        if isinstance(error, ImportError) and "boto" in said:
+            said += ". Install heldonce with its extra `s3`"
         raise HeldonceError(
-            f"MLflow at {without_secrets(uri)} failed: {said}\nNothing is lost. Run the same "
-            "command again when it works."
+            f"{service} failed: {said[:300].rstrip('.')}. Nothing is lost. Run the same command "
+            "again when it works."
         ) from None
+
+
+def _require_database(service: str, uri: str) -> None:
+    """MLflow would try a database that is down, or a wrong password, for two minutes."""
+    if re.match(r"(postgres|mysql|mssql)[\w+]*://", uri):
+        engine = sa.create_engine(with_driver(uri), poolclass=sa.NullPool)
+        with blamed_on(service):
+            answer_of(service, lambda: engine.connect().close())
 
 
 def finished_run(store: Store, tag: str, value: str) -> str | None:

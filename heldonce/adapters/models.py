@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.adapters import portable
+from heldonce.adapters.database import with_driver
 from heldonce.adapters.flavours import described_model, load_foreign
-from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
+from heldonce.adapters.mlflow_store import mlflow_client, registry_uri, tracking_uri
 from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.signatures import input_example, signature_of
 from heldonce.adapters.store import FORMAT, Store
@@ -152,21 +153,26 @@ def fetch_model(store: Store, uri: str, folder: Path, into: Path, key: Key) -> t
         if not re.match(r"[a-z][a-z0-9+-]+:/", uri):
             path = folder / Path(uri).expanduser()
         else:
-            with mlflow_client(store) as client:
-                source = uri
+            with mlflow_client(store, registry=uri.startswith("models:")) as client:
+                source, registry = uri, registry_uri(store)
                 if found := re.fullmatch(r"models:/([^@/]+)(?:@(.+)|/(\d+))", uri):
                     name, alias, number = found.groups()
                     number = number or client.get_model_version_by_alias(name, alias).version
-                    uri = f"models:/{name}/{number}"
-                    source = client.get_model_version_download_uri(name, str(number))
+                    source = uri = f"models:/{name}/{number}"
+                    # Databricks hands out the credentials for its storage by the model's name.
+                    if not registry.startswith(("databricks", "uc:")):
+                        source = client.get_model_version_download_uri(name, str(number))
                 fetched = framework("mlflow.artifacts").download_artifacts(
-                    source, dst_path=str(into), tracking_uri=tracking_uri(store)
+                    source,
+                    dst_path=str(into),
+                    tracking_uri=with_driver(tracking_uri(store)),
+                    registry_uri=with_driver(registry),
                 )
                 path = Path(fetched)
         if not (path / "MLmodel").is_file():
             raise FileNotFoundError(f"{path} holds no MLmodel file")
     except Exception as error:
-        said = without_secrets(str(error)).split("\n")[0].rstrip(".")
+        said = re.split(r"\n| Nothing is lost", without_secrets(str(error)))[0].rstrip(".")
         raise SettingError(
             key, f"cannot fetch the model: {said}. Give an MLflow model's URI or folder."
         ) from None

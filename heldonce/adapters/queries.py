@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from heldonce.adapters.waiting import ANSWER_SECONDS, waiting
 from heldonce.errors import DataError, SettingError
 
 _BATCH = 50_000
@@ -14,6 +15,8 @@ _BATCH = 50_000
 def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
     """The result in batches, because rows as Python objects take many times the table's memory."""
     import sqlalchemy
+
+    from heldonce.adapters.database import with_driver
 
     if not os.environ.get(url_env, "").strip():
         # The value is not shown: it may be a URL that was pasted here by mistake.
@@ -25,10 +28,15 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
         )
     connected, secrets = False, [os.environ[url_env].strip()]
     try:
-        engine = sqlalchemy.create_engine(secrets[0], poolclass=sqlalchemy.NullPool)
+        url = sqlalchemy.make_url(with_driver(secrets[0]))
+        if url.get_driver_name().startswith("psycopg"):
+            url = url.set(query={"connect_timeout": str(ANSWER_SECONDS), **url.query})
+        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         if password := engine.url.password:
             secrets += [password, quote(password, safe="")]
-        with engine.connect() as connection:
+        with waiting(f"the database in `{url_env}`"):
+            connection = engine.connect()
+        with connection:
             connected = True
             # Without parameters, a colon or a percent sign in the query is just that.
             result = connection.execution_options(no_parameters=True).exec_driver_sql(sql)
@@ -41,7 +49,7 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
         # Drivers raise anything, and while connecting they quote parts of the URL.
         problem = (
             f"The database in `{url_env}` cannot be opened ({type(error).__name__}). Check that "
-            "the variable holds an SQLAlchemy URL, and that the database accepts its user."
+            "the variable holds an SQLAlchemy URL, and that the database runs and accepts its user."
         )
         if connected:
             said = str(getattr(error, "orig", error))

@@ -1,28 +1,75 @@
-"""MLflow's model registry."""
+"""MLflow's model registry, which may be a server of its own, or Databricks' Unity Catalog."""
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
-from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.flavours import described_model
+from heldonce.adapters.mlflow_store import mlflow_client, mlflow_name, registry_uri
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
+from heldonce.adapters.tracking import pages
+from heldonce.adapters.waiting import answer_of
+from heldonce.errors import SettingError
+
+
+def _is_unity_catalog(store: Store) -> bool:
+    return registry_uri(store).startswith("databricks-uc")
+
+
+def require_registry(store: Store, name: str) -> None:
+    """Refuse a name that the registry would not take, or a registry that does not answer."""
+    if registry_uri(store).startswith("uc:"):
+        raise SettingError(
+            "compare.promote",
+            "MLflow cannot set an alias in the open-source Unity Catalog. Remove `promote`, or "
+            "choose another MLFLOW_REGISTRY_URI.",
+        )
+    if _is_unity_catalog(store) and not re.fullmatch(r"[^.\s]+(\.[^.\s]+){2}", name):
+        raise SettingError(
+            "compare.promote",
+            "Unity Catalog needs a name of three parts, without spaces. Write "
+            "`CATALOG.SCHEMA.MODEL@ALIAS`.",
+        )
+    with mlflow_client(store, registry=True) as client:
+        service = mlflow_name(store, registry=True)
+        answer_of(service, lambda: client.search_registered_models(max_results=1))
+
+
+def require_registrable(store: Store, name: str, model: Path) -> None:
+    """The models that heldonce fits have a signature. One that was fitted elsewhere may not."""
+    if not _is_unity_catalog(store):
+        return
+    signature = described_model(model).signature
+    if signature is None or signature.outputs is None:
+        raise SettingError(
+            "compare.promote",
+            f"Unity Catalog takes only a model with a signature of its inputs and outputs, which "
+            f"`{name}` lacks. Log it again with one, or remove `promote`.",
+        )
 
 
 def register(
     store: Store, run_id: str, artifact: str, name: str, alias: str, tags: Mapping[str, str]
 ) -> str:
-    """Points the alias at the run's model, and returns its version. Doing it again adds none."""
+    """Point the alias at the run's model, and return its version. Doing it again adds none."""
     with mlflow_client(store) as client:
+        source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
+    if _is_unity_catalog(store):
+        tags = {key.replace(".", "_"): value for key, value in tags.items()}  # dots are reserved
+    with mlflow_client(store, registry=True) as client:
         try:
             client.create_registered_model(name)
         except framework("mlflow.exceptions").MlflowException as error:
-            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
                 raise
-        source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
-        known = [
+        # Unity Catalog searches by name alone. MLflow's filters have no escape for a quote.
+        quote = '"' if "'" in name else "'"
+        known = (
             each
-            for each in client.search_model_versions(f"run_id = '{run_id}'")
-            if each.name == name and each.source.endswith(f"/{artifact}")
-        ]
-        version = known[0] if known else client.create_model_version(name, source, run_id, tags)
+            for each in pages(client.search_model_versions, f"name = {quote}{name}{quote}")
+            if each.run_id == run_id and each.source.endswith(f"/{artifact}")
+        )
+        version = next(known, None) or client.create_model_version(name, source, run_id, tags)
         client.set_registered_model_alias(name, alias, version.version)
         return str(version.version)

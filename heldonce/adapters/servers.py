@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
@@ -42,7 +44,23 @@ class Server:
                 return direct.open(self.url + self.health, timeout=START_SECONDS).close()  # type: ignore[no-any-return]
             except OSError:
                 time.sleep(0.05)
-        raise HeldonceError(f"A local server did not start. Its log is {self.log}.")
+        raise HeldonceError(
+            f"A local server did not start: {self._cause()}. Check the space and permissions of "
+            f"{self.log.parent}, and run the same command again. Its log is {self.log}."
+        )
+
+    def _cause(self) -> str:
+        """Ask the disk first, since a full one keeps the server from writing its log too."""
+        try:
+            with tempfile.TemporaryFile(dir=self.log.parent, buffering=0) as probe:
+                for _ in range(2):  # a write that only partly fits does not fail
+                    probe.write(bytes(2**20))
+        except OSError as error:
+            return f"the store cannot be written ({error.strerror})"
+        if self.process.poll() is None:
+            return f"it gave no answer in {START_SECONDS} seconds"
+        errors = re.findall(r"^[\w.]+(?:Error|Exception): .*", self.log.read_text(), re.M)
+        return errors[-1][:300].rstrip(".") if errors else f"exit code {self.process.returncode}"
 
 
 def listener_on(preferred: int) -> socket.socket:

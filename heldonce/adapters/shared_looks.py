@@ -2,18 +2,23 @@
 
 import json
 import shutil
+import time
 import zlib
 from collections.abc import Collection, Iterable
 from functools import partial
+from typing import Any
 
 from heldonce.adapters.ledger import FrozenSplit, Look
-from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.mlflow_store import artifacts_name, blamed_on, mlflow_client
 from heldonce.adapters.quiet import without_secrets
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import experiment_id, search
+from heldonce.adapters.waiting import waiting
 from heldonce.errors import HeldonceError
 
 ARTIFACTS = "ledger"
+# A run that has only just begun logs these files first.
+LOGGING_SECONDS = 10
 
 
 def column_tag(columns: Iterable[str]) -> dict[str, str]:
@@ -36,16 +41,9 @@ def foreign_looks(
             tags = run.data.tags
             if tags["heldonce.id"] in known or not ours & set(tags["heldonce.columns"].split()):
                 continue
-            if len(client.list_artifacts(run.info.run_id, ARTIFACTS)) < 2:
-                if run.info.status == "RUNNING":
-                    continue  # its logging has only just begun
-                raise HeldonceError(
-                    f"MLflow's run {run.info.run_id} records a look at a table like this one, and "
-                    f"its files at {without_secrets(run.info.artifact_uri)} cannot be read from "
-                    "here, so the holdout may be used. Give this machine access to them, or let "
-                    "the server proxy its artifacts. No look was spent."
-                )
-            with store.scratch() as scratch:
+            files = artifacts_name(store, run.info.artifact_uri)
+            with blamed_on(files), store.scratch() as scratch:
+                _require_record(client, run)
                 fetch = partial(client.download_artifacts, run.info.run_id, dst_path=str(scratch))
                 with open(fetch(f"{ARTIFACTS}/entry.json"), encoding="utf-8") as file:
                     entry = json.load(file)
@@ -55,3 +53,22 @@ def foreign_looks(
                     store.put("fingerprint.parquet", partial(shutil.move, fetched))
             found.append((split, look))
     return found
+
+
+def _require_record(client: Any, run: Any) -> None:
+    """A look whose files cannot be read may have used this holdout, so it stops ours."""
+    unfinished = run.info.status == "RUNNING"
+    deadline = time.monotonic() + LOGGING_SECONDS * unfinished
+    with waiting(f"MLflow's run {run.info.run_id} to log its look"):
+        while len(client.list_artifacts(run.info.run_id, ARTIFACTS)) < 2:
+            if time.monotonic() < deadline:
+                time.sleep(0.5)
+                continue
+            remedy = "Give this machine access to them, or let the server proxy its artifacts."
+            if unfinished:
+                remedy += " If its logging was cut short, run that `evaluate` again."
+            raise HeldonceError(
+                f"MLflow's run {run.info.run_id} records a look at a table like this one, and its "
+                f"files at {without_secrets(run.info.artifact_uri)} cannot be read from here, so "
+                f"the holdout may be used. {remedy} No look was spent."
+            )

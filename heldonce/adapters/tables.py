@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import pairwise
@@ -15,6 +15,7 @@ import pyarrow as pa
 from heldonce.adapters.delimited import read_delimited
 from heldonce.adapters.json_lines import read_json_lines
 from heldonce.adapters.queries import read_query
+from heldonce.adapters.sizes import require_bytes, require_shape, require_size
 from heldonce.adapters.store import Store
 from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
 from heldonce.core.tables.cells import ABSENT, Part, Reading, as_table, named_columns
@@ -23,7 +24,8 @@ from heldonce.core.tables.header import column_names
 from heldonce.core.tables.numerals import Marks
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError, listed
-from heldonce.protocols.files import files_of, partition_of
+from heldonce.protocols.buckets import Object
+from heldonce.protocols.files import File, files_of, local_copy, partition_of
 from heldonce.protocols.schema import Source
 
 # Each file's name and columns, and what its layout says of the decimal mark.
@@ -52,7 +54,9 @@ def read_table(source: Source, folder: Path, reading: Reading, store: Store | No
         _refuse_idle_keys(source, {"SQL"})
         if not source.url_env:
             raise SettingError("data.sql", "A query needs a database. Add `data.url_env`.")
+        rows = 0
         for batch in read_query(source.sql, source.url_env):
+            require_shape(rows := rows + len(batch), batch.shape[1])
             part = named_columns(batch, reading, None, typed=True)
             part.own = {name: inferred(each) for name, each in (part.own or {}).items()}
             parts.append(("the query", part))
@@ -73,38 +77,44 @@ def read_table(source: Source, folder: Path, reading: Reading, store: Store | No
     return as_table(part, reading, source.missing, marks)
 
 
-def _read_files(source: Source, folder: Path, reading: Reading, paths: list[Path]) -> Files:
-    found = []
-    for path in paths:
-        with _about(path, source):
-            frame, hint = _read_file(path, source, reading)
-            part = named_columns(frame, reading, source.decimal, typed=_format(path) == "Parquet")
-        _add_partition(part, partition_of(path, source, folder), reading)
-        found.append((path.name, part, hint))
+def _read_files(source: Source, folder: Path, reading: Reading, paths: Sequence[File]) -> Files:
+    found, rows = [], 0
+    for file in paths:
+        with _about(file, source):
+            frame, hint = _read_file(file, source, reading)
+            require_shape(rows := rows + len(frame), frame.shape[1])
+            part = named_columns(frame, reading, source.decimal, typed=_format(file) == "Parquet")
+        _add_partition(part, partition_of(file, source, folder), reading)
+        found.append((file.name, part, hint))
         del frame
     return found
 
 
-def _blocks(paths: list[Path]) -> Iterator[list[Path]]:
+def _place(file: File) -> bytes:
+    return file.key.encode() if isinstance(file, Object) else bytes(file)
+
+
+def _blocks(paths: Sequence[File]) -> Iterator[Sequence[File]]:
     """Cut where the names say, so that the blocks stay the same while files come and go."""
-    cuts = [at for at, e in enumerate(paths) if not zlib.crc32(bytes(e)) % FILES_A_BLOCK]
+    cuts = [at for at, e in enumerate(paths) if not zlib.crc32(_place(e)) % FILES_A_BLOCK]
     for start, end in pairwise(sorted({0, *cuts, len(paths)})):
         yield paths[start:end]
 
 
 def _cached(
     store: Store,
-    read: Callable[[list[Path]], Files],
+    read: Callable[[Sequence[File]], Files],
     source: Source,
     reading: Reading,
-    paths: list[Path],
+    paths: Sequence[File],
 ) -> Files:
     """Read a block of files as one part, unless their bytes were read before in the same way."""
     content = hashlib.sha256(repr((source, reading, paths)).encode())
-    for path in paths:
+    # An object's `repr` has its ETag, so it need not be fetched.
+    for path in (each for each in paths if isinstance(each, Path)):
         with _about(path, source), path.open("rb") as file:
             content.update(hashlib.file_digest(file, "sha256").digest())
-    key = "files-" + hashlib.sha256(bytes(paths[0])).hexdigest()
+    key = "files-" + hashlib.sha256(_place(paths[0])).hexdigest()
     before, found = store.recall(key) or (None, [])
     if before != content.digest():
         files = read(paths)
@@ -132,7 +142,7 @@ def _add_partition(part: Part, partition: dict[str, str | None], reading: Readin
             part.headers[name] = header
 
 
-def _format(path: Path) -> str:
+def _format(path: File) -> str:
     name = path.name.lower()
     kind = _FORMATS.get(Path(name.removesuffix(".gz")).suffix)
     if kind is None or (name.endswith(".gz") and "encoding" not in _KEYS[kind]):
@@ -157,22 +167,26 @@ def _refuse_idle_keys(source: Source, formats: set[str]) -> None:
         ) from None
 
 
-def _read_file(path: Path, source: Source, reading: Reading) -> tuple[pd.DataFrame, Marks]:
-    match _format(path):
-        case "CSV":
-            return read_delimited(path, source, reading)
-        case "JSON Lines":
-            return read_json_lines(path, source.encoding, reading.named), Marks()
-        case "Parquet":
-            return read_parquet(path), Marks()
-        case _:
-            from heldonce.adapters.workbooks import read_workbook  # openpyxl is slow to import
+def _read_file(file: File, source: Source, reading: Reading) -> tuple[pd.DataFrame, Marks]:
+    kind = _format(file)
+    require_bytes(file.size if isinstance(file, Object) else 0)
+    with local_copy(file) as path:
+        require_size(path, kind)
+        match kind:
+            case "CSV":
+                return read_delimited(path, source, reading)
+            case "JSON Lines":
+                return read_json_lines(path, source.encoding, reading.named), Marks()
+            case "Parquet":
+                return read_parquet(path), Marks()
+            case _:
+                from heldonce.adapters.workbooks import read_workbook  # openpyxl is slow to import
 
-            return read_workbook(path, source, reading), Marks()
+                return read_workbook(path, source, reading), Marks()
 
 
 @contextmanager
-def _about(path: Path, source: Source) -> Iterator[None]:
+def _about(path: File, source: Source) -> Iterator[None]:
     """Turn what the libraries raise into a message that names the file."""
     try:
         yield

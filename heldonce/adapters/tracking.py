@@ -12,14 +12,18 @@ from typing import Any
 from heldonce.adapters.ledger import exclusive
 from heldonce.adapters.mlflow_store import (
     artifact_root,
+    artifacts_name,
+    blamed_on,
     finished_run,
     mlflow_client,
+    mlflow_name,
     move_experiment,
     tracking_uri,
     users_uri,
 )
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.store import Store
+from heldonce.adapters.waiting import answer_of
 from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.comparison import Comparison, Score
 from heldonce.errors import HeldonceError
@@ -29,6 +33,8 @@ from heldonce.results.record import Record, Tracking, dumps
 
 # MLflow shows this tag at the top of a run's page, and keeps this much of a tag.
 NOTE, LONGEST_TAG = "mlflow.note.content", 5000
+# The first request also loads the storage's library, here or in the server.
+STORAGE_SECONDS = 30
 # Without it, MLflow opens an experiment on its pages for generative AI.
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -95,11 +101,12 @@ def mirror(
         run_id = run.info.run_id
         tracking = tracking_of(store, run_id)
         if run.info.status == "RUNNING":
-            for place, path in files.items():
-                if path.is_dir():
-                    client.log_artifacts(run_id, str(path), place)
-                else:
-                    client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
+            with blamed_on(artifacts_name(store, run.info.artifact_uri)):
+                for place, path in files.items():
+                    if path.is_dir():
+                        client.log_artifacts(run_id, str(path), place)
+                    else:
+                        client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
             client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
             if summary := files.get("summary.md"):
                 client.set_tag(run_id, NOTE, summary.read_text(encoding="utf-8")[:LONGEST_TAG])
@@ -154,16 +161,17 @@ def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
             client.set_tag(run_id, f"heldonce.{place}", run_id)
 
 
+def pages(find: Any, *arguments: Any) -> Iterator[Any]:
+    """Yield what one of MLflow's searches finds, on all its pages."""
+    page = find(*arguments)
+    yield from page
+    while page.token:
+        page = find(*arguments, page_token=page.token)
+        yield from page
+
+
 def search(client: Any, condition: str, *, deleted: bool = False) -> Iterator[Any]:
     """In every experiment: a protocol's name may have changed."""
-
-    def pages(find: Any, *arguments: Any) -> Iterator[Any]:
-        page = find(*arguments)
-        yield from page
-        while page.token:
-            page = find(*arguments, page_token=page.token)
-            yield from page
-
     views = framework("mlflow.entities").ViewType
     view = views.ALL if deleted else views.ACTIVE_ONLY
     experiments = [each.experiment_id for each in pages(client.search_experiments, view)]
@@ -197,3 +205,16 @@ def experiment_id(client: Any, store: Store, name: str) -> str:
             f"restore -x {experiment.experiment_id}`, or give the protocol another `name`."
         )
     return str(experiment.experiment_id)
+
+
+def require_tracking(store: Store, name: str) -> None:
+    """Refuse an MLflow that does not answer, or whose storage for this experiment does not."""
+    with mlflow_client(store) as client:
+        answer_of(mlflow_name(store), lambda: client.get_experiment_by_name(name))
+        place = client.get_experiment(experiment_id(client, store, name)).artifact_location
+        repositories = framework("mlflow.store.artifact.artifact_repository_registry")
+        # Databricks lists the artifacts of a run only.
+        if place.startswith(("s3:", "mlflow-artifacts:")):
+            with blamed_on(service := artifacts_name(store, place)):
+                files = repositories.get_artifact_repository(place, tracking_uri(store))
+                answer_of(service, lambda: files.list_artifacts("none"), STORAGE_SECONDS)

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import defaultdict
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -10,10 +11,13 @@ from typing import Any
 import openpyxl  # type: ignore[import-untyped]
 import pandas as pd
 
-from heldonce.core.tables.cells import Reading
+from heldonce.adapters.sizes import require_shape
+from heldonce.core.tables.cells import POSITIONS, Reading
 from heldonce.core.tables.header import SEARCHED_ROWS, find_header, folded, hits
 from heldonce.errors import DataError, SettingError, listed, nearest
 from heldonce.protocols.schema import Source
+
+_MERGED = rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z\d:]+)["']"""
 
 
 def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
@@ -22,18 +26,15 @@ def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
         warnings.filterwarnings("ignore", module="openpyxl")
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             sheet, at, header = _chosen(book, source, reading)
-            rows = list(islice(_rows(sheet), at + 1, None))
-            merged = _merged_ranges(sheet)
-        width = max(map(len, [header, *rows]))
-        names = header + [""] * (width - len(header))
-        padded = [[*row, *[None] * (width - len(row))] for row in rows]
-        for column, top, _, bottom in merged:
-            # Only the first cell of a merged range holds its value.
-            below = padded[top - at - 2 : bottom - at - 1] if top > at + 1 else []
-            for row in below[1:] if column <= width else ():
-                row[column - 1] = below[0][column - 1]
-        frame = pd.DataFrame(padded, columns=names, dtype=object)
-        _refuse_uncalculated(path, sheet.title, at, frame, reading)
+            columns = _columns(sheet, at)
+        names = dict(enumerate(header))
+        places = sorted({*columns, *(place for place, name in names.items() if name)})
+        empty = {place: names[place] for place in places if place not in columns}
+        _refuse_uncalculated(path, sheet.title, at, empty, reading)
+    require_shape(max(map(len, columns.values()), default=0), len(places))
+    frame = pd.DataFrame({each: pd.Series(columns.pop(each, ()), dtype=object) for each in places})
+    frame = frame.set_axis([names.get(place, "") for place in places], axis=1)
+    frame.attrs[POSITIONS] = places
     return frame
 
 
@@ -42,10 +43,35 @@ def _rows(sheet: Any) -> Any:
     return sheet.iter_rows(values_only=True)
 
 
+def _columns(sheet: Any, header: int) -> dict[int, list[object]]:
+    """Return the values below the header by column. A cell that is only formatted costs nothing."""
+    merged = defaultdict(list)
+    for column, top, _, bottom in _merged_ranges(sheet):
+        merged[top].append((column - 1, bottom))
+    columns: dict[int, list[object]] = defaultdict(list)
+    # Only the first cell of a merged range holds its value.
+    carried: list[tuple[int, int, object]] = []
+    kept = 0
+    for number, row in islice(enumerate(_rows(sheet), 1), header + 1, None):
+        values = {at: cell for at, cell in enumerate(row) if cell is not None}
+        carried = [(at, last, value) for at, last, value in carried if number <= last]
+        carried += [(at, last, values[at]) for at, last in merged.get(number, ()) if at in values]
+        values |= {at: value for at, _, value in carried}
+        if any(at not in columns for at in values) or not kept % 1000:
+            require_shape(kept, len(columns.keys() | values.keys()))
+        for at, value in values.items():
+            columns[at] += [*[None] * (kept - len(columns[at])), value]
+        kept += bool(values)
+    return columns
+
+
 def _merged_ranges(sheet: Any) -> list[tuple[int, int, int, int]]:
     """Read the merged ranges from the sheet's XML, since a streamed sheet does not list them."""
+    ranges, end = set(), b""
     with sheet._get_source() as source:
-        ranges = re.findall(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z\d:]+)""", source.read())
+        while block := source.read(2**22):
+            ranges |= set(re.findall(_MERGED, end + block))
+            end = block[-100:]
     return [openpyxl.utils.range_boundaries(each.decode()) for each in ranges]
 
 
@@ -53,6 +79,9 @@ def _header(sheet: Any, source: Source, reading: Reading) -> tuple[int, list[str
     start = source.skip_rows or 0
     first = islice(_rows(sheet), start, start + SEARCHED_ROWS)
     rows = [["" if cell is None else str(cell) for cell in row] for row in first]
+    for row in rows:
+        while row and not row[-1]:
+            row.pop()
     if source.skip_rows is None:
         at = find_header(rows, reading.needed)
     else:
@@ -82,14 +111,10 @@ def _chosen(book: Any, source: Source, reading: Reading) -> tuple[Any, int, list
 
 
 def _refuse_uncalculated(
-    path: Path, title: str, at: int, frame: pd.DataFrame, reading: Reading
+    path: Path, title: str, at: int, blank: dict[int, str], reading: Reading
 ) -> None:
     """A formula that a script wrote has no value until a spreadsheet program saves the file."""
-    empty = [
-        place
-        for place, name in enumerate(frame.columns)
-        if not reading.ignores(name) and frame.iloc[:, place].isna().all()
-    ]
+    empty = [place for place, name in blank.items() if not reading.ignores(name)]
     if not empty:
         return
     with closing(openpyxl.load_workbook(path, read_only=True)) as book:
@@ -97,6 +122,6 @@ def _refuse_uncalculated(
             for place in empty:
                 if place < len(row) and row[place] is not None:
                     raise DataError(
-                        f"Column `{frame.columns[place]}` holds formulas without results. Open "
+                        f"Column `{blank[place]}` holds formulas without results. Open "
                         "the workbook in a spreadsheet program and save it again."
                     )

@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -30,6 +30,12 @@ PLAINLY_LARGE_CELLS = 5_000_000
 
 # glibc then returns a large column's memory when it is freed.
 _WORKER_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "16000000"}
+
+# By the controllers that /proc/self/cgroup names: none in version 2.
+_LIMIT_FILES = {
+    "": "sys/fs/cgroup/{}/memory.max",
+    "memory": "sys/fs/cgroup/memory/{}/memory.limit_in_bytes",
+}
 
 Outcome = TypeVar("Outcome")
 _bench: Workbench
@@ -61,10 +67,25 @@ def _run(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
     return work(_bench, *arguments)
 
 
+def memory_limit(root: Path = Path("/")) -> int:
+    """Return the machine's memory, or the least limit of this process's control groups."""
+    found = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers not in _LIMIT_FILES:
+            continue
+        # In a container the group's own folder is mounted as the top one.
+        for each in (Path(group), *Path(group).parents):
+            with suppress(OSError, ValueError):  # no such file, or the word `max`
+                place = _LIMIT_FILES[controllers].format(each)
+                found.append(int((root / place).read_text()))
+    return min(found)
+
+
 def _affordable(cells: int) -> int:
-    """As many workers as fit into half the machine's memory."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(memory // 2 // (WORKER_BYTES + WORKER_BYTES_A_CELL * cells), 1)
+    """As many workers as fit into half the memory."""
+    return max(memory_limit() // 2 // (WORKER_BYTES + WORKER_BYTES_A_CELL * cells), 1)
 
 
 class Workers:
@@ -76,6 +97,7 @@ class Workers:
         if wanted is not None and wanted < 1:
             raise SettingError((), "`workers` must be at least 1.")
         self._bench, self._cells, self._store, self._pieces_left = cache(bench), cells, store, 0
+        # loky counts the cores that a container may use.
         self.slots = min(wanted or _affordable(cells), cpu_count())
         self._spread = bool(wanted)
         self._pool: Any = None

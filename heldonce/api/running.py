@@ -20,6 +20,8 @@ from heldonce.results.result import Result
 from heldonce.study.pending import has_look_to_take, has_windows_due
 from heldonce.study.publish.gate import enforce, enforce_promise, require_baseline
 from heldonce.study.request import Flags, Request
+from heldonce.study.services import require_services
+from heldonce.system import require_posix
 from heldonce.tasks.embedded import embedded_server
 from heldonce.tasks.server import connected, has_users_server, in_users_flow
 
@@ -36,6 +38,7 @@ def load(path: str | PathLike[str]) -> Protocol:
 
 def request_of(protocol: ProtocolOrPath, data: Any = None, store: Store | None = None) -> Request:
     """Finds the faults that need no data, before any server is started."""
+    require_posix()
     if not isinstance(protocol, Protocol):
         if not isinstance(protocol, str | PathLike):
             raise ProtocolError("Pass a `heldonce.Protocol`, or the path of a protocol file.")
@@ -149,6 +152,10 @@ def run_flow(
     ours = prefect and not in_users_flow() and (embedded or not has_users_server())
     with ExitStack() as stack:
         path = stack.enter_context(request.handed_over())
+        if ours:
+            # Before the seconds that our server takes to start.
+            with request.active():
+                require_services(request, monitoring=name == "monitor")
         if ours and not _has_work(name, request):
             prefect = ours = False
         if not prefect:

@@ -10,6 +10,7 @@ from heldonce.adapters.tables import read_table
 from heldonce.core.starter import starter_protocol
 from heldonce.core.tables.cells import Reading
 from heldonce.errors import ProtocolError, nearest
+from heldonce.protocols.buckets import is_remote
 from heldonce.protocols.schema import Source
 from heldonce.protocols.validation import validated
 from heldonce.results.record import Record
@@ -40,7 +41,9 @@ def init(
     for name in named:
         if name not in table:
             raise ProtocolError(f"The data has no column `{name}`. {nearest(name, table.columns)}")
-    relative = os.path.relpath(Path(data).expanduser(), path.absolute().parent)
+    relative = str(data)
+    if not is_remote(relative):
+        relative = os.path.relpath(Path(data).expanduser(), path.absolute().parent)
     keys = source.model_dump(exclude_defaults=True) | {"path": relative}
     path.parent.mkdir(parents=True, exist_ok=True)
     roles = {"group": group, "site": site, "time": time, "time_format": time_format}

@@ -13,9 +13,10 @@ from typing import Any
 
 from heldonce.cli.arguments import parser
 from heldonce.errors import ContractError, HeldonceError, MismatchError
+from heldonce.system import require_posix
 
-INTERRUPTED = 130
-INTERRUPTION = "Interrupted. Finished work is kept: run the same command to go on."
+STOPS = {signal.SIGINT: "Interrupted", signal.SIGTERM: "Stopped by SIGTERM"}
+KEPT = "Finished folds and windows are kept, as is a claimed look: run the same command to go on."
 GRACE_SECONDS = 8
 
 
@@ -26,14 +27,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     result, problem, code = None, None, 0
     try:
         args = parser().parse_args(words)
+        require_posix()
         with _stdout_to_stderr("--json" in words), _interruptible():
             result = args.run(args)
     except HeldonceError as error:
         result, problem, code = error.result, str(error), error.exit_code
         if isinstance(error, ContractError | MismatchError):
             problem = str(error).splitlines()[0]  # the findings are printed with the result
-    except KeyboardInterrupt:
-        problem, code = INTERRUPTION, INTERRUPTED
+    except KeyboardInterrupt as stop:
+        number = signal.Signals(stop.args[0] if stop.args else signal.SIGINT)
+        problem, code = f"{STOPS[number]}. {KEPT}", 128 + number
     except OSError as error:
         problem, code = f"{error}\nNothing is lost. Mend that, and run the same command again.", 1
     except Exception as error:
@@ -75,24 +78,31 @@ def _interruptible() -> Iterator[None]:
     """A fit in a thread cannot be interrupted. Ending at any moment is safe, so it gets only a
     few seconds."""
 
-    def end() -> None:
-        print(INTERRUPTION, file=sys.stderr, flush=True)
-        os._exit(INTERRUPTED)
+    from heldonce.tasks.engine import on_termination
 
-    deadline = threading.Timer(GRACE_SECONDS, end)
+    deadlines: list[threading.Timer] = []
 
-    def interrupt(*_: object) -> None:
-        if deadline.is_alive():
-            end()
-        deadline.start()
-        raise KeyboardInterrupt
+    def end(number: int) -> None:
+        print(f"{STOPS[signal.Signals(number)]}. {KEPT}", file=sys.stderr, flush=True)
+        os._exit(128 + number)
 
-    before = signal.signal(signal.SIGINT, interrupt)
+    def interrupt(number: int, _frame: object) -> None:
+        if deadlines:
+            end(number)
+        deadlines.append(threading.Timer(GRACE_SECONDS, end, [number]))
+        deadlines[0].start()
+        raise KeyboardInterrupt(number)
+
+    before = {number: signal.signal(number, interrupt) for number in STOPS}
+    token = on_termination.set(interrupt)
     try:
         yield
     finally:
-        deadline.cancel()
-        signal.signal(signal.SIGINT, before)
+        on_termination.reset(token)
+        for deadline in deadlines:
+            deadline.cancel()
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 @contextmanager

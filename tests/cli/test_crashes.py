@@ -98,12 +98,21 @@ def test_a_kill_while_the_embedded_stores_are_made_or_workers_run_leaves_no_proc
     [
         (("interrupt", "before", "heldonce.study.develop.fitting.refit"), 130),
         (("interrupt", *STEPS["after the claim"][:2]), 130),
+        (("term", "before", "heldonce.study.develop.fitting.refit"), 143),
         (("fill", "before", "mlflow.pyfunc.save_model"), 1),
         (("fill", *STEPS["after the claim"][:2]), 1),
     ],
-    ids=["Ctrl-C in a long fit", "Ctrl-C after the claim", "full before it", "full after it"],
+    ids=[
+        "Ctrl-C in a long fit",
+        "Ctrl-C after the claim",
+        "SIGTERM in a long fit",
+        "full before it",
+        "full after it",
+    ],
 )
-def test_ctrl_c_or_a_full_disk_gets_a_message_and_loses_nothing(project, undisturbed, strike, code):
+def test_a_signal_or_a_full_disk_gets_a_message_and_loses_nothing(
+    project, undisturbed, strike, code
+):
     done = sabotaged(project, *strike)
     assert (done.code, "same command" in done.err, "Traceback" in done.err) == (
         code,

@@ -56,6 +56,8 @@ def end(process):
 
 
 class Stack(ExitStack):
+    postgres_options = ()
+
     def __init__(self, folder):
         super().__init__()
         self.folder, self.processes, self._checks = folder, {}, {}
@@ -156,15 +158,20 @@ class Stack(ExitStack):
                 shutil.chown(path, "nobody")
         options = ["--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync"]
         self.run("initdb", ["initdb", *options, "--encoding=UTF8", "--no-locale", "db"], {}, **how)
+        self.unprivileged = how
+        self.resume_postgres()
+        script = ["psql", "-v", "ON_ERROR_STOP=1", "-f", COMPOSE.with_name("databases.sql")]
+        self.run("psql", script, environment | self.superuser)
+
+    def resume_postgres(self):
         place = ["-D", "db", "-h", HOST, "-p", self.ports["5432"], "-k", ""]
-        server = self.spawn("postgres", ["postgres", *place, "--fsync=off"], {}, **how)
+        words = ["postgres", *place, "--fsync=off", *self.postgres_options]
+        server = self.spawn("postgres", words, {}, **self.unprivileged)
         # Killed outright, it would leave its shared memory behind.
         self.callback(server.wait, 60)
         self.callback(server.send_signal, signal.SIGQUIT)
         self._note_check("postgres", "postgres")
         self.wait_until_healthy("postgres")
-        script = ["psql", "-v", "ON_ERROR_STOP=1", "-f", COMPOSE.with_name("databases.sql")]
-        self.run("psql", script, environment | self.superuser)
 
     @property
     def superuser(self):

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import socket
-import time
 import urllib.request
 from contextlib import chdir
 from datetime import UTC, datetime
@@ -15,7 +14,6 @@ import pytest
 from team.services import HOST, PASSWORDS, Stack, end
 
 import heldonce
-from heldonce.adapters.database import take_lock, transaction
 from heldonce.cli import main
 from projects import COMMAND, Project, artifact, eventually, part
 from simulated import patients
@@ -257,15 +255,6 @@ def test_a_refused_login_is_explained_without_the_password(stack, role, monkeypa
     assert "The ledger at HELDONCE_LEDGER_URL cannot be used" in said
     assert ("password authentication failed" if role == "heldonce" else "permission denied") in said
     assert password not in said
-
-
-def test_a_lock_outlasts_the_servers_limit_on_idle_transactions(stack, monkeypatch):
-    monkeypatch.setenv("PGOPTIONS", "-c idle_in_transaction_session_timeout=500")
-    with transaction(os.environ["HELDONCE_LEDGER_URL"]) as connection:
-        take_lock(connection, "idle")
-        time.sleep(1.2)
-        held = "SELECT count(*) FROM pg_locks WHERE locktype='advisory' AND pid=pg_backend_pid()"
-        assert connection.exec_driver_sql(held).scalar() == 1
 
 
 def test_a_dead_scheduler_is_named_in_the_error(stack, capfd):

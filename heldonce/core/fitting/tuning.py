@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pickle import PicklingError
+from threading import get_ident
 from time import perf_counter
+from traceback import walk_stack
 from typing import Any
 
 import cloudpickle
@@ -70,8 +72,15 @@ class Log:
 
     @contextmanager
     def kept(self) -> Iterator[None]:
-        start = perf_counter()
-        with warnings.catch_warnings(record=True) as caught:
+        start, fitting = perf_counter(), (get_ident(), _imports_under_way())
+
+        def keep(message: Warning | str, *_: object) -> None:
+            # What another thread warns of, or a library as it is imported, is not the model's.
+            if (get_ident(), _imports_under_way()) == fitting:
+                self.warnings[str(message).strip().split("\n")[0]] = None
+
+        with warnings.catch_warnings():
+            warnings.showwarning = keep  # type: ignore[assignment]
             # scikit-learn applies every filter anew for each tree, and libraries add dozens.
             warnings.resetwarnings()
             warnings.simplefilter("always")
@@ -79,7 +88,10 @@ class Log:
                 warnings.simplefilter("ignore", unimportant)
             yield
         self.seconds += perf_counter() - start
-        self.warnings |= {str(each.message).strip().split("\n")[0]: None for each in caught}
+
+
+def _imports_under_way() -> int:
+    return sum(frame.f_code.co_name == "<module>" for frame, _ in walk_stack(sys._getframe()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,8 @@ from heldonce.errors import DataError, NoRowsError
 
 # With a column's name after it, a column that names the files which lack that one.
 ABSENT = "(absent) "
+# In a frame's `attrs`: where its columns stood in a sheet, whose empty columns were left out.
+POSITIONS = "heldonce.positions"
 
 _SAMPLE = 2000
 _TOTALS = r"(?i:(grand |sub)?totals?|sum|summe|gesamt|average|mean):?"
@@ -86,6 +88,7 @@ def named_columns(
     frame: pd.DataFrame, reading: Reading, decimal: str | None, *, typed: bool
 ) -> Part:
     """Name the columns, and drop the rows and columns that are only layout."""
+    positions = frame.attrs.pop(POSITIONS, None)
     frame = _with_named_index(frame, reading)
     names = column_names(frame.columns, reading.named)
     cells = [as_cells(frame.iloc[:, at], decimal) for at in range(len(names))]
@@ -95,14 +98,15 @@ def named_columns(
     places: dict[str, int] = {}
     for at, (name, column) in enumerate(zip(names, cells, strict=True)):
         if not name:
-            name = f"column_{at + 1}"
-            if name not in reading.named and _is_layout(column, at):
+            position = positions[at] if positions else at
+            name = f"column_{position + 1}"
+            if name not in reading.named and _is_layout(column, position):
                 continue
             if name not in reading.named and not reading.ignores(name):
                 raise DataError(
-                    f"Column {at + 1} has values but no name. Name it in the header, or leave it "
-                    f"out with `columns.exclude: [{name}]`. If the header is further down, set "
-                    "`data.skip_rows`."
+                    f"Column {position + 1} has values but no name. Name it in the header, or "
+                    f"leave it out with `columns.exclude: [{name}]`. If the header is further "
+                    "down, set `data.skip_rows`."
                 )
         if name not in places:
             places[name] = at

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from heldonce.adapters import ledger
+from heldonce.adapters.database import require_locks
 from heldonce.adapters.webhook import post_message
 from heldonce.errors import SettingError
 from heldonce.protocols.protocol import Protocol
@@ -65,6 +66,7 @@ def announce(
 ) -> None:
     """Alarms are marked after they went out, so the next run repeats those that failed."""
     if alarms := unannounced(reference, result, how):
+        require_locks()
         send(alarms)
         with ledger.writing(reference.study.store) as book:
             for mark in (each for alarm in alarms for each in _marks_of(result, alarm)):

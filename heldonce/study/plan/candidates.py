@@ -14,6 +14,7 @@ from scipy.stats import ranksums
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_fingerprint
 from heldonce.adapters.models import fetch_model, load_model, training_fingerprint
+from heldonce.adapters.registry import require_registrable
 from heldonce.core.arrays import Mask
 from heldonce.core.fitting.fixed import Fixed, fixed_model
 from heldonce.core.fitting.recipes import (
@@ -28,6 +29,7 @@ from heldonce.core.splitting.history import relate
 from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT
 from heldonce.errors import DataError, SettingError, counted, listed
+from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import NAIVE, Candidate
 from heldonce.study.study import Study
@@ -178,6 +180,8 @@ def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:
             found.pins[name], path = pins[0], store.verified(pins[0].model)
             if not Path(uri).is_relative_to(store.root):
                 found.notes.append(f"`{name}` is pinned to {pins[0].version}, as first found.")
+        if study.protocol.compare.promote and name in possible_challengers(study.protocol):
+            require_registrable(store, name, path)
         found.trained_on[name] = _training_rows(study, training_fingerprint(path))
         return fitted_candidate(study, name, candidate, path)
 

@@ -1,0 +1,53 @@
+"""Waiting for a service or a lock: not in silence, and not for minutes."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import TypeVar
+
+from heldonce.errors import HeldonceError
+
+NOTICE_SECONDS, ANSWER_SECONDS = 5, 10
+
+Answer = TypeVar("Answer")
+
+
+def tell(text: str) -> None:
+    """Say something at once, also where standard error is a log."""
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """Say what is being waited for, if it takes more than a moment."""
+    notice = threading.Timer(NOTICE_SECONDS, tell, [f"Waiting for {what} ..."])
+    notice.daemon = True
+    notice.start()
+    try:
+        yield
+    finally:
+        notice.cancel()
+
+
+def answer_of(service: str, ask: Callable[[], Answer], seconds: float = ANSWER_SECONDS) -> Answer:
+    """Ask a service, and give up sooner than its client would."""
+    answer: Future[Answer] = Future()
+
+    def run() -> None:
+        try:
+            answer.set_result(ask())
+        except BaseException as error:
+            answer.set_exception(error)
+
+    # An executor's thread would keep the process from ending.
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    with waiting(service):
+        if not wait([answer], seconds).done:
+            raise HeldonceError(
+                f"{service} did not answer in {seconds:g} seconds. Nothing is lost. Run the same "
+                "command again when it works."
+            )
+    return answer.result()
