@@ -65,6 +65,10 @@ class LockError(HeldonceError):
     """A lock in the team's database was not taken, or was lost. The work under it starts anew."""
 
 
+class PrefectLostError(HeldonceError):
+    """The user's Prefect server went down during a flow."""
+
+
 class SettingError(ProtocolError):
     """A fault in one setting. Whoever knows the protocol's file adds the line."""
 

@@ -1,10 +1,12 @@
 """Files on S3, reached through s3fs with the credentials that AWS's own tools use."""
 
 import glob
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,25 +62,26 @@ def download(found: Object, path: Path) -> None:
         bucket.get_file(found.key, str(path))
 
 
+@lru_cache(maxsize=1)
+def _file_system(*_settings: object) -> Any:
+    """Connect anew in another process, or when the credentials change."""
+    import s3fs
+
+    # A cached listing would hide new files, and the usual retries take minutes.
+    patience = {"connect_timeout": 4, "read_timeout": 6, "retries": {"max_attempts": 1}}
+    bucket = s3fs.S3FileSystem(
+        skip_instance_cache=True, use_listings_cache=False, config_kwargs=patience
+    )
+    bucket.retries = 1
+    return bucket
+
+
 @contextmanager
 def _reaching(url: str) -> Iterator[Any]:
     try:
-        import s3fs
+        yield _file_system(os.getpid(), *(e for e in os.environ.items() if e[0].startswith("AWS_")))
     except ImportError:
-        raise HeldonceError(f"{url} needs s3fs. Install heldonce with its extra `s3`.") from None
-    try:
-        # A cached listing would hide new files, and the usual retries take minutes.
-        bucket = s3fs.S3FileSystem(
-            skip_instance_cache=True,
-            use_listings_cache=False,
-            config_kwargs={
-                "connect_timeout": 4,
-                "read_timeout": 10,
-                "retries": {"max_attempts": 0},
-            },
-        )
-        bucket.retries = 1
-        yield bucket
+        problem = f"{url} needs s3fs. Install heldonce with its extra `s3`."
     except PermissionError as error:
         problem = f"S3 refused access to {url}: {error}. Check your AWS credentials and rights."
     except Exception as error:

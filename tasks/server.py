@@ -19,7 +19,7 @@ from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.servers import HOST, Server
 from heldonce.adapters.store import Store
 from heldonce.adapters.waiting import ANSWER_SECONDS, NOTICE_SECONDS, answer_of, tell
-from heldonce.errors import HeldonceError
+from heldonce.errors import HeldonceError, PrefectLostError
 
 
 def in_users_flow() -> bool:
@@ -114,7 +114,10 @@ def _watched() -> Iterator[None]:
         raise
     except Exception:
         # Prefect reports a lost server by several kinds of error.
-        require_server()
+        try:
+            require_server()
+        except HeldonceError as error:
+            raise PrefectLostError(str(error)) from None
         raise
     finally:
         done.set()
@@ -131,9 +134,12 @@ def _console_silenced() -> Iterator[None]:
     nothing = logging.Filter("no such logger")
     for handler in handlers:
         handler.addFilter(nothing)
+    # Or each log that a lost server misses would be reported.
+    reports, logging.raiseExceptions = logging.raiseExceptions, False
     try:
         yield
     finally:
+        logging.raiseExceptions = reports
         for handler in handlers:
             handler.removeFilter(nothing)
 

@@ -68,7 +68,7 @@ def server(server_url, monkeypatch):
 @pytest.fixture
 def new_project(shared_store, tmp_path_factory, request):
     """The tests of the steps run without Prefect, so only the others get a server."""
-    if request.path.parent.name != "study":
+    if request.path.parent.name not in ("study", "adapters"):
         request.getfixturevalue("server")
 
     def make():

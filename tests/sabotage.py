@@ -7,13 +7,17 @@ import signal
 import time
 from contextlib import suppress
 
+import psutil
+
 
 def strike(action):
     if action == "fill":
         # From here on every write to a file fails, as on a full disk.
         resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     elif action.isdigit():
-        os.killpg(int(action), signal.SIGKILL)
+        server = psutil.Process(int(action))
+        for each in (*server.children(recursive=True), server):
+            each.kill()
     elif action.startswith("quit "):
         # PostgreSQL then ends its sessions too, and leaves no shared memory behind.
         os.kill(int(action.split()[1]), signal.SIGQUIT)
@@ -25,7 +29,7 @@ def strike(action):
 
 
 def arm(action, when, target):
-    """`action` is kill, interrupt, term, fill, a process group to kill, or `quit` and a process.
+    """`action` is kill, interrupt, term, fill, a server to kill, or `quit` and a process.
 
     `when` is before or after.
     """
@@ -34,11 +38,11 @@ def arm(action, when, target):
     original = getattr(owner, name)
 
     def sabotaged(*args, **kwargs):
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, psutil.NoSuchProcess):
             if when == "before":
                 strike(action)
         value = original(*args, **kwargs)
-        with suppress(ProcessLookupError):
+        with suppress(ProcessLookupError, psutil.NoSuchProcess):
             if when == "after":
                 strike(action)
         return value

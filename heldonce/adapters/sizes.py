@@ -27,8 +27,8 @@ def require_shape(rows: int, columns: int) -> None:
             )
 
 
-def require_bytes(size: int, most: int = limits.FILE_BYTES) -> None:
-    if size > most:
+def require_bytes(size: int, *, workbook: bool = False) -> None:
+    if size > (most := limits.WORKBOOK_BYTES if workbook else limits.FILE_BYTES):
         raise DataError(
             f"Unpacked, it holds over {most / 1e9:g} GB, which is the limit for one such file. "
             "Use a sample, or split it into Parquet files."
@@ -44,7 +44,7 @@ def require_size(path: Path, kind: str) -> None:
         require_bytes(sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
     elif kind == "xlsx":
         with ZipFile(path) as book:
-            require_bytes(sum(each.file_size for each in book.infolist()), limits.WORKBOOK_BYTES)
+            require_bytes(sum(each.file_size for each in book.infolist()), workbook=True)
     else:
         _require_text_size(path, long_lines=kind != "CSV")
 

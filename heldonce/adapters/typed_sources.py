@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from uuid import UUID
 
 import pandas as pd
 import pyarrow as pa
@@ -33,6 +34,8 @@ def inferred(column: pd.Series) -> pd.Series:
         kind == "integer" and column.hasnans
     ):
         return column.astype(float)
+    if kind == "mixed" and all(isinstance(each, UUID) for each in column.dropna()):
+        return column.map(str, na_action="ignore").astype("str")
     return column.infer_objects()
 
 

@@ -53,6 +53,8 @@ def _columns(sheet: Any, header: int) -> dict[int, list[object]]:
     carried: list[tuple[int, int, object]] = []
     kept = 0
     for number, row in islice(enumerate(_rows(sheet), 1), header + 1, None):
+        if not row and not carried:
+            continue
         values = {at: cell for at, cell in enumerate(row) if cell is not None}
         carried = [(at, last, value) for at, last, value in carried if number <= last]
         carried += [(at, last, values[at]) for at, last in merged.get(number, ()) if at in values]

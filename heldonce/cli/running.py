@@ -12,7 +12,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from heldonce.cli.arguments import parser
-from heldonce.errors import ContractError, HeldonceError, MismatchError
+from heldonce.errors import ContractError, HeldonceError, MismatchError, PrefectLostError
 from heldonce.system import require_posix
 
 STOPS = {signal.SIGINT: "Interrupted", signal.SIGTERM: "Stopped by SIGTERM"}
@@ -34,6 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         result, problem, code = error.result, str(error), error.exit_code
         if isinstance(error, ContractError | MismatchError):
             problem = str(error).splitlines()[0]  # the findings are printed with the result
+        if isinstance(error, PrefectLostError):
+            _report(result, problem, as_json="--json" in words)
+            os._exit(code)  # at exit, Prefect's client would try each queued event for seconds
     except KeyboardInterrupt as stop:
         number = signal.Signals(stop.args[0] if stop.args else signal.SIGINT)
         problem, code = f"{STOPS[number]}. {KEPT}", 128 + number
@@ -62,7 +65,7 @@ def _report(result: Any, problem: str | None, *, as_json: bool) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if problem:
-        print(problem, file=sys.stderr)
+        print(problem, file=sys.stderr, flush=True)
 
 
 def show(result: Any) -> None:

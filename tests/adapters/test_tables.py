@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import traceback
+import tracemalloc
 from contextlib import closing
 from datetime import datetime
 
@@ -17,6 +18,7 @@ from pandas.testing import assert_frame_equal
 from heldonce.adapters.tables import read_table
 from heldonce.core.tables.cells import Reading, tidy
 from heldonce.errors import DataError, SettingError
+from heldonce.protocols import limits
 from heldonce.protocols.schema import Source
 from support import real_data
 
@@ -276,3 +278,64 @@ def test_reading_needs_no_heavy_framework():
     code = "import sys, heldonce.adapters.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sklearn", "prefect", "mlflow", "sqlalchemy"} & set(loaded)
+
+
+@pytest.mark.parametrize("cell", ["XFD500", "XFD1", "Z1048576"])
+def test_a_formatted_empty_cell_changes_neither_the_table_nor_its_memory(read, tmp_path, cell):
+    book = openpyxl.Workbook()
+    for row in [["k", "y"], *([n, n % 2] for n in range(1000))]:
+        book.active.append(row)
+    book.active[cell].number_format = "0.00"
+    book.save(tmp_path / "t.xlsx")
+    read(TEXT)  # so that no import is counted
+    tracemalloc.start()
+    found = read(path="t.xlsx")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == {"k": list(range(1000)), "y": [0, 1] * 500}
+    assert peak < 10_000_000
+
+
+def test_a_stray_value_far_to_the_right_is_named_by_its_place(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["k", "y"], [1, 0], [2, 1]]:
+        book.active.append(row)
+    book.active["XFD3"] = "check"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match="Column 16384 has values but no name"):
+        read(path="t.xlsx")
+    assert read(path="t.xlsx", reading=Reading(("y",), ignored=("column_16384",)))["k"] == [1, 2]
+
+
+@pytest.mark.parametrize("path", ["t.csv", "t.csv.gz", "t.jsonl.gz", "t.parquet", "t.xlsx"])
+@pytest.mark.parametrize(
+    ("limit", "message"), [("ROWS", "over 999 rows"), ("CELLS", "over 999 cells"), ("BYTES", "GB")]
+)
+def test_a_table_past_a_limit_is_refused(read, tmp_path, monkeypatch, path, limit, message):
+    frame, file = pd.DataFrame({"k": range(1001), "y": 1}), tmp_path / path
+    if "jsonl" in path:
+        frame.to_json(file, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{path.split('.')[1].replace('xlsx', 'excel')}")(file, index=False)
+    assert len(read(path=path)["k"]) == 1001
+    monkeypatch.setattr(limits, "LINE_BYTES", 500)
+    for name in ("FILE_BYTES", "WORKBOOK_BYTES") if limit == "BYTES" else (limit,):
+        monkeypatch.setattr(limits, name, 4000 if limit == "BYTES" else 999)
+    with pytest.raises(DataError, match=message):
+        read(path=path)
+
+
+def test_a_small_archive_of_a_huge_table_is_refused_before_it_is_parsed(read):
+    for body, message in ((b"1\n", "50,000,000 rows"), (b"11", "A line is over")):
+        packed = gzip.compress(b"y\n") + gzip.compress(body * 10**6) * 500
+        with pytest.raises(DataError, match=message):
+            read(packed, "t.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("path", "message"), [("gs://a/b.csv", "gs://"), ("s3://ann:hunter2@a/b.csv", "credentials")]
+)
+def test_an_address_that_cannot_be_used_is_refused_without_its_password(read, path, message):
+    with pytest.raises(DataError, match=message) as caught:
+        read(path=path)
+    assert "hunter2" not in str(caught.value)

@@ -7,7 +7,7 @@ import shutil
 import urllib.request
 
 import boto3
-from team.services import HOST, Stack, free_ports, missing
+from team.services import HOST, Stack, end, free_ports, missing
 
 from projects import eventually
 
@@ -70,11 +70,12 @@ class Guarded(Stack):
             f"[databases]\n* = host={HOST} port={self.ports['5432']}\n[pgbouncer]\n"
             f"listen_addr = {HOST}\nlisten_port = {self.ports['pooler']}\nunix_socket_dir =\n"
             "auth_type = scram-sha-256\nauth_file = users.txt\npool_mode = transaction\n"
-            "server_round_robin = 1\nserver_login_retry = 1\nquery_wait_timeout = 5\n"
+            "server_round_robin = 1\nquery_wait_timeout = 3\n"
         )
         words = [self._pgbouncer, "pooler.ini"]
-        self.spawn("pooler", words, {}, start_new_session=True, **self.unprivileged)
-        eventually(lambda: "process up" in self.log("pooler").rpartition("kernel file")[2])
+        (self.folder / "pooler.log").unlink(missing_ok=True)
+        self.spawn("pooler", words, {}, **self.unprivileged)
+        eventually(lambda: "process up" in self.log("pooler"))
 
     def start_s3(self):
         home = self.home("s3")
@@ -85,7 +86,7 @@ class Guarded(Stack):
         words += [f"-{name}={self.ports[name]}" for name in WEED_PORTS]
         words += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=16", "-volume.max=40"]
         words += ["-volume.minFreeSpace=1MiB", "-master.peers=none"]
-        self.spawn("s3", words, {}, start_new_session=True)
+        self.spawn("s3", words, {})
 
     def start_mlflow(self):
         home = self.home("mlflow")
@@ -103,7 +104,7 @@ class Guarded(Stack):
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "MLFLOW_MODEL_CATALOG_URI": "",
         }
-        self.spawn("mlflow", words, settings | self.aws | self.quiet, start_new_session=True)
+        self.spawn("mlflow", words, settings | self.aws | self.quiet)
 
     def start_prefect(self):
         words = ["prefect", "server", "start", "--no-ui", "--no-services", f"--host={HOST}"]
@@ -113,7 +114,16 @@ class Guarded(Stack):
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         }
         words.append(f"--port={self.ports['4200']}")
-        self.spawn("prefect", words, settings | self.quiet, start_new_session=True)
+        self.spawn("prefect", words, settings | self.quiet)
+
+    def restart(self, name):
+        end(self.processes[name])
+        if name == "postgres":
+            self.resume_postgres()
+            self.restart("pooler")  # or it would refuse logins for a while
+        else:
+            getattr(self, f"start_{name}")()
+            self.wait_for(*{name} - {"pooler"})
 
     def wait_for(self, *names):
         places = {"mlflow": ("5000", "health"), "prefect": ("4200", "api/health")}

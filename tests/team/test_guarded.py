@@ -10,7 +10,6 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 from team.guarded import BUCKET, Guarded
-from team.services import end
 
 import heldonce
 from heldonce.adapters import ledger
@@ -45,7 +44,7 @@ def stack(tmp_path_factory, shared_store):
             patch.setenv(name, value)
         # The clients' own patience is minutes.
         patch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-        patch.setenv("PREFECT_CLIENT_MAX_RETRIES", "1")
+        patch.setenv("PREFECT_CLIENT_MAX_RETRIES", "0")
         patch.setenv("AWS_MAX_ATTEMPTS", "1")
         yield stack
     assert Project(stack.folder).processes() == []
@@ -95,11 +94,11 @@ def test_a_study_goes_on_across_stores_and_through_the_loss_of_each_service(stac
     cut = machine(stack, "cut", "second", **keys)
     outages = [
         ("s3", "heldonce.protocols.files.download", "S3 failed on s3://team/second"),
-        ("prefect", "heldonce.study.develop.fitting.refit", "Prefect at http"),
         ("pooler", "heldonce.study.look.claim._standing", "The ledger at"),
         ("postgres", "heldonce.study.look.score.judge", "The ledger at"),
         ("s3", "mlflow.MlflowClient.log_artifacts", "MLflow's artifact store at s3://"),
         ("mlflow", "mlflow.MlflowClient.log_batch", "MLflow at http"),
+        ("prefect", "mlflow.MlflowClient.set_terminated", "Prefect at http"),
     ]
     for service, step, named in outages:
         process = stack.processes[service]
@@ -110,9 +109,7 @@ def test_a_study_goes_on_across_stores_and_through_the_loss_of_each_service(stac
         assert not any(
             secret in done.err for secret in stack.variables.values() if len(secret) > 20
         )
-        end(process)
-        getattr(stack, "resume_postgres" if service == "postgres" else f"start_{service}")()
-        stack.wait_for(*{service} & {"s3", "mlflow", "prefect"})
+        stack.restart(service)
     last = succeeded(cut, "evaluate")
 
     alone = machine(stack, "alone", "second", **keys)
@@ -172,8 +169,7 @@ def test_a_lock_outlasts_idleness_and_once_lost_stops_the_work(stack, tmp_path):
     with pytest.raises(LockError, match="dropped the connection"), ledger.exclusive(store, "a"):
         time.sleep(1.5)
         write(1)
-        end(stack.processes["pooler"])
-        stack.start_pooler()
+        stack.restart("pooler")
         write(2)
     with ledger.reading(store) as book:
         assert [each.step for each in book.all(ledger.Event, watch="locked")] == [1]
@@ -192,10 +188,10 @@ def test_a_scheduled_run_starts_anew_after_a_restart_and_repeats_nothing(
     from heldonce.tasks import engine
     from heldonce.tasks import monitor as steps
 
-    log = patients(1200, seed=4, first=40_000).assign(said=lambda rows: rows.y)
-    log.loc[900:, "said"] = log.y.iloc[0]
+    log = patients(1200, seed=4)
+    log["said"] = ((log.x1 + log.x2 > 0.3) ^ (log.index >= 900)).astype(int)
     keys = {"data": stack.upload("log.csv", csv(log)), "predictions": "said", "tolerance": 0.05}
-    keys |= {"reference": 600, "window": 100, "notify": {"url_env": "HOOK"}}
+    keys |= {"reference": {"rows": 600}, "window": 100, "notify": {"url_env": "HOOK"}}
     path = Project(stack.home("scheduled")).folder / "log.yaml"
     path.write_text(
         "version: 1\ntask: classification\ntarget: y\nmetric: accuracy\n"
@@ -206,8 +202,7 @@ def test_a_scheduled_run_starts_anew_after_a_restart_and_repeats_nothing(
     def interrupted(reference, stale):
         assessed.append(stale.batch.window.start)
         if len(assessed) == 3:
-            end(stack.processes["pooler"])
-            stack.start_pooler()
+            stack.restart("pooler")
         return assess(reference, stale)
 
     monkeypatch.setattr(steps, "assess_window", interrupted)
