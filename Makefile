@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test test-core lint bench lab install lock schema
+.PHONY: demo test test-core test-versions lint bench lab install lock schema
 
 demo: $(READY)
 	$(BIN)/heldonce demo
 
 # Threads that spin for a busy core would only slow the other tests.
-test test-core: export OMP_NUM_THREADS = 1
+test test-core test-versions: export OMP_NUM_THREADS = 1
 
 # One more worker than CI has cores, since some tests wait for a schedule or a server.
 test: $(READY)
@@ -17,6 +17,22 @@ test: $(READY)
 
 test-core: $(READY)
 	$(BIN)/pytest -n 2 tests/core tests/protocols
+
+# The oldest Python with the lowest versions that we allow, and the newest with the locked ones.
+OLDEST ?= 3.11
+NEWEST ?= 3.15
+QUICK := tests/core tests/protocols tests/adapters tests/study tests/docs tests/cli/test_init.py \
+	tests/cli/test_demos.py
+UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
+
+test-versions: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST) .venv-oldest
+	$(UV_INSTALL) .venv-oldest --resolution lowest-direct -e ".[dask,postgres,s3]"
+	$(UV_INSTALL) .venv-oldest --group dev
+	.venv-oldest/bin/pytest -n 2 --dist loadfile $(QUICK)
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST) .venv-newest
+	$(UV_INSTALL) .venv-newest -r requirements.lock -e .
+	.venv-newest/bin/pytest -n 2 --dist loadfile $(QUICK)
 
 lint: $(READY)
 	$(BIN)/ruff check

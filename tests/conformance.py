@@ -16,7 +16,6 @@ import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import calibration, compose, ensemble, model_selection, multiclass, semi_supervised
 from sklearn.base import clone, is_classifier
@@ -38,6 +37,7 @@ from heldonce.study.look.finalists import store_model
 from heldonce.study.plan.candidates import prepare_candidates
 from heldonce.study.request import Request
 from heldonce.study.study import read_study
+from support import HAS_CATBOOST
 
 ROWS, TOLERANCE = 150, 1e-9
 NUMBERS = ["float64", "float32", "int64", "int8", "uint16"]
@@ -146,9 +146,9 @@ def estimators():
         "XGBRegressor": XGBRegressor(n_estimators=10, n_jobs=1),
         "LGBMClassifier": LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1),
         "LGBMRegressor": LGBMRegressor(n_estimators=10, n_jobs=1, verbose=-1),
-        "CatBoostClassifier": CatBoostClassifier(random_state=0, **quiet),
-        "CatBoostRegressor": CatBoostRegressor(random_state=0, **quiet),
     }
+    for name in ("CatBoostClassifier", "CatBoostRegressor") if HAS_CATBOOST else ():
+        found[name] = getattr(import_module("catboost"), name)(random_state=0, **quiet)
     for each in found.values():
         seeds = [name for name in each.get_params() if name.endswith("random_state")]
         each.set_params(**dict.fromkeys(seeds, 0))

@@ -1,12 +1,21 @@
 """Helpers that several test files share."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
 REAL_DATA = Path(os.environ.get("PUBLIC_DATA_DIR") or ROOT.parent / "shared" / "data")
+
+
+HAS_CATBOOST = sys.version_info < (3, 15)
+
+
+def with_catboost(*values):
+    """A case that is skipped on a Python for which CatBoost has no wheel."""
+    return pytest.param(*values, marks=pytest.mark.skipif(not HAS_CATBOOST, reason="no CatBoost"))
 
 
 def real_data(name):

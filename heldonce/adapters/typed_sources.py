@@ -28,6 +28,12 @@ def read_parquet(path: Path) -> pd.DataFrame:
 def inferred(column: pd.Series) -> pd.Series:
     """Type a column of Python objects, as a database driver returns them."""
     kind = pd.api.types.infer_dtype(column)
+    if kind == "decimal" and _has_long_integers(column.dropna()):
+        # Warehouses keep ids as NUMERIC(38, 0), and as floats they would merge.
+        whole = pd.Series([None if pd.isna(each) else int(each) for each in column], dtype=object)
+        if whole.dropna().abs().max() < 2**63:
+            return inferred(whole)
+        return whole.map(str, na_action="ignore").astype("str")
     if kind == "integer" and column.hasnans and column.dropna().abs().max() >= EXACT:
         return pd.Series(pd.array(column.tolist()))
     if kind in ("decimal", "floating", "mixed-integer-float") or (
@@ -37,6 +43,11 @@ def inferred(column: pd.Series) -> pd.Series:
     if kind == "mixed" and all(isinstance(each, UUID) for each in column.dropna()):
         return column.map(str, na_action="ignore").astype("str")
     return column.infer_objects()
+
+
+def _has_long_integers(numbers: pd.Series) -> bool:
+    whole = all(each.is_finite() and each == each.to_integral_value() for each in numbers)
+    return whole and bool(numbers.abs().max() >= EXACT)
 
 
 def end_to_end(pieces: Sequence[pd.Series]) -> pd.Series:

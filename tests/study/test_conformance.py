@@ -1,6 +1,7 @@
 import pytest
 
 from conformance import Case, run
+from support import with_catboost
 
 QUICK = [
     Case("LogisticRegression", "two texts", "estimator", "frame"),
@@ -15,8 +16,8 @@ QUICK = [
     Case("XGBClassifier", "three texts", "estimator", "frame"),
     Case("XGBClassifier", "two texts", "model", "bare"),
     Case("LGBMClassifier", "booleans", "model", "bare"),
-    Case("CatBoostClassifier", "three texts", "model", "bare"),
-    Case("CatBoostRegressor", "amounts", "estimator", "parquet"),
+    with_catboost(Case("CatBoostClassifier", "three texts", "model", "bare")),
+    with_catboost(Case("CatBoostRegressor", "amounts", "estimator", "parquet")),
 ]
 
 

@@ -5,7 +5,6 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier
 from lightgbm import LGBMClassifier
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -25,13 +24,14 @@ from heldonce import ProtocolError
 from heldonce.protocols.digest import digest_of, hashed_spec
 from simulated import LINEAR, patients, protocol
 from steps import fitted
+from support import HAS_CATBOOST
 
 FRAME = patients(600)[["x3", "ward", "x2", "x1", "y"]]
 NUMBERS = FRAME.drop(columns="ward")
 BOOSTERS = {
     "xgboost.XGBClassifier": "n_estimators",
     "lightgbm.LGBMClassifier": "n_estimators",
-    "catboost.CatBoostClassifier": "iterations",
+    **({"catboost.CatBoostClassifier": "iterations"} if HAS_CATBOOST else {}),
     "sklearn.ensemble.HistGradientBoostingClassifier": "max_iter",
 }
 
@@ -156,7 +156,8 @@ def test_native_preprocessing_is_what_a_user_does_by_hand(tmp_path):
 
 
 def test_a_catboost_object_keeps_its_own_seed_and_can_be_searched(tmp_path):
-    booster = CatBoostClassifier(iterations=5, random_seed=7, cat_features=["ward"])
+    catboost = pytest.importorskip("catboost")
+    booster = catboost.CatBoostClassifier(iterations=5, random_seed=7, cat_features=["ward"])
     candidate = {"estimator": booster, "search": {"depth": [2, 3]}, "preprocess": False}
     chosen = fitted(tmp_path, FRAME, candidate)[0].estimator.get_all_params()
     assert (chosen["random_seed"], chosen["depth"] in (2, 3)) == (7, True)

@@ -2,7 +2,6 @@
 
 from importlib import import_module
 
-import catboost
 import lightgbm
 import mlflow.pyfunc
 import numpy as np
@@ -70,6 +69,7 @@ def booster(kind):
             {"objective": "binary", "verbose": -1}, lightgbm.Dataset(MIXED, Y), 5
         )
         return model, "lightgbm", model.predict(MIXED)
+    catboost = pytest.importorskip("catboost")
     quiet = {"iterations": 5, "verbose": False, "allow_writing_files": False}
     if kind == "CatBoost":
         model = catboost.CatBoost(quiet | {"loss_function": "Logloss"}).fit(MIXED, Y, ["ward"])
