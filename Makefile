@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
+# Where .ci/run puts the programs that some tests need.
+export PATH := $(PATH):$(CURDIR)/.venv-tools/bin
+
 .PHONY: demo test test-core test-versions lint bench lab install lock schema
 
 demo: $(READY)

@@ -10,7 +10,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
 COPY . /source
 # pip compiles what it installs. The base image has no bytecode for the standard library, and the
 # user below cannot write any.
-RUN pip install --no-cache-dir --compile -c /source/requirements.lock "/source[dask,postgres]" \
+RUN pip install --no-cache-dir --compile -c /source/requirements.lock "/source[dask,postgres,s3]" \
     && python -m compileall -q -x 'site-packages|/tests?/' /usr/local/lib/python3.11 \
     && rm -r /source
 

@@ -23,3 +23,7 @@ def real_data(name):
     if not REAL_DATA.is_dir():
         pytest.skip(f"the public data sets are not in {REAL_DATA}; set PUBLIC_DATA_DIR")
     return REAL_DATA / name
+
+
+def missing_program(name):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")

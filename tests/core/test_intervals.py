@@ -174,7 +174,9 @@ def test_an_interval_is_finite_wide_and_holds_its_estimate_or_has_a_reason(label
     for name in CATALOG.keys() - {"calibration_loss"}:
         metric = CATALOG[name]
         if metric.task == "classification" and None not in metric.params.values():
-            for found in (resampled.score(metric, "new"), resampled.gain(metric, "new", "old")):
+            # A metric with no better direction is refused wherever a gain is asked for.
+            gains = [resampled.gain(metric, "new", "old")] if metric.direction else []
+            for found in (resampled.score(metric, "new"), *gains):
                 if found.low is None:
                     assert found.reason
                 else:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from heldonce.cli import main
 from heldonce.cli.arguments import parser
 from heldonce.cli.demo import digits
 from simulated import LINEAR
-from support import ROOT
+from support import ROOT, missing_program
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCHEMA = json.loads((ROOT / "protocols" / "protocol.schema.json").read_text())
@@ -151,8 +152,16 @@ def test_the_schema_is_where_the_editor_is_told(tmp_path, follow):
 def test_the_workflow_uses_the_commands_that_were_run():
     page = ROOT / "docs/ci.md"
     [workflow] = blocks(page, "yaml")
-    steps = [step["run"].split(" && ")[0] for step in YAML(typ="safe").load(workflow.text)]
+    job = YAML(typ="safe").load(workflow.text)["jobs"]["gate"]
+    steps = [step["run"].split(" && ")[0] for step in job["steps"] if "run" in step]
     assert steps[1:] == [line for block in blocks(page, "sh") for line in block.commands]
+
+
+def test_the_workflow_passes_actionlint():
+    [workflow] = blocks(ROOT / "docs/ci.md", "yaml")
+    linter = shutil.which("actionlint") or missing_program("actionlint")
+    done = subprocess.run([linter, "-"], input=workflow.text, text=True, capture_output=True)
+    assert done.returncode == 0, done.stdout
 
 
 @every_page

@@ -7,9 +7,10 @@ import shutil
 import urllib.request
 
 import boto3
-from team.services import HOST, Stack, end, free_ports, missing
+from team.services import HOST, Stack, end, free_ports
 
 from projects import eventually
+from support import missing_program
 
 BUCKET = "team"
 WEED_PORTS = [
@@ -18,7 +19,7 @@ WEED_PORTS = [
 
 
 def program(name):
-    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing(name)
+    return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or missing_program(name)
 
 
 class Guarded(Stack):

@@ -13,11 +13,10 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
-import pytest
 from ruamel.yaml import YAML
 
 from projects import eventually
-from support import ROOT
+from support import ROOT, missing_program
 
 COMPOSE = ROOT / "docker" / "compose.yaml"
 SERVICES = YAML(typ="safe", pure=True).load(COMPOSE)["services"]
@@ -27,14 +26,10 @@ PORTS = ("5432", "5000", "4200", "8080", "8786", "8787", "8790")
 KERNEL_CHOICES = ("OPENBLAS_", "NPY_")
 
 
-def missing(program):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-
-
 def postgres_programs():
     found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))]
     if not any(found):
-        missing("PostgreSQL")
+        missing_program("PostgreSQL")
     return Path(list(filter(None, found))[-1]).resolve().parent
 
 

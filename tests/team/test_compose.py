@@ -6,7 +6,9 @@ import subprocess
 
 import pytest
 from ruamel.yaml import YAML
-from team.services import COMPOSE, PASSWORDS, SERVICES, missing
+from team.services import COMPOSE, PASSWORDS, SERVICES
+
+from support import missing_program
 
 VARIABLES = {name: f"secret-{name}" for name in PASSWORDS}
 VARIABLES |= {"HELDONCE_STUDY": "/srv/study", "HELDONCE_PROTOCOL": "study.yaml"}
@@ -20,7 +22,7 @@ def config(tmp_path_factory):
             if version.returncode == 0:
                 break
     else:
-        missing("Docker Compose")
+        missing_program("Docker Compose")
     # A copy, away from the `.env` of whoever runs the tests.
     file = tmp_path_factory.mktemp("compose") / "compose.yaml"
     text = COMPOSE.read_text()
