@@ -91,6 +91,8 @@ def _references(code: Any) -> Iterator[tuple[str, Any]]:
         yield from ((base.__name__, base) for base in code.__bases__)
         for name, member in vars(code).items():
             member = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            if name.startswith("__annotate"):
+                continue  # from Python 3.14 on, a function that refers to the whole class body
             if inspect.isfunction(member) or not name.startswith("_"):
                 yield name, member
     elif inspect.isfunction(code):
