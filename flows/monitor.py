@@ -1,7 +1,6 @@
 """Re-evaluation of the stored models on fresh data."""
 
 from heldonce.adapters.ledger import exclusive
-from heldonce.errors import HeldonceError
 from heldonce.results.result import Result
 from heldonce.study.monitor.alarms import webhook_url
 from heldonce.study.publish.gate import enforce
@@ -32,15 +31,7 @@ def method(
                 steps.renew_horizon(reference)
             counts = steps.assess_windows(reference, arrivals)
             found = steps.write_page(reference, steps.judge_windows(reference, arrivals, *counts))
-            try:
-                found = steps.track_windows(reference, found)
-            except HeldonceError as error:
-                error.result = result_of(request.store, found)
-                raise
-            finally:
-                # An alarm goes out even when MLflow is down.
-                if found.alarm or found.earlier_alarms:
-                    steps.announce_alarms(reference, found)
+            found = steps.track_and_announce(reference, found)
         result = result_of(request.store, found)
     return enforce(result) if gate else result
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.errors import DataError, HeldonceError
+from heldonce.waiting import answer_of, waiting
 
 S3 = "s3://"
 
@@ -33,7 +34,8 @@ def is_remote(path: str) -> bool:
         return False
     if scheme[0].lower() != S3:
         raise DataError(f"A table cannot be read from {scheme[0]}. Name a file, or {S3}BUCKET/KEY.")
-    if "@" in path.split("/")[2]:
+    # A secret key may hold a slash. The name of an access point has colons of its own.
+    if re.search("[:@]", bucket := path.split("/")[2]) and not bucket.startswith("arn:"):
         raise DataError(
             "The path holds credentials, which would be stored with the protocol. Write "
             f"{S3}BUCKET/KEY, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
@@ -46,7 +48,7 @@ def objects_at(url: str) -> list[Object]:
     key = url[len(S3) :].rstrip("/")
     with _reaching(url) as bucket:
         try:
-            about = bucket.info(key)
+            about = answer_of(f"S3 at {url}", lambda: bucket.info(key))
             found = {key: about} if about["type"] == "file" else bucket.find(key, detail=True)
         except FileNotFoundError:
             found = bucket.glob(key, detail=True) if glob.has_magic(key) else {}
@@ -58,7 +60,7 @@ def objects_at(url: str) -> list[Object]:
 
 
 def download(found: Object, path: Path) -> None:
-    with _reaching(S3 + found.key) as bucket:
+    with _reaching(S3 + found.key) as bucket, waiting(S3 + found.key):
         bucket.get_file(found.key, str(path))
 
 
@@ -68,7 +70,7 @@ def _file_system(*_settings: object) -> Any:
     import s3fs
 
     # A cached listing would hide new files, and the usual retries take minutes.
-    patience = {"connect_timeout": 4, "read_timeout": 6, "retries": {"max_attempts": 1}}
+    patience = {"connect_timeout": 5, "retries": {"mode": "standard", "total_max_attempts": 3}}
     bucket = s3fs.S3FileSystem(
         skip_instance_cache=True, use_listings_cache=False, config_kwargs=patience
     )
@@ -80,6 +82,8 @@ def _file_system(*_settings: object) -> Any:
 def _reaching(url: str) -> Iterator[Any]:
     try:
         yield _file_system(os.getpid(), *(e for e in os.environ.items() if e[0].startswith("AWS_")))
+    except HeldonceError:
+        raise
     except ImportError:
         problem = f"{url} needs s3fs. Install heldonce with its extra `s3`."
     except PermissionError as error:

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
@@ -45,8 +46,15 @@ def _in_bucket(url: str) -> list[Object]:
         if found := [each for each in parts if not _is_hidden(PurePath(each.key[len(key) + 1 :]))]:
             return found
         raise DataError(f"{url} is a folder. Name a file, or a glob such as {S3}{key}/*.csv.")
-    # As on a disk, a glob skips hidden files and Excel's lock files.
-    if found := [e for e in found if e.key == key or not e.name.startswith((".", "~$"))]:
+    # As on a disk, a wildcard skips what is hidden, and Excel's lock files.
+    dotted = [part for part in key.split("/") if part.startswith(".")]
+
+    def is_visible(each: Object) -> bool:
+        hidden = (part for part in each.key.split("/") if part.startswith("."))
+        named = all(any(fnmatchcase(part, pattern) for pattern in dotted) for part in hidden)
+        return named and not each.name.startswith("~$")
+
+    if found := [each for each in found if each.key == key or is_visible(each)]:
         return found
     raise DataError(f"No file matches {url}. Correct the bucket or the key.")
 

@@ -64,3 +64,19 @@ def _announce(reference: Reference, result: Monitoring) -> None:
 
 
 announce_alarms = task("announce alarms", _announce)
+
+
+def track_and_announce(reference: Reference, result: Monitoring) -> Monitoring:
+    """An alarm goes out, and is printed, even when MLflow is down."""
+    failure = None
+    try:
+        result = track_windows(reference, result)
+    except Exception as error:
+        failure = error
+    if result.alarm or result.earlier_alarms:
+        announce_alarms(reference, result)
+    if isinstance(failure, HeldonceError):
+        failure.result = result_of(reference.study.store, result)
+    if failure:
+        raise failure
+    return result

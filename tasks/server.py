@@ -18,8 +18,8 @@ from filelock import FileLock, Timeout
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.servers import HOST, Server
 from heldonce.adapters.store import Store
-from heldonce.adapters.waiting import ANSWER_SECONDS, NOTICE_SECONDS, answer_of, tell
 from heldonce.errors import HeldonceError, PrefectLostError
+from heldonce.waiting import ANSWER_SECONDS, NOTICE_SECONDS, answer_of, tell
 
 
 def in_users_flow() -> bool:

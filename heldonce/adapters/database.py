@@ -11,8 +11,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from heldonce.adapters.quiet import without_secrets
-from heldonce.adapters.waiting import ANSWER_SECONDS, waiting
 from heldonce.errors import HeldonceError, LockError, ProtocolError
+from heldonce.waiting import ANSWER_SECONDS, waiting
 
 VARIABLE = "HELDONCE_LEDGER_URL"
 
@@ -62,7 +62,9 @@ def _parsed(url: str) -> sa.URL:
             f"{VARIABLE} is no PostgreSQL URL. Write postgresql://USER@HOST/DATABASE, and put the "
             "password in PGPASSWORD, or percent-encoded in the URL."
         )
-    patient = {"connect_timeout": str(ANSWER_SECONDS)} | dict(parsed.query)
+    # Without keepalives, a server that vanishes would be waited for until the system gives up.
+    limits = {"connect_timeout": str(ANSWER_SECONDS), "keepalives_idle": "30"}
+    patient = limits | {"keepalives_interval": "10"} | dict(parsed.query)
     return parsed.set(drivername="postgresql+psycopg", query=patient)
 
 
@@ -129,7 +131,8 @@ def require_locks() -> None:
 
 def _require_alive(connection: sa.Connection) -> None:
     try:
-        connection.exec_driver_sql("SELECT 1")
+        with waiting(f"the ledger at {VARIABLE}"):
+            connection.exec_driver_sql("SELECT 1")
     except sa.exc.SQLAlchemyError:
         raise LockError(
             f"The ledger at {VARIABLE} dropped the connection that held this run's lock, so the "

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from heldonce.adapters.database import create_tables, holding, require_locks, take_lock, transaction
 from heldonce.adapters.store import FORMAT, Store
-from heldonce.adapters.waiting import waiting
 from heldonce.errors import HeldonceError
+from heldonce.waiting import waiting
 
 _tables = sa.MetaData()
 

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 from heldonce.adapters.database import require_locks, unprepared, with_driver
 from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.store import Store
-from heldonce.adapters.waiting import answer_of
 from heldonce.errors import HeldonceError
+from heldonce.waiting import answer_of
 
 # Where MLflow's database holds absolute artifact locations.
 _LOCATIONS = {

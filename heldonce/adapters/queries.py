@@ -1,15 +1,17 @@
 """The rows of an SQL query. The database's URL stays out of every message and traceback."""
 
 import os
+import re
 from collections.abc import Iterator
 from urllib.parse import quote
 
 import pandas as pd
 
-from heldonce.adapters.waiting import ANSWER_SECONDS, waiting
-from heldonce.errors import DataError, SettingError
+from heldonce.errors import DataError, HeldonceError, SettingError
+from heldonce.waiting import answer_of, waiting
 
 _BATCH = 50_000
+_CAUSES = "Connection refused|authentication failed|Access denied|not known|timeout expired"
 
 
 def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
@@ -28,14 +30,13 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
         )
     connected, secrets = False, [os.environ[url_env].strip()]
     try:
-        url = sqlalchemy.make_url(with_driver(secrets[0]))
-        if url.get_driver_name().startswith("psycopg"):
-            url = url.set(query={"connect_timeout": str(ANSWER_SECONDS), **url.query})
-        engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        engine = sqlalchemy.create_engine(with_driver(secrets[0]), poolclass=sqlalchemy.NullPool)
         if password := engine.url.password:
             secrets += [password, quote(password, safe="")]
-        with waiting(f"the database in `{url_env}`"):
-            connection = engine.connect()
+        with waiting(service := f"the database in `{url_env}`"):
+            # A warehouse may take a minute to wake, and SQLite keeps to one thread.
+            prompt = engine.name == "postgresql"
+            connection = answer_of(service, engine.connect) if prompt else engine.connect()
         with connection:
             connected = True
             # Without parameters, a colon or a percent sign in the query is just that.
@@ -43,13 +44,17 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
             for rows in result.partitions(_BATCH):
                 yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
         return
+    except HeldonceError:
+        raise
     except ImportError as error:
         problem = f"The database in `{url_env}` needs the driver `{error.name}`. Install it."
     except Exception as error:
         # Drivers raise anything, and while connecting they quote parts of the URL.
+        cause = re.search(_CAUSES, str(error))
         problem = (
-            f"The database in `{url_env}` cannot be opened ({type(error).__name__}). Check that "
-            "the variable holds an SQLAlchemy URL, and that the database runs and accepts its user."
+            f"The database in `{url_env}` cannot be opened "
+            f"({cause[0] if cause else type(error).__name__}). Check that the variable holds an "
+            "SQLAlchemy URL, and that the database runs and accepts its user."
         )
         if connected:
             said = str(getattr(error, "orig", error))

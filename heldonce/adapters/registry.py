@@ -9,8 +9,8 @@ from heldonce.adapters.mlflow_store import mlflow_client, mlflow_name, registry_
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import pages
-from heldonce.adapters.waiting import answer_of
 from heldonce.errors import SettingError
+from heldonce.waiting import answer_of
 
 
 def _is_unity_catalog(store: Store) -> bool:

@@ -13,8 +13,8 @@ from heldonce.adapters.mlflow_store import artifacts_name, blamed_on, mlflow_cli
 from heldonce.adapters.quiet import without_secrets
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import experiment_id, search
-from heldonce.adapters.waiting import waiting
 from heldonce.errors import HeldonceError
+from heldonce.waiting import waiting
 
 ARTIFACTS = "ledger"
 # A run that has only just begun logs these files first.

@@ -54,7 +54,7 @@ def _require_text_size(path: Path, *, long_lines: bool) -> None:
     require_bytes(stored)
     if stored * (_GZIP_RATIO if packed else 1) < limits.LINE_BYTES:
         return
-    size = lines = 0
+    size, lines, width = 0, 0, 1
     with gzip.open(path) if packed else path.open("rb") as file:
         for block in iter(partial(file.read, limits.LINE_BYTES), b""):
             ends = block.count(b"\n") or block.count(b"\r")
@@ -63,6 +63,8 @@ def _require_text_size(path: Path, *, long_lines: bool) -> None:
                     f"A line is over {limits.LINE_BYTES // 10**6} MB long, which is the limit. "
                     "Check that the file is a table, with a line for each row."
                 )
+            if not size and not long_lines:
+                width += max(map(block.count, b",;\t|")) // max(ends, 1)
             size, lines = size + len(block), lines + ends
             require_bytes(size)
-            require_shape(lines - 1, 1)
+            require_shape(lines - 1, width)

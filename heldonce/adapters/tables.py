@@ -192,6 +192,8 @@ def _about(path: File, source: Source) -> Iterator[None]:
         yield
     except DataError as error:
         raise DataError(f"{path.name}: {error}") from None
+    except MemoryError:
+        raise DataError(f"{path.name} does not fit in memory. Use a sample of it.") from None
     except UnicodeError:
         raise DataError(
             f"{path.name} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or set "

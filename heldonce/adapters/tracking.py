@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from heldonce.adapters.database import require_locks
 from heldonce.adapters.ledger import exclusive
 from heldonce.adapters.mlflow_store import (
     artifact_root,
@@ -23,13 +24,13 @@ from heldonce.adapters.mlflow_store import (
 )
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.store import Store
-from heldonce.adapters.waiting import answer_of
 from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.comparison import Comparison, Score
 from heldonce.errors import HeldonceError
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Window
 from heldonce.results.record import Record, Tracking, dumps
+from heldonce.waiting import answer_of
 
 # MLflow shows this tag at the top of a run's page, and keeps this much of a tag.
 NOTE, LONGEST_TAG = "mlflow.note.content", 5000
@@ -107,6 +108,7 @@ def mirror(
                         client.log_artifacts(run_id, str(path), place)
                     else:
                         client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
+            require_locks()
             client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
             if summary := files.get("summary.md"):
                 client.set_tag(run_id, NOTE, summary.read_text(encoding="utf-8")[:LONGEST_TAG])

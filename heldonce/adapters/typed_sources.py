@@ -55,6 +55,11 @@ def end_to_end(pieces: Sequence[pd.Series]) -> pd.Series:
     if all(isinstance(each.dtype, pd.CategoricalDtype) for each in pieces):
         known = pd.concat([each.cat.categories.to_series() for each in pieces]).unique()
         pieces = [each.cat.set_categories(known) for each in pieces]
+    if any(each.dtype.kind == "i" and (each.abs() >= EXACT).any() for each in pieces):
+        # Beside a piece of floats that are whole, the long integers would be rounded.
+        pieces = [
+            e.convert_dtypes(convert_floating=False) if e.dtype == float else e for e in pieces
+        ]
     whole = pd.concat(pieces, ignore_index=True)
     mixed = whole.dtype == object and any(each.dtype != object for each in pieces)
     return inferred(whole) if mixed else whole

@@ -53,9 +53,8 @@ def _columns(sheet: Any, header: int) -> dict[int, list[object]]:
     carried: list[tuple[int, int, object]] = []
     kept = 0
     for number, row in islice(enumerate(_rows(sheet), 1), header + 1, None):
-        if not row and not carried:
+        if not (values := row and {at: cell for at, cell in enumerate(row) if cell is not None}):
             continue
-        values = {at: cell for at, cell in enumerate(row) if cell is not None}
         carried = [(at, last, value) for at, last, value in carried if number <= last]
         carried += [(at, last, values[at]) for at, last in merged.get(number, ()) if at in values]
         values |= {at: value for at, _, value in carried}
@@ -63,7 +62,7 @@ def _columns(sheet: Any, header: int) -> dict[int, list[object]]:
             require_shape(kept, len(columns.keys() | values.keys()))
         for at, value in values.items():
             columns[at] += [*[None] * (kept - len(columns[at])), value]
-        kept += bool(values)
+        kept += 1
     return columns
 
 

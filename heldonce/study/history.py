@@ -1,5 +1,6 @@
 """The ledger's splits and looks, as they bear on one study's rows."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -112,6 +113,9 @@ class Exposure:
         return refusal(self.study, look, f"This holdout is used: {seen}")
 
 
+_SHARED_RECORDS = ("HELDONCE_LEDGER_URL", "MLFLOW_TRACKING_URI")
+
+
 def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
     changed = differences(look.spec, study.spec)
     if look.data != study.digests["data"] and not any(key.startswith("columns") for key in changed):
@@ -122,6 +126,8 @@ def refusal(study: Study, look: Look, fact: str) -> HoldoutUsedError:
         ids = "\nRows were recognised by content. If they only look alike, declare `columns.id`."
     if "target" in changed:
         ids += "\nAnother target is another study. Give it a store of its own, with HELDONCE_HOME."
+        if shared := [name for name in _SHARED_RECORDS if os.environ.get(name)]:
+            ids += f" Point {' and '.join(shared)} elsewhere too: the look is on record there."
     return HoldoutUsedError(
         f"{fact} at {look.created_at} by `{look.name}` (protocol {look.protocol[:8]}). {what}\n"
         "Explore with `heldonce develop`, evaluate on new rows with `--fresh`, or look again "

@@ -3,10 +3,11 @@
 import os
 
 from heldonce.adapters import ledger
-from heldonce.adapters.waiting import tell
+from heldonce.adapters.database import VARIABLE
 from heldonce.errors import HeldonceError
 from heldonce.protocols.protocol import name_of
 from heldonce.study.request import Request
+from heldonce.waiting import answer_of, tell
 
 
 def require_services(request: Request, *, monitoring: bool = False) -> None:
@@ -15,10 +16,14 @@ def require_services(request: Request, *, monitoring: bool = False) -> None:
     Monitoring only says that MLflow is down, since an alarm must go out all the same.
     """
 
+    def open_ledger() -> None:
+        with ledger.reading(request.store):
+            pass
+
     def ask() -> None:
         if request.store.shared:
-            with ledger.reading(request.store):
-                pass
+            # A pooler accepts the connection even when the database behind it is down.
+            answer_of(f"the ledger at {VARIABLE}", open_ledger)
         try:
             _require_mlflow(request)
         except HeldonceError as error:

@@ -10,14 +10,15 @@ from importlib import import_module
 import pytest
 
 import heldonce
-from heldonce import HeldonceError, ProtocolError
-from heldonce.adapters import registry, waiting
+from heldonce import HeldonceError, ProtocolError, waiting
+from heldonce.adapters import registry
 from heldonce.adapters.servers import Server, child_process
 from heldonce.adapters.store import Store
 from heldonce.adapters.workers import memory_limit
 from heldonce.cli import main
 from heldonce.core.fitting.tuning import Log
 from simulated import patients
+from watching import LATER, decayed, watched
 
 HOST_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -93,10 +94,19 @@ def test_a_service_that_stays_silent_is_named_and_then_given_up(port, monkeypatc
     port.listen()
     with (
         socket.create_connection(port.getsockname(), 5) as connection,
-        pytest.raises(HeldonceError, match="The service did not answer in 1 sec"),
+        pytest.raises(HeldonceError, match="from the service in 1 sec"),
     ):
-        waiting.answer_of("The service", lambda: connection.recv(1), 1)
-    assert capfd.readouterr().err == "Waiting for The service ...\n"
+        waiting.answer_of("the service", lambda: connection.recv(1), 1)
+    assert capfd.readouterr().err == "Waiting for the service ...\n"
+
+
+def test_an_alarm_goes_out_and_is_shown_though_mlflow_is_down(project, port, webhook, monkeypatch):
+    path, _ = watched(project, decayed(), notify={"url_env": "HOOK"})
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://{}:{}".format(*port.getsockname()))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with pytest.raises(HeldonceError, match="MLflow at") as caught:
+        heldonce.monitor(path, as_of=LATER, prefect=False)
+    assert (bool(caught.value.result.to_dict()["alarm"]), len(webhook.received)) == (True, 1)
 
 
 def test_a_server_that_cannot_start_gives_its_cause(tmp_path, port):

@@ -326,16 +326,26 @@ def test_a_table_past_a_limit_is_refused(read, tmp_path, monkeypatch, path, limi
 
 
 def test_a_small_archive_of_a_huge_table_is_refused_before_it_is_parsed(read):
-    for body, message in ((b"1\n", "50,000,000 rows"), (b"11", "A line is over")):
-        packed = gzip.compress(b"y\n") + gzip.compress(body * 10**6) * 500
+    cases = {b"1\n": "50,000,000 rows", b"11": "A line is over", b"," * 99 + b"\n": "cells"}
+    for body, message in cases.items():
+        packed = gzip.compress(b"y\n") + gzip.compress(body * (10**7 // len(body))) * 200
         with pytest.raises(DataError, match=message):
             read(packed, "t.csv.gz")
 
 
 @pytest.mark.parametrize(
-    ("path", "message"), [("gs://a/b.csv", "gs://"), ("s3://ann:hunter2@a/b.csv", "credentials")]
+    ("path", "message"), [("gs://a/b.csv", "gs://"), ("s3://ann:hunter2/x@a/b.csv", "credentials")]
 )
 def test_an_address_that_cannot_be_used_is_refused_without_its_password(read, path, message):
     with pytest.raises(DataError, match=message) as caught:
         read(path=path)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_merge_that_reaches_past_the_table_adds_no_row(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["k", "y"], ["a", 0], [None, 1]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A9")
+    book.save(tmp_path / "t.xlsx")
+    assert read(path="t.xlsx") == {"k": ["a", "a"], "y": [0, 1]}

@@ -237,6 +237,9 @@ def test_files_globs_and_folders_on_s3_are_read_as_on_a_disk(stack, tmp_path):
     expected = {"y": [1, 2, 1, 2], "year": [2025, 2025, 2026, 2026]}
     for path in ("t/spark", "t/spark/", "t/spark/year=*/*.parquet"):
         assert read(tmp_path, path=f"s3://{BUCKET}/{path}") == expected
+    for key in ("a/1.csv", ".checkpoints/1.csv", "a/.1.csv"):
+        stack.upload(f"t/.exports/{key}", csv(one))
+    assert read(tmp_path, path=f"s3://{BUCKET}/t/.exports/**/*.csv") == {"y": [1, 2]}
     for path in (f"{BUCKET}/absent.csv", f"{BUCKET}/t/*.tsv", "no-bucket/a.csv"):
         with pytest.raises(DataError, match="No file matches"):
             read(tmp_path, path=f"s3://{path}")
@@ -288,3 +291,6 @@ def test_postgres_types_give_the_cells_of_the_same_frame(stack, tmp_path, monkey
     assert table.given["at"].tolist() == expected["at"].tolist()
     assert table.given.id.tolist() == ids
     assert table.given.account.nunique() == 2
+
+    sql = f"select (g / 50001) * {2**53}::numeric + g as id from generate_series(1, 50100) g"
+    assert read_table(Source(sql=sql, url_env="DB"), tmp_path, Reading()).given.id.is_unique

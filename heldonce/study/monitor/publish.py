@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import put_json
+from heldonce.adapters.mlflow_store import users_uri
 from heldonce.adapters.series import mirror_series
+from heldonce.adapters.tracking import require_tracking
 from heldonce.report import monitoring_blocks
 from heldonce.report.blocks import Text
 from heldonce.report.history import history_csv
@@ -34,6 +36,9 @@ def write_page(reference: Reference, result: Monitoring) -> Monitoring:
 
 def track_windows(reference: Reference, result: Monitoring) -> Monitoring:
     store, corrections, latest = reference.study.store, 0, dict[int, tuple[str, bool]]()
+    if users_uri():
+        # An alarm waits for this step, and MLflow's client would wait minutes for a silent server.
+        require_tracking(store, result.name)
     with ledger.reading(store) as book:
         for step, state, scored in book.window_states(reference.watch):
             before, was_scored = latest.get(step, (state, False))

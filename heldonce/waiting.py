@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 from heldonce.errors import HeldonceError
@@ -13,6 +13,7 @@ from heldonce.errors import HeldonceError
 NOTICE_SECONDS, ANSWER_SECONDS = 5, 10
 
 Answer = TypeVar("Answer")
+_announced = ContextVar("announced", default=False)
 
 
 def tell(text: str) -> None:
@@ -25,10 +26,13 @@ def waiting(what: str) -> Iterator[None]:
     """Say what is being waited for, if it takes more than a moment."""
     notice = threading.Timer(NOTICE_SECONDS, tell, [f"Waiting for {what} ..."])
     notice.daemon = True
-    notice.start()
+    if not _announced.get():
+        notice.start()
+    token = _announced.set(True)
     try:
         yield
     finally:
+        _announced.reset(token)
         notice.cancel()
 
 
@@ -42,12 +46,12 @@ def answer_of(service: str, ask: Callable[[], Answer], seconds: float = ANSWER_S
         except BaseException as error:
             answer.set_exception(error)
 
-    # An executor's thread would keep the process from ending.
-    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
     with waiting(service):
+        # An executor's thread would keep the process from ending.
+        threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
         if not wait([answer], seconds).done:
             raise HeldonceError(
-                f"{service} did not answer in {seconds:g} seconds. Nothing is lost. Run the same "
-                "command again when it works."
+                f"No answer came from {service} in {seconds:g} seconds. Nothing is lost. Run the "
+                "same command again when it works."
             )
     return answer.result()
