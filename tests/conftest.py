@@ -122,12 +122,24 @@ def webhook(monkeypatch):
 # A long file that began last would leave the other workers idle.
 LONGEST_FIRST = (
     "test_team",
+    "test_guarded",
     "test_schedule",
     "test_packaging",
     "test_races",
     "test_crashes",
     "test_one_look",
     "test_monitor",
+    "test_evaluate",
+    "test_commands",
+    "test_feed",
+    "test_log",
+    "test_guessing_checks",
+    "test_designs",
+    "test_demos",
+    "test_without_prefect",
+    "test_decision",
+    "test_experiments",
+    "test_hand_off",
 )
 
 

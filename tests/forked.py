@@ -5,18 +5,10 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(
-    [
-        "heldonce.flows.evaluate",
-        "heldonce.api.running",
-        "prefect.main",
-        "prefect.flow_engine",
-        "mlflow.store.db.utils",
-        "mlflow.pyfunc",
-        "great_expectations",
-    ]
-)
+CONTEXT.set_forkserver_preload(["preloaded"])
 
 
 class Forked:
@@ -26,7 +18,10 @@ class Forked:
         self._outputs, ends = zip(*(CONTEXT.Pipe(duplex=False) for _ in "12"), strict=True)
         arguments = (words, folder, environment, strike, ends)
         self._process = CONTEXT.Process(target=_command, args=arguments)
-        self._process.start()
+        with pytest.MonkeyPatch.context() as patch:
+            # The first start also starts the fork server, which does not inherit `sys.path`.
+            patch.setenv("PYTHONPATH", os.path.dirname(__file__), prepend=os.pathsep)
+            self._process.start()
         for end in ends:
             end.close()
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import zipfile
 from importlib.metadata import distributions
 from pathlib import Path
@@ -47,12 +48,21 @@ def test_the_wheel_holds_every_source_file_under_one_name(repository):
     assert {name for name in names if ".dist-info" not in name} == expected
 
 
+@pytest.fixture
+def tmp_path():
+    """Not pytest's, which may be in memory: uv links its files only within one file system."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
 def borrow_bytecode(site):
     """Compiling the libraries again would take longer than the demo."""
     ours = Path(sysconfig.get_path("purelib"))
     for folder in {source.parent for source in site.rglob("*.py")}:
-        if (compiled := ours / folder.relative_to(site) / "__pycache__").exists():
-            shutil.copytree(compiled, folder / "__pycache__", dirs_exist_ok=True)
+        if (
+            compiled := ours / folder.relative_to(site) / "__pycache__"
+        ).exists() and folder != site:
+            (folder / "__pycache__").symlink_to(compiled)
 
 
 def test_the_demo_runs_from_a_wheel_and_a_git_url_installs_the_same(

@@ -50,6 +50,11 @@ def _has_long_integers(numbers: pd.Series) -> bool:
     return whole and bool(numbers.abs().max() >= EXACT)
 
 
+def _are_whole_floats(piece: pd.Series) -> bool:
+    given = piece.dropna()
+    return piece.dtype == float and bool(((given.abs() < EXACT) & (given % 1 == 0)).all())
+
+
 def end_to_end(pieces: Sequence[pd.Series]) -> pd.Series:
     """Join one column's pieces. Categories stay categories, and a blank piece changes no type."""
     if all(isinstance(each.dtype, pd.CategoricalDtype) for each in pieces):
@@ -57,9 +62,7 @@ def end_to_end(pieces: Sequence[pd.Series]) -> pd.Series:
         pieces = [each.cat.set_categories(known) for each in pieces]
     if any(each.dtype.kind == "i" and (each.abs() >= EXACT).any() for each in pieces):
         # Beside a piece of floats that are whole, the long integers would be rounded.
-        pieces = [
-            e.convert_dtypes(convert_floating=False) if e.dtype == float else e for e in pieces
-        ]
+        pieces = [e.astype("Int64") if _are_whole_floats(e) else e for e in pieces]
     whole = pd.concat(pieces, ignore_index=True)
     mixed = whole.dtype == object and any(each.dtype != object for each in pieces)
     return inferred(whole) if mixed else whole

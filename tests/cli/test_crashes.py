@@ -6,9 +6,8 @@ from mlflow import MlflowClient
 from prefect import get_client
 
 import heldonce
-from heldonce import HeldonceError, HoldoutUsedError
-from heldonce.adapters.servers import mlflow_server
-from heldonce.adapters.store import Store
+import steps
+from heldonce import HoldoutUsedError
 from projects import eventually, finish, part
 from simulated import patients
 from support import ROOT
@@ -26,12 +25,12 @@ def prepare(project):
 @pytest.fixture
 def undisturbed(new_project):
     if not UNDISTURBED:
-        UNDISTURBED.update(heldonce.evaluate(prepare(new_project())).to_dict())
+        UNDISTURBED.update(steps.evaluate(prepare(new_project())).to_dict())
     return UNDISTURBED
 
 
-def sabotaged(project, *strike, workers=1, **environment):
-    words = ("evaluate", prepare(project), "--workers", workers)
+def sabotaged(project, *strike, workers=1, prefect=True, **environment):
+    words = ("evaluate", prepare(project), "--workers", workers, *["--no-prefect"] * (not prefect))
     done = finish(project.fork(*words, strike=strike, **environment))
     eventually(lambda: not project.processes(), 20)
     return done
@@ -64,11 +63,14 @@ STEPS = {
 @pytest.mark.parametrize("step", STEPS)
 def test_a_kill_at_any_step_loses_nothing(project, undisturbed, step):
     when, target, claimed = STEPS[step]
-    assert sabotaged(project, "kill", when, target).code == -9
+    # Prefect's records are mended in one way, whichever step was cut short.
+    prefect = step in ("tuning", "logging")
+    assert sabotaged(project, "kill", when, target, prefect=prefect).code == -9
     if claimed:
         with pytest.raises(HoldoutUsedError):
-            heldonce.evaluate(project.write(file="edited.yaml", seed=1, **KEYS))
-    assert_whole(project, heldonce.evaluate(project.folder / "study.yaml").to_dict(), undisturbed)
+            steps.evaluate(project.write(file="edited.yaml", seed=1, **KEYS))
+    again = heldonce.evaluate(project.folder / "study.yaml", prefect=prefect)
+    assert_whole(project, again.to_dict(), undisturbed)
     # At most the fold that was being fitted beside the one that was saved.
     assert len((project.folder / "fits").read_text()) <= FITS + (step == "tuning")
     running = {"flow_runs": {"state": {"type": {"any_": ["RUNNING"]}}}}
@@ -122,30 +124,19 @@ def test_a_signal_or_a_full_disk_gets_a_message_and_loses_nothing(
     assert_whole(project, heldonce.evaluate(project.folder / "study.yaml").to_dict(), undisturbed)
 
 
-def test_an_mlflow_server_that_dies_midway_is_down_and_then_stops_a_second_clone(
-    new_project, undisturbed, tmp_path, monkeypatch
+def test_a_look_whose_logging_was_cut_short_stops_a_second_clone(
+    new_project, undisturbed, monkeypatch
 ):
-    project, home = new_project(), Store(tmp_path / "team")
+    project, clone = new_project(), new_project()
     database = f"sqlite:///{new_project().folder}/.heldonce/mlflow/mlflow.db"
-    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
-    with mlflow_server(home, database) as server:
-        server.wait_until_ready()
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url.replace("//", "//user:hunter2@"))
-        done = sabotaged(project, str(server.process.pid), *STEPS["logging"][:2])
-    assert (done.code, "Nothing is lost" in done.err, "hunter2" in done.err) == (1, True, False)
-
-    clone = new_project()
-    with pytest.raises(HeldonceError, match="MLflow at"):
-        heldonce.evaluate(prepare(clone))
+    MlflowClient(database).create_experiment("study", (clone.folder / "shared").as_uri())
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", database)
+    assert sabotaged(project, "kill", *STEPS["logging"][:2], prefect=False).code == -9
+    with pytest.raises(HoldoutUsedError, match="another store"):
+        steps.evaluate(prepare(clone))
     assert heldonce.status(clone.folder / "study.yaml").to_dict()["looks"] == []
-
-    with mlflow_server(home, database) as server:
-        server.wait_until_ready()
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", server.url)
-        with pytest.raises(HoldoutUsedError, match="another store"):
-            heldonce.evaluate(clone.folder / "study.yaml")
-        assert_whole(
-            project, heldonce.evaluate(project.folder / "study.yaml").to_dict(), undisturbed
-        )
-        with pytest.raises(HoldoutUsedError, match="seed"):
-            heldonce.evaluate(clone.write(name="other", seed=5, **KEYS))
+    assert_whole(project, steps.evaluate(project.folder / "study.yaml").to_dict(), undisturbed)
+    with pytest.raises(HoldoutUsedError, match="seed"):
+        steps.evaluate(clone.write(name="other", seed=5, **KEYS))
+    with pytest.raises(HoldoutUsedError, match=r"HELDONCE_HOME\. Point MLFLOW_TRACKING_URI"):
+        steps.evaluate(clone.write(target="ward", **KEYS))

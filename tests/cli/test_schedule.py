@@ -1,4 +1,5 @@
 import signal
+import time
 
 import heldonce
 from heldonce.cli import main
@@ -18,6 +19,7 @@ def test_a_schedule_fires_twice_with_data_arriving_between_and_leaves_no_process
     client = MlflowClient(heldonce.evaluate(path).to_dict()["tracking"]["uri"])
 
     def points():
+        time.sleep(2)  # each question costs the run that it waits for some CPU
         assert served.poll() is None, finish(served)
         experiment = client.get_experiment_by_name("study").experiment_id
         runs = client.search_runs([experiment], "tags.`heldonce.kind` = 'monitor'")
