@@ -6,8 +6,9 @@ from heldonce.study.publish.gate import enforce_promise
 from heldonce.study.request import opened
 from heldonce.tasks.develop import nested_cv
 from heldonce.tasks.engine import entrypoint
-from heldonce.tasks.plan import check_contract, freeze_split, read_study, require_services
+from heldonce.tasks.plan import check_contract, freeze_split, read_study
 from heldonce.tasks.publish import track_development
+from heldonce.tasks.services import require_services
 
 
 def method(

@@ -13,8 +13,9 @@ from heldonce.study.study import Study
 from heldonce.tasks import look as steps
 from heldonce.tasks.develop import nested_cv
 from heldonce.tasks.engine import entrypoint, is_deployed, scheduled_time
-from heldonce.tasks.plan import check_contract, freeze_split, require_services
+from heldonce.tasks.plan import check_contract, freeze_split
 from heldonce.tasks.publish import track_look
+from heldonce.tasks.services import require_services
 
 
 def method(

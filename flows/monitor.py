@@ -8,6 +8,7 @@ from heldonce.study.publish.results import result_of
 from heldonce.study.request import opened
 from heldonce.tasks import monitor as steps
 from heldonce.tasks.engine import entrypoint, scheduled_time
+from heldonce.tasks.services import require_services
 
 
 def method(
@@ -22,7 +23,7 @@ def method(
     when = None if as_of is None else str(as_of)
     with opened(protocol_path, as_of=when, renew=renew, now=scheduled_time()) as request:
         webhook_url(request.protocol)
-        steps.require_services(request, monitoring=True)
+        require_services(request, monitoring=True)
         reference = steps.load_reference(request)
         # A second run waits here, and then finds the windows done.
         with exclusive(request.store, f"monitor-{reference.watch}"):

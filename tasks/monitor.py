@@ -9,7 +9,6 @@ from heldonce.core.records import as_json
 from heldonce.errors import HeldonceError
 from heldonce.report.monitoring import alarm_text
 from heldonce.results.monitoring import Alarm, Monitoring
-from heldonce.study import services
 from heldonce.study.monitor import alarms, judge, publish, windows
 from heldonce.study.monitor.assess import assess_window
 from heldonce.study.monitor.reference import Reference
@@ -19,7 +18,6 @@ from heldonce.tasks.embedded import RECORDING_SECONDS
 from heldonce.tasks.engine import in_flow, run_task, task
 from heldonce.tasks.server import require_server
 
-require_services = task("ask services", services.require_services)
 load_reference = task("load reference", windows.load_reference, "Reading the reference")
 read_windows = task("read windows", windows.read_windows, "Reading the fresh rows")
 renew_horizon = task("renew horizon", judge.renew_horizon)

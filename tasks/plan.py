@@ -1,10 +1,9 @@
 """Reading the study, checking it and freezing its split."""
 
-from heldonce.study import services, study
+from heldonce.study import study
 from heldonce.study.plan import freeze
 from heldonce.tasks.engine import task
 
-require_services = task("ask services", services.require_services)
 read_study = task("read study", study.read_study, "Reading the data")
 check_contract = task("check contract", freeze.checked_plan, "Checking the contract")
 freeze_split = task("freeze split", freeze.freeze_split)

@@ -15,6 +15,7 @@ from heldonce.errors import HeldonceError, LockError, ProtocolError
 from heldonce.waiting import ANSWER_SECONDS, waiting
 
 VARIABLE = "HELDONCE_LEDGER_URL"
+LEDGER = f"the ledger at {VARIABLE}"
 
 _held: ContextVar[tuple[sa.Connection, ...]] = ContextVar("held", default=())
 
@@ -62,9 +63,13 @@ def _parsed(url: str) -> sa.URL:
             f"{VARIABLE} is no PostgreSQL URL. Write postgresql://USER@HOST/DATABASE, and put the "
             "password in PGPASSWORD, or percent-encoded in the URL."
         )
-    # Without keepalives, a server that vanishes would be waited for until the system gives up.
-    limits = {"connect_timeout": str(ANSWER_SECONDS), "keepalives_idle": "30"}
-    patient = limits | {"keepalives_interval": "10"} | dict(parsed.query)
+    patient = {
+        "connect_timeout": str(ANSWER_SECONDS),
+        # Without these, a server that vanishes would be waited for until the system gives up.
+        "keepalives_idle": "30",
+        "keepalives_interval": "10",
+        **parsed.query,
+    }
     return parsed.set(drivername="postgresql+psycopg", query=patient)
 
 
@@ -79,7 +84,7 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
             f"{VARIABLE} needs a driver. Install heldonce with its extra `postgres`."
         ) from None
     try:
-        with waiting(f"the ledger at {VARIABLE}"), unprepared():
+        with waiting(LEDGER), unprepared():
             connection = engine.connect()
         with connection, connection.begin():
             # The caller may work for minutes without a query, and must not lose its locks.
@@ -131,7 +136,7 @@ def require_locks() -> None:
 
 def _require_alive(connection: sa.Connection) -> None:
     try:
-        with waiting(f"the ledger at {VARIABLE}"):
+        with waiting(LEDGER):
             connection.exec_driver_sql("SELECT 1")
     except sa.exc.SQLAlchemyError:
         raise LockError(

@@ -38,8 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             _report(result, problem, as_json="--json" in words)
             os._exit(code)  # at exit, Prefect's client would try each queued event for seconds
     except KeyboardInterrupt as stop:
-        number = signal.Signals(stop.args[0] if stop.args else signal.SIGINT)
-        problem, code = f"{STOPS[number]}. {KEPT}", 128 + number
+        problem, code = _stopped_by(stop.args[0] if stop.args else signal.SIGINT)
     except OSError as error:
         problem, code = f"{error}\nNothing is lost. Mend that, and run the same command again.", 1
     except Exception as error:
@@ -76,6 +75,11 @@ def show(result: Any) -> None:
     print_blocks(outlines.terminal(record_of(result)))
 
 
+def _stopped_by(number: int) -> tuple[str, int]:
+    """Return the message and the exit code for a signal."""
+    return f"{STOPS[signal.Signals(number)]}. {KEPT}", 128 + number
+
+
 @contextmanager
 def _interruptible() -> Iterator[None]:
     """A fit in a thread cannot be interrupted. Ending at any moment is safe, so it gets only a
@@ -86,8 +90,9 @@ def _interruptible() -> Iterator[None]:
     deadlines: list[threading.Timer] = []
 
     def end(number: int) -> None:
-        print(f"{STOPS[signal.Signals(number)]}. {KEPT}", file=sys.stderr, flush=True)
-        os._exit(128 + number)
+        message, code = _stopped_by(number)
+        print(message, file=sys.stderr, flush=True)
+        os._exit(code)
 
     def interrupt(number: int, _frame: object) -> None:
         if deadlines:

@@ -1,9 +1,10 @@
-"""Asking the team's services at the start, so that one that is down costs no work."""
+"""Asking the team's services at the start, so that one that is down costs no work.
+
+Every command imports this, so each adapter is loaded only for a service that is in use.
+"""
 
 import os
 
-from heldonce.adapters import ledger
-from heldonce.adapters.database import VARIABLE
 from heldonce.errors import HeldonceError
 from heldonce.protocols.protocol import name_of
 from heldonce.study.request import Request
@@ -16,14 +17,9 @@ def require_services(request: Request, *, monitoring: bool = False) -> None:
     Monitoring only says that MLflow is down, since an alarm must go out all the same.
     """
 
-    def open_ledger() -> None:
-        with ledger.reading(request.store):
-            pass
-
     def ask() -> None:
         if request.store.shared:
-            # A pooler accepts the connection even when the database behind it is down.
-            answer_of(f"the ledger at {VARIABLE}", open_ledger)
+            _require_ledger(request)
         try:
             _require_mlflow(request)
         except HeldonceError as error:
@@ -34,14 +30,26 @@ def require_services(request: Request, *, monitoring: bool = False) -> None:
     request.once("services", ask)
 
 
-def _require_mlflow(request: Request) -> None:
-    theirs = {name for name in ("TRACKING", "REGISTRY") if os.environ.get(f"MLFLOW_{name}_URI")}
-    if not theirs:
-        return
-    from heldonce.adapters.registry import require_registry  # loads scikit-learn
-    from heldonce.adapters.tracking import require_tracking
+def _require_ledger(request: Request) -> None:
+    from heldonce.adapters import ledger
+    from heldonce.adapters.database import LEDGER
 
-    if "TRACKING" in theirs:
+    def read() -> None:
+        with ledger.reading(request.store):
+            pass
+
+    # A pooler accepts the connection even when the database behind it is down.
+    answer_of(LEDGER, read)
+
+
+def _require_mlflow(request: Request) -> None:
+    tracking, registry = map(os.environ.get, ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"))
+    if tracking:
+        from heldonce.adapters.tracking import require_tracking
+
         require_tracking(request.store, name_of(request.protocol))
-    if (promote := request.protocol.compare.promote) and request.flags.looks:
+    promote = request.protocol.compare.promote
+    if promote and request.flags.looks and (tracking or registry):
+        from heldonce.adapters.registry import require_registry
+
         require_registry(request.store, promote.split("@")[0])
