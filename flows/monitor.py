@@ -1,11 +1,12 @@
-"""Re-evaluation of the stored models on fresh data."""
+"""Re-evaluation of the model in service on fresh data."""
 
-from heldonce.adapters.ledger import exclusive
+from heldonce.adapters.ledger import StudyRecord
+from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result
-from heldonce.study.monitor.alarms import webhook_url
+from heldonce.study.monitor.attendance import attending
 from heldonce.study.publish.gate import enforce
 from heldonce.study.publish.results import result_of
-from heldonce.study.request import opened
+from heldonce.study.request import Request, opened
 from heldonce.tasks import monitor as steps
 from heldonce.tasks.engine import entrypoint, scheduled_time
 from heldonce.tasks.services import require_services
@@ -18,23 +19,25 @@ def method(
     gate: bool = False,
     renew: bool = False,
 ) -> Result:
-    """Assess every window that is due or has changed. An alarm is a completed run, unless
-    `gate` is set."""
+    """Assess every window that is due or has changed, and tell of each incident. An open incident
+    is a completed run, unless `gate` is set."""
     when = None if as_of is None else str(as_of)
     with opened(protocol_path, as_of=when, renew=renew, now=scheduled_time()) as request:
-        webhook_url(request.protocol)
         require_services(request, monitoring=True)
-        reference = steps.load_reference(request)
-        # A second run waits here, and then finds the windows done.
-        with exclusive(request.store, f"monitor-{reference.watch}"):
-            arrivals = steps.read_windows(request, reference)
-            if renew:
-                steps.renew_horizon(reference)
-            counts = steps.assess_windows(reference, arrivals)
-            found = steps.write_page(reference, steps.judge_windows(reference, arrivals, *counts))
-            found = steps.track_and_announce(reference, found)
+        with attending(request) as study:
+            found = steps.unscored_version(request, study) or watch(request, study)
         result = result_of(request.store, found)
     return enforce(result) if gate else result
 
 
-__getattr__ = entrypoint("monitor", method)
+def watch(request: Request, study: StudyRecord) -> Monitoring:
+    reference = steps.load_reference(request, study)
+    arrivals = steps.read_windows(request, reference)
+    if request.flags.renew:
+        steps.renew(reference, arrivals)
+    counts = steps.assess_windows(reference, arrivals)
+    found = steps.record_incidents(reference, steps.judge_windows(reference, arrivals, *counts))
+    return steps.announce_and_track(request, reference, steps.write_page(reference, found))
+
+
+__getattr__ = entrypoint("monitor", method, steps.report_failed_run)

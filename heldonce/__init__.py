@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from heldonce.api.comparing import compare
     from heldonce.api.records import status, verify
     from heldonce.api.running import check, develop, evaluate, load, monitor
+    from heldonce.api.serving import ack, rollback
     from heldonce.api.starting import init
     from heldonce.protocols.protocol import Protocol
 
 # Imported on first use, so that `import heldonce` and `--help` load no heavy library.
 _HOMES = {
     "Protocol": "protocols.protocol",
+    "ack": "api.serving",
     "check": "api.running",
     "compare": "api.comparing",
     "develop": "api.running",
@@ -25,6 +27,7 @@ _HOMES = {
     "init": "api.starting",
     "load": "api.running",
     "monitor": "api.running",
+    "rollback": "api.serving",
     "status": "api.records",
     "verify": "api.records",
 }
@@ -36,6 +39,7 @@ __all__ = [
     "HoldoutUsedError",
     "Protocol",
     "ProtocolError",
+    "ack",
     "check",
     "compare",
     "develop",
@@ -43,6 +47,7 @@ __all__ = [
     "init",
     "load",
     "monitor",
+    "rollback",
     "status",
     "verify",
 ]

@@ -65,6 +65,14 @@ class LockError(HeldonceError):
     """A lock in the team's database was not taken, or was lost. The work under it starts anew."""
 
 
+class PostError(HeldonceError):
+    """A message was not delivered. `not_before` is when the service asked us to try again."""
+
+    def __init__(self, message: str, not_before: str | None = None) -> None:
+        super().__init__(message)
+        self.not_before = not_before
+
+
 class PrefectLostError(HeldonceError):
     """The user's Prefect server went down during a flow."""
 

@@ -1,6 +1,7 @@
 """Settings that are valid alone, but contradict another or would have no effect."""
 
 from collections.abc import Iterator
+from zoneinfo import available_timezones
 
 from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols.comparison_faults import comparison_faults, possible_challengers
@@ -220,8 +221,27 @@ def _monitor(spec: Spec) -> Faults:
         yield SettingError(
             "monitor.window", f"a {monitor.window} needs `columns.time`. Or give a number of rows."
         )
+    if monitor.timezone != "UTC":
+        yield from _timezone(monitor)
+    if monitor.label_time and not spec.columns.id:
+        yield SettingError(
+            "monitor.label_time", "orders the labels of an id. Declare `columns.id`."
+        )
+    if monitor.threshold is not None and (not monitor.predictions or spec.task == "regression"):
+        yield SettingError(
+            "monitor.threshold", "cuts a classifier's logged `predictions`. Remove it."
+        )
     if monitor.notify and not monitor.notify.url_env.isidentifier():
         yield SettingError("monitor.notify.url_env", "give the name of a variable, not the URL.")
+
+
+def _timezone(monitor: Monitor) -> Faults:
+    if not isinstance(monitor.window, str):
+        yield SettingError("monitor.timezone", "has no effect on windows of rows. Remove it.")
+    elif monitor.timezone not in (zones := available_timezones()):
+        offer = nearest(monitor.timezone, sorted(zones))
+        offer = offer if offer.startswith("Did") else "Name one such as Europe/Oslo."
+        yield SettingError("monitor.timezone", f"`{monitor.timezone}` is no time zone. {offer}")
 
 
 def _log(spec: Spec, monitor: Monitor) -> Faults:

@@ -1,6 +1,7 @@
 """The files that a source names."""
 
 import glob
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
@@ -24,6 +25,16 @@ def files_of(source: Source, folder: Path) -> Sequence[File]:
     if not source.path:
         raise SettingError("data", "No table is named. Give `path`, or `sql` and `url_env`.")
     return _in_bucket(source.path) if is_remote(source.path) else _on_disk(source.path, folder)
+
+
+def in_natural_order(files: Sequence[File]) -> list[File]:
+    """Sort by name, with the numbers in it compared as numbers."""
+
+    def key(file: File) -> list[str | int]:
+        parts = re.split(r"([0-9]+)", file.key if isinstance(file, Object) else str(file))
+        return [int(each) if at % 2 else each for at, each in enumerate(parts)]
+
+    return sorted(files, key=key)
 
 
 @contextmanager

@@ -113,7 +113,7 @@ class Columns(Section):
     time: Text | None = None
     """Dates, timestamps or numbers."""
     time_format: str | None = None
-    """Such as %d/%m/%Y, where the spelling is ambiguous."""
+    """Such as %d/%m/%Y, where the spelling is ambiguous; unix, unix_ms or excel for numbers."""
     label_delay: Text | None = None
     """How long a label takes to be known, such as 30d."""
     weight: Text | None = None
@@ -399,7 +399,7 @@ class Declaration(Section):
 
 class Notify(Section):
     url_env: str
-    """The environment variable that holds a webhook's URL."""
+    """The environment variable that holds a webhook's URL, or one of Apprise's."""
 
 
 class ReferencePeriod(Section):
@@ -422,11 +422,17 @@ class Monitor(Section):
     tolerance: Annotated[Number, Field(ge=0)]
     """How much worse the model may get without an alarm, in the metric's units."""
     horizon: Annotated[int, Field(ge=1, le=limits.HORIZON)] = 52
-    """The windows over which the chance of any false alarm stays under 5%."""
+    """In any so many windows, the chance of a false alarm stays under 5%."""
+    timezone: str = "UTC"
+    """Where calendar windows begin, such as Europe/Oslo."""
+    threshold: Number | None = None
+    """Where production cuts the logged probability or score."""
+    label_time: Text | None = None
+    """The column that says when a label was given. Of two for an id, the later counts."""
     min_labelled: Annotated[float, Field(gt=0, le=1)] = 0.95
     """The share of a window's rows that must be labelled."""
     notify: Notify | None = None
-    """Where a new alarm is posted."""
+    """Where each change of an incident is posted."""
     model: Text | None = None
     """The finalist to watch. By default the challenger, and the baseline unless it was beaten."""
     predictions: SomeNames | None = None
@@ -434,11 +440,11 @@ class Monitor(Section):
     reference: ReferencePeriod | None = None
     """The log's own first part, in place of a look."""
     version: Text | None = None
-    """The column that names the model's version. A change starts a new horizon."""
+    """The column that names the model's version. A new version starts with a clean record."""
     expect: Annotated[tuple[dict[str, Any], ...], _one_or_more(dict[str, Any])] = ()
     """Expectations for the fresh rows only."""
-    alarm_on: Annotated[tuple[AlarmKind, ...], _one_or_more(AlarmKind)] = ("performance",)
-    """What raises an alarm: worse performance, a broken feed, or both."""
+    alarm_on: Annotated[tuple[AlarmKind, ...], _one_or_more(AlarmKind)] = ("performance", "feed")
+    """What opens an incident. Being unable to see always does."""
 
 
 class Spec(Section):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from heldonce.adapters.servers import HOST, Server, child_process, listener_on
 from heldonce.adapters.store import Store
-from heldonce.tasks.engine import started_tasks
+from heldonce.tasks.engine import emitted_events, started_tasks
 
 RECORDING_SECONDS = 60
 # Events are recorded in order, so the last few stand for all.
@@ -38,6 +38,7 @@ def prefect_server(store: Store, *, pages: bool = False) -> Iterator[Server]:
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
             # Prefect rounds this down, and spins at 0.
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
             "PREFECT_UI_STATIC_DIRECTORY": str(home / "pages"),
         }
         arguments = [
@@ -84,7 +85,7 @@ def stop_embedded_server() -> None:
 
 
 def _wait_until_recorded(server: Server) -> None:
-    """The server records task runs from a queue of events, which stopping it would lose."""
+    """The server records task runs and alarms from a queue, which stopping it would lose."""
     ours = started_tasks.pop(f"{server.url}/api", [])[-LAST_TASKS:]
     if not ours or server.process.poll() is not None:
         return
@@ -96,4 +97,10 @@ def _wait_until_recorded(server: Server) -> None:
     deadline = time.monotonic() + RECORDING_SECONDS
     with suppress(OSError):
         while server.ask("/api/task_runs/count", ended) < len(ours) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        alarms = emitted_events.pop(f"{server.url}/api", [])
+        wanted = {"filter": {"id": {"id": alarms}}, "limit": 1}
+        while alarms and time.monotonic() < deadline:
+            if server.ask("/api/events/filter", wanted)["total"] >= len(alarms):
+                break
             time.sleep(0.05)

@@ -4,16 +4,17 @@ import re
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache, wraps
+from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.quiet import framework
-from heldonce.errors import DataError, HeldonceError, LockError
+from heldonce.errors import DataError, HeldonceError, LockError, PostError
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -25,10 +26,23 @@ in_flow: ContextVar[bool] = ContextVar("in_flow", default=False)
 on_termination: ContextVar[Any] = ContextVar("on_termination", default=None)
 # The task runs on each server, by its URL. The embedded one is kept until it has recorded its own.
 started_tasks: defaultdict[str, list[str]] = defaultdict(list)
+# The events that were sent to each server, likewise.
+emitted_events: defaultdict[str, list[str]] = defaultdict(list)
 
 
-def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
-    """Return a module's `__getattr__`, which makes the flow of this name when it is first used."""
+def entrypoint(
+    name: str,
+    method: Callable[..., Any],
+    failed: Callable[[Mapping[str, Any], BaseException | None], None] | None = None,
+) -> Callable[[str], Any]:
+    """Return a module's `__getattr__`, which makes the flow of this name when it is first used.
+
+    `failed` gets the parameters of a run that raised an error or, without an error, that crashed.
+    """
+
+    def crashed(flow: Any, flow_run: Any, state: Any) -> None:
+        if failed:
+            failed(flow_run.parameters, None)
 
     @wraps(method)
     def recorded(*args: Any, **kwargs: Any) -> Any:
@@ -38,6 +52,10 @@ def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
             signal.signal(signal.SIGTERM, handler)
         try:
             return _restarted(lambda: method(*args, **kwargs))
+        except Exception as error:
+            if failed:
+                failed(signature(method).bind(*args, **kwargs).arguments, error)
+            raise
         finally:
             in_flow.reset(token)
 
@@ -48,7 +66,9 @@ def entrypoint(name: str, method: Callable[..., Any]) -> Callable[[str], Any]:
     def attribute(wanted: str) -> Any:
         if wanted != name:
             raise AttributeError(f"module {method.__module__!r} has no attribute {wanted!r}")
-        return framework("prefect.flows").flow(recorded, name=name, persist_result=False)
+        hooks = [crashed] if failed else None
+        flow = framework("prefect.flows").flow
+        return flow(recorded, name=name, persist_result=False, on_crashed=hooks)
 
     return attribute
 
@@ -111,8 +131,14 @@ def _prefect_task(kind: str) -> Any:
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     """A server or a half-written file may recover. Only a deployment waits: a person is told."""
     error = state.data
-    passing = type(error) is HeldonceError or isinstance(error, OSError | DataError)
+    passing = type(error) is HeldonceError or isinstance(error, OSError | DataError | PostError)
     return passing and is_deployed()
+
+
+def emit_event(name: str, resource: Mapping[str, str], payload: Mapping[str, Any]) -> None:
+    if event := framework("prefect.events").emit_event(name, resource, payload=payload):
+        url = framework("prefect.settings").get_current_settings().api.url
+        emitted_events[str(url).rstrip("/")].append(str(event.id))
 
 
 def is_deployed() -> bool:

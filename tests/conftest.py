@@ -98,15 +98,24 @@ def one_core(monkeypatch):
 
 @pytest.fixture
 def webhook(monkeypatch):
-    """Named by the variable HOOK. It answers 200, after any other `answers` that it is given."""
-    hook = SimpleNamespace(received=[], answers=[])
+    """Named by the variable HOOK. It answers 200, after any other `answers` that it is given: a
+    status, or a status and its Retry-After."""
+    hook = SimpleNamespace(received=[], answers=[], keys=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             hook.received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(hook.answers.pop() if hook.answers else 200)
+            answer = hook.answers.pop() if hook.answers else 200
+            status, wait = answer if isinstance(answer, tuple) else (answer, None)
+            hook.keys.append(self.headers["Idempotency-Key"])
+            self.send_response(status)
+            if wait:
+                self.send_header("Retry-After", wait)
             self.send_header("Location", "/sign-in")
             self.end_headers()
+
+        def log_message(self, *_):
+            pass
 
         def do_GET(self):
             self.send_response(200)
@@ -127,6 +136,8 @@ LONGEST_FIRST = (
     "test_packaging",
     "test_races",
     "test_crashes",
+    "test_service",
+    "test_incidents",
     "test_one_look",
     "test_monitor",
     "test_evaluate",

@@ -1,9 +1,11 @@
 """The ledger: the authority on which splits were frozen and which holdouts were looked at."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar, TypeVar
+from dataclasses import asdict, dataclass, fields, replace
+from types import UnionType
+from typing import Any, ClassVar, TypeVar, get_args, get_origin
 
 import sqlalchemy as sa
 
@@ -15,25 +17,27 @@ from heldonce.waiting import waiting
 _tables = sa.MetaData()
 
 
-def _table(name: str, /, **columns: Any) -> sa.Table:
-    made = (sa.Column(key, kind) for key, kind in columns.items())
-    return sa.Table(
-        f"heldonce_{name}", _tables, sa.Column("number", sa.Integer, primary_key=True), *made
-    )
+_TYPES = {str: sa.Text, int: sa.Integer, float: sa.Double, bool: sa.Boolean, dict: sa.JSON}
+
+
+class Row:
+    """A record whose fields are the columns of a table."""
+
+    table: ClassVar[sa.Table]
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, table: str) -> None:
+        def column(name: str, hint: Any) -> sa.Column[Any]:
+            kind = get_args(hint)[0] if isinstance(hint, UnionType) else hint
+            return sa.Column(name, _TYPES[get_origin(kind) or kind])
+
+        columns = (column(*each) for each in inspect.get_annotations(cls).items())
+        number = sa.Column("number", sa.Integer, primary_key=True)
+        cls.table = sa.Table(f"heldonce_{table}", _tables, number, *columns)
 
 
 @dataclass(frozen=True)
-class FrozenSplit:
-    table: ClassVar = _table(
-        "splits",
-        id=sa.Text,
-        name=sa.Text,
-        created_at=sa.Text,
-        rule=sa.JSON,
-        counts=sa.JSON,
-        fingerprint=sa.Text,
-        resplit=sa.Text,
-    )
+class FrozenSplit(Row, table="splits"):
     id: str
     name: str
     created_at: str
@@ -44,12 +48,9 @@ class FrozenSplit:
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Attempt(Row, table="attempts"):
     """A protocol that was developed on a split."""
 
-    table: ClassVar = _table(
-        "attempts", split=sa.Text, name=sa.Text, created_at=sa.Text, protocol=sa.Text
-    )
     split: str
     name: str
     created_at: str
@@ -57,21 +58,9 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Look:
+class Look(Row, table="looks"):
     """`claim` refers to all that was pinned before the labels were read; `result` follows."""
 
-    table: ClassVar = _table(
-        "looks",
-        id=sa.Text,
-        split=sa.Text,
-        name=sa.Text,
-        created_at=sa.Text,
-        protocol=sa.Text,
-        data=sa.Text,
-        spec=sa.JSON,
-        claim=sa.Text,
-        result=sa.Text,
-    )
     id: str
     split: str
     name: str
@@ -84,10 +73,9 @@ class Look:
 
 
 @dataclass(frozen=True)
-class Pin:
+class Pin(Row, table="pins"):
     """The version of a fitted model that a protocol first used."""
 
-    table: ClassVar = _table("pins", protocol=sa.Text, uri=sa.Text, version=sa.Text, model=sa.Text)
     protocol: str
     uri: str
     version: str
@@ -95,23 +83,9 @@ class Pin:
 
 
 @dataclass(frozen=True)
-class WindowRecord:
+class WindowRecord(Row, table="windows"):
     """One state of a monitored window. The latest counts, and the earlier ones are kept."""
 
-    table: ClassVar = _table(
-        "windows",
-        look=sa.Text,
-        watch=sa.Text,
-        step=sa.Integer,
-        created_at=sa.Text,
-        begins=sa.Double,
-        rows=sa.Text,
-        content=sa.Text,
-        state=sa.Text,
-        window=sa.JSON,
-        summary=sa.JSON,
-        scored_rows=sa.Text,
-    )
     look: str
     watch: str
     step: int
@@ -126,14 +100,9 @@ class WindowRecord:
 
 
 @dataclass(frozen=True)
-class Event:
-    """For a monitored series: a horizon `renewed` from a step, an alarm `emitted` or `posted`,
-    a `page` written, a log's `reference` kept. For a look, whose id is then the `watch`: its
-    `owner`, an `extra_set` that it scored, and that it was `promoted`. A split has an `owner`."""
+class Event(Row, table="events"):
+    """Something that happened to the series, the look or the study whose id is the `watch`."""
 
-    table: ClassVar = _table(
-        "events", watch=sa.Text, kind=sa.Text, step=sa.Integer, created_at=sa.Text, detail=sa.JSON
-    )
     watch: str
     kind: str
     step: int
@@ -142,27 +111,99 @@ class Event:
 
 
 @dataclass(frozen=True)
-class Format:
+class StudyRecord(Row, table="studies"):
+    """A study's identity, and the state of its monitor.
+
+    `former` is how formats 1 and 2 knew it, which the ids of its series were made from. `notify`
+    names the variable with its webhook, for a run that cannot read the protocol. `watched_at` is
+    the time as of which it was last monitored.
+    """
+
+    id: str
+    name: str
+    created_at: str
+    task: str
+    target: str
+    former: dict[str, Any] | None = None
+    notify: str | None = None
+    running_since: str | None = None
+    watched_at: str | None = None
+
+
+@dataclass(frozen=True)
+class Service(Row, table="services"):
+    """A model that entered service. A study's last record is the one that serves.
+
+    `look` has its reference, and `artifact` names it among that look's models. `previous` is the
+    record that a rollback returns to. While `moving`, the `alias` may still be at `replaces`.
+    """
+
+    id: str
+    study: str
+    created_at: str
+    why: str
+    model: str
+    look: str | None
+    artifact: str | None
+    previous: str | None = None
+    reason: str | None = None
+    alias: str | None = None
+    version: str | None = None
+    replaces: str | None = None
+    moving: bool = False
+
+
+@dataclass(frozen=True)
+class IncidentRecord(Row, table="incidents"):
+    id: str
+    study: str
+    stands: bool
+    incident: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Message(Row, table="outbox"):
+    """A change, written with what it changes and sent afterwards.
+
+    `post` is `due`, `sent`, or `unasked` where the study had no webhook. `emit` says that Prefect
+    has yet to hear of it. `incident` is as it stood after the change.
+    """
+
+    id: str
+    study: str
+    created_at: str
+    change: str
+    incident: dict[str, Any]
+    post: str
+    emit: bool
+    not_before: str | None = None
+
+
+@dataclass(frozen=True)
+class Format(Row, table="formats"):
     """A shared ledger meets many versions of heldonce, and no one store's folder speaks for it."""
 
-    table: ClassVar = _table("formats", format=sa.Integer)
     format: int
 
 
-Record = TypeVar("Record", Format, FrozenSplit, Attempt, Look, Pin, WindowRecord, Event)
+Record = TypeVar("Record", bound=Row)
 
 
 class Ledger:
     def __init__(self, connection: sa.Connection | None) -> None:
         self._connection = connection
 
-    def all(self, kind: type[Record], /, **wanted: str | int) -> list[Record]:
+    def all(self, kind: type[Record], /, **wanted: object) -> list[Record]:
         """Oldest first."""
         if self._connection is None or not sa.inspect(self._connection).has_table(kind.table.name):
             return []
         columns = (kind.table.c[field.name] for field in fields(kind))
         query = sa.select(*columns).filter_by(**wanted).order_by(kind.table.c.number)
         return [kind(*row) for row in self._connection.execute(query)]
+
+    def owned_by(self, study: StudyRecord) -> set[str]:
+        """Return the ids of a study's splits, looks and series of a log."""
+        return {e.watch for e in self.all(Event, kind="owns") if e.detail == {"study": study.id}}
 
     def latest_windows(self, **wanted: str | int) -> list[WindowRecord]:
         """Return the last record of each step, in the order of the steps."""
@@ -189,6 +230,13 @@ class Ledger:
         assert self._connection is not None
         self._connection.execute(record.table.insert().values(asdict(record)))
         return record
+
+    def update(self, record: Record, /, **changes: Any) -> Record:
+        """Change some fields of a record that has an `id`."""
+        assert self._connection is not None
+        own = record.table.c.id == vars(record)["id"]
+        self._connection.execute(record.table.update().where(own).values(changes))
+        return replace(record, **changes)
 
     def finish(self, look: Look, result: str) -> bool:
         """False if another process finished the look first."""

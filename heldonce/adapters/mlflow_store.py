@@ -111,21 +111,26 @@ def _require_database(service: str, uri: str) -> None:
             answer_of(service, lambda: engine.connect().close())
 
 
-def finished_run(store: Store, tag: str, value: str) -> str | None:
-    """Find a finished run of the embedded store by a tag, without the seconds of loading MLflow."""
+def ask_embedded(store: Store, query: str, *values: str) -> list[Any] | None:
+    """Query the embedded store without the seconds of loading MLflow. None if it cannot answer."""
     folder = store.root / "mlflow"
     database, location = folder / "mlflow.db", folder / "location"
     if users_uri() or not database.exists() or not location.exists():
         return None
     if location.read_text() != artifact_root(store):
         return None
+    with suppress(sqlite3.Error), closing(sqlite3.connect(database, timeout=60)) as connection:
+        return connection.execute(query, values).fetchall()
+    return None
+
+
+def finished_run(store: Store, tag: str, value: str) -> str | None:
+    """Find a finished run of the embedded store by a tag."""
     query = (
         "SELECT run_uuid FROM runs JOIN tags USING (run_uuid) WHERE key = ? AND value = ? "
         "AND status = 'FINISHED' AND lifecycle_stage = 'active'"
     )
-    with suppress(sqlite3.Error), closing(sqlite3.connect(database, timeout=60)) as connection:
-        return next((run_id for (run_id,) in connection.execute(query, (tag, value))), None)
-    return None
+    return next((run_id for (run_id,) in ask_embedded(store, query, tag, value) or ()), None)
 
 
 def _prepare(store: Store) -> None:

@@ -2,15 +2,22 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from heldonce.adapters.flavours import described_model
-from heldonce.adapters.mlflow_store import mlflow_client, mlflow_name, registry_uri
+from heldonce.adapters.mlflow_store import (
+    ask_embedded,
+    mlflow_client,
+    mlflow_name,
+    registry_uri,
+    tracking_uri,
+)
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import pages
 from heldonce.errors import SettingError
-from heldonce.waiting import answer_of
+from heldonce.waiting import ANSWER_SECONDS, answer_of
 
 
 def _is_unity_catalog(store: Store) -> bool:
@@ -49,10 +56,8 @@ def require_registrable(store: Store, name: str, model: Path) -> None:
         )
 
 
-def register(
-    store: Store, run_id: str, artifact: str, name: str, alias: str, tags: Mapping[str, str]
-) -> str:
-    """Point the alias at the run's model, and return its version. Doing it again adds none."""
+def register(store: Store, run_id: str, artifact: str, name: str, tags: Mapping[str, str]) -> str:
+    """Register a run's model, and return its version. Doing it again adds none."""
     with mlflow_client(store) as client:
         source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
     if _is_unity_catalog(store):
@@ -71,5 +76,47 @@ def register(
             if each.run_id == run_id and each.source.endswith(f"/{artifact}")
         )
         version = next(known, None) or client.create_model_version(name, source, run_id, tags)
-        client.set_registered_model_alias(name, alias, version.version)
         return str(version.version)
+
+
+def holder_of(store: Store, target: str, seconds: float = ANSWER_SECONDS) -> str | None:
+    """Return the version that holds an alias, which is given as `NAME@ALIAS`."""
+    name, alias = target.split("@")
+    if registry_uri(store) == tracking_uri(store):
+        query = "SELECT version FROM registered_model_aliases WHERE name = ? AND alias = ?"
+        if (found := ask_embedded(store, query, name, alias)) is not None:
+            return str(found[0][0]) if found else None
+    missing = framework("mlflow.exceptions").MlflowException
+
+    def ask() -> str | None:
+        try:
+            held = client.get_registered_model(name).aliases
+        except missing as error:
+            if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
+                return None
+            raise
+        return str(held[alias]) if alias in held else None
+
+    with mlflow_client(store, registry=True) as client:
+        return answer_of(mlflow_name(store, registry=True), ask, seconds)
+
+
+def set_alias(store: Store, target: str, version: str) -> None:
+    with mlflow_client(store, registry=True) as client:
+        client.set_registered_model_alias(*target.split("@"), version)
+
+
+def source_of(store: Store, name: str, version: str, seconds: float) -> tuple[str | None, str]:
+    """Return the id of the look that a version was registered from, and which of its models."""
+
+    def ask() -> tuple[str | None, str]:
+        found = client.get_model_version(name, version)
+        artifact, look = found.source.rstrip("/").rpartition("/")[2], None
+        with suppress(framework("mlflow.exceptions").MlflowException):
+            if found.source.startswith("models:/m-"):
+                artifact = client.get_logged_model(artifact).name
+            look = found.run_id and client.get_run(found.run_id).data.tags.get("heldonce.id")
+        return look or None, artifact
+
+    with mlflow_client(store, registry=True) as client:
+        return answer_of(mlflow_name(store, registry=True), ask, seconds)

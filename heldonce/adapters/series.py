@@ -4,33 +4,44 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from heldonce.adapters.mlflow_store import finished_run, mlflow_client
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import (
+    LONGEST_TAG,
     NOTE,
     experiment_id,
     key_part,
     metrics_of,
+    pages,
     run_of,
     tags_of,
     tracking_of,
 )
+from heldonce.core.records import as_json
+from heldonce.protocols.digest import digest_of
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Tracking, dumps
 
-ROWS = "window/rows"
+ROWS, SUPERSEDED = "window/rows", "heldonce.superseded_by"
 
 
 def mirror_series(
-    store: Store, result: Monitoring, files: Mapping[str, Path], note: str, corrections: int
+    store: Store,
+    study: str,
+    result: Monitoring,
+    files: Mapping[str, Path],
+    note: str,
+    corrections: int,
 ) -> Tracking:
     """Log each scored window once. MLflow cannot replace a point, so a corrected score starts a new
-    run, and the old run keeps the old history."""
+    run. The old run keeps the old history, and is marked as superseded."""
     series = f"{result.id}-{corrections}"
     # Not the page's digest: it holds the time, and an idle run would then load MLflow.
-    shown = f"{series} {files['history'].parent.name} {result.alarm and result.alarm.window}"
+    state = digest_of(as_json([result.serving, result.incidents, result.silent_windows]))[:16]
+    shown = f"{series} {files['history'].parent.name} {state}"
     if run_id := finished_run(store, "heldonce.page", shown):
         return tracking_of(store, run_id)
     point = framework("mlflow.entities").Metric
@@ -56,10 +67,24 @@ def mirror_series(
                 client.log_batch(run_id, points)
         tracking = tracking_of(store, run_id)
         client.set_tag(run_id, "heldonce.alarm", result.alarm.window if result.alarm else "none")
-        client.set_tag(run_id, NOTE, note)
+        client.set_tag(run_id, NOTE, note[:LONGEST_TAG])
+        client.set_tag(run_id, "heldonce.study", study)
+        _supersede(client, run, study, result.id)
         for path in files.values():
             client.log_artifact(run_id, str(path))
         client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
         client.set_tag(run_id, "heldonce.page", shown)
         client.set_terminated(run_id)
     return tracking
+
+
+def _supersede(client: Any, run: Any, study: str, watch: str) -> None:
+    """Point the study's other monitor runs at this one, which after a rollback is an old one."""
+    if SUPERSEDED in run.data.tags:
+        client.delete_tag(run.info.run_id, SUPERSEDED)
+    others = "tags.`heldonce.kind` = 'monitor'"
+    for other in list(pages(client.search_runs, [run.info.experiment_id], others)):
+        tags = other.data.tags
+        own = tags.get("heldonce.study") == study or tags.get("heldonce.id", "").startswith(watch)
+        if own and other.info.run_id != run.info.run_id and SUPERSEDED not in tags:
+            client.set_tag(other.info.run_id, SUPERSEDED, run.info.run_id)

@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,10 +18,10 @@ from filelock import FileLock
 from heldonce.errors import HeldonceError
 
 FOLDER = ".heldonce"
-FORMAT = 2
-# From each older format to the next. One that a crash interrupts is run again.
-# Format 2 adds kinds of file, and each file of format 1 is still read as it is.
-MIGRATIONS: dict[int, Callable[["Store"], None]] = {1: lambda store: None}
+FORMAT = 3
+# From each older format to the next. One that a crash interrupts is run again. The files of each
+# format are still read as they are, and `study/serve/upgrade.py` fills the ledger's new tables.
+MIGRATIONS: dict[int, Callable[["Store"], None]] = dict.fromkeys((1, 2), lambda store: None)
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,15 @@ class Store:
             self.write(self.root / ".gitignore", b"*\n")
             self.write(self.root / "format", f"{FORMAT}\n".encode())
         return self
+
+    @property
+    def id(self) -> str:
+        """Tells this store from others that use the same ledger."""
+        if not (path := self.root / "id").exists():
+            with self.create().lock("id"):
+                if not path.exists():
+                    self.write(path, uuid.uuid4().hex.encode())
+        return path.read_text()
 
     def folder(self, name: str) -> Path:
         (self.root / name).mkdir(parents=True, exist_ok=True)

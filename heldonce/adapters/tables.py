@@ -18,6 +18,7 @@ from heldonce.adapters.queries import read_query
 from heldonce.adapters.sizes import require_bytes, require_shape, require_size
 from heldonce.adapters.store import Store
 from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
+from heldonce.adapters.unfinished import is_cut_short, newest, whole_lines
 from heldonce.core.tables.cells import ABSENT, Part, Reading, as_table, named_columns
 from heldonce.core.tables.columns import Cells, joined
 from heldonce.core.tables.header import column_names
@@ -25,7 +26,7 @@ from heldonce.core.tables.numerals import Marks
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError, listed
 from heldonce.protocols.buckets import Object
-from heldonce.protocols.files import File, files_of, local_copy, partition_of
+from heldonce.protocols.files import File, files_of, in_natural_order, local_copy, partition_of
 from heldonce.protocols.schema import Source
 
 # Each file's name and columns, and what its layout says of the decimal mark.
@@ -47,8 +48,17 @@ _KEYS = {
 }
 
 
-def read_table(source: Source, folder: Path, reading: Reading, store: Store | None = None) -> Table:
-    """Read a source. A relative path starts at `folder`. A `store` caches a long list of files."""
+def read_table(
+    source: Source,
+    folder: Path,
+    reading: Reading,
+    store: Store | None = None,
+    unfinished: dict[str, int] | None = None,
+) -> Table:
+    """Read a source. A relative path starts at `folder`. A `store` caches a long list of files.
+
+    With `unfinished`, the newest file may be half written. Its name and size are then put there.
+    """
     parts, marks = [], Marks(source.decimal)
     if source.sql:
         _refuse_idle_keys(source, {"SQL"})
@@ -63,12 +73,17 @@ def read_table(source: Source, folder: Path, reading: Reading, store: Store | No
     else:
         paths = files_of(source, folder)
         _refuse_idle_keys(source, set(map(_format, paths)))
+        paths = in_natural_order(paths) if reading.in_order else paths
         read = partial(_read_files, source, folder, reading)
         if store and len(paths) > FILES_A_BLOCK:
-            read = partial(_cached, store, read, source, reading)
-            found = [each for block in _blocks(paths) for each in read(block)]
-        else:
+            read = partial(_in_blocks, partial(_cached, store, read, source, reading))
+        if unfinished is None:
             found = read(paths)
+        else:
+            at = newest(paths)
+            last = _read_growing(source, folder, reading, paths[at], unfinished)
+            found = [*read(paths[:at]), *last, *read(paths[at + 1 :])]
+            del last
         parts = [(name, part) for name, part, _ in found]
         marks = reduce(Marks.with_hint, (hint for _, _, hint in found), marks)
         del found
@@ -77,11 +92,29 @@ def read_table(source: Source, folder: Path, reading: Reading, store: Store | No
     return as_table(part, reading, source.missing, marks)
 
 
-def _read_files(source: Source, folder: Path, reading: Reading, paths: Sequence[File]) -> Files:
+def _read_growing(
+    source: Source, folder: Path, reading: Reading, file: File, unfinished: dict[str, int]
+) -> Files:
+    """Read what is complete of a file that another program may be writing."""
+    try:
+        return _read_files(source, folder, reading, [file])
+    except DataError:
+        with local_copy(file) as path:
+            if not is_cut_short(path, _format(file)):
+                raise
+            unfinished[file.name] = path.stat().st_size
+            with whole_lines(path, _format(file)) as copy:
+                return _read_files(source, folder, reading, [file], copy) if copy else []
+
+
+def _read_files(
+    source: Source, folder: Path, reading: Reading, paths: Sequence[File], copy: Path | None = None
+) -> Files:
+    """Read files, or the `copy` that stands for a single one."""
     found, rows = [], 0
     for file in paths:
         with _about(file, source):
-            frame, hint = _read_file(file, source, reading)
+            frame, hint = _read_file(copy or file, source, reading)
             require_shape(rows := rows + len(frame), frame.shape[1])
             part = named_columns(frame, reading, source.decimal, typed=_format(file) == "Parquet")
         _add_partition(part, partition_of(file, source, folder), reading)
@@ -94,11 +127,11 @@ def _place(file: File) -> bytes:
     return file.key.encode() if isinstance(file, Object) else bytes(file)
 
 
-def _blocks(paths: Sequence[File]) -> Iterator[Sequence[File]]:
+def _in_blocks(read: Callable[[Sequence[File]], Files], paths: Sequence[File]) -> Files:
     """Cut where the names say, so that the blocks stay the same while files come and go."""
     cuts = [at for at, e in enumerate(paths) if not zlib.crc32(_place(e)) % FILES_A_BLOCK]
-    for start, end in pairwise(sorted({0, *cuts, len(paths)})):
-        yield paths[start:end]
+    blocks = pairwise(sorted({0, *cuts, len(paths)}))
+    return [each for start, end in blocks for each in read(paths[start:end])]
 
 
 def _cached(
@@ -230,7 +263,8 @@ def _stacked(parts: list[tuple[str, Part]], reading: Reading, decimal: str | Non
     own: dict[str, list[pd.Series | None]] = {name: [] for name in names}
     for file, part in parts:
         spelled = dict(zip(column_names(part.cells, names), part.cells, strict=True))
-        if odd := sorted(name for name in {*spelled} ^ {*names} if not reading.ignores(name)):
+        odd = sorted(name for name in {*spelled} ^ {*names} if not reading.ignores(name))
+        if odd and not reading.lenient:
             raise DataError(
                 f"Only one of {first} and {file} has {listed(odd)}. Give all files the same "
                 "columns, narrow the glob, or leave those columns out with `columns.exclude`."

@@ -13,35 +13,53 @@ from heldonce.adapters.reports import readable_report
 from heldonce.adapters.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import MismatchError
-from heldonce.protocols.protocol import name_of, origin_of
+from heldonce.protocols.protocol import name_of
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
 from heldonce.results.result import Result
-from heldonce.results.status import Status, StoredLook, StoredSplit, StoredWindow
-from heldonce.study.ownership import own_logs, own_splits
+from heldonce.results.status import Status, StoredLook, StoredSplit, StoredStudy, StoredWindow
+from heldonce.study.monitor.log_identity import find_log
+from heldonce.study.ownership import find_study
+from heldonce.study.serve import record
+from heldonce.study.serve.incidents import incidents_of, shown
+from heldonce.study.serve.upgrade import upgrade
+
+# The worst comes first.
+_STATES = ("incident", "blind", "acknowledged", "unwatched", "ok")
 
 
 def status(protocol: ProtocolOrPath | None = None) -> Result:
-    """The frozen splits, looks and windows: all in the store, or those that a protocol has used."""
+    """What serves and its incidents, and the frozen splits, looks and windows: for all studies in
+    the store, or for a protocol's."""
     request = request_of(protocol) if protocol else None
     store = request.store if request else Store.near(Path.cwd())
+    upgrade(store)
     with ledger.reading(store) as book:
         splits = {split.id: split for split in book.all(ledger.FrozenSplit)}
         attempts, looks = book.all(ledger.Attempt), book.all(ledger.Look)
-        pages = {event.watch: event.detail for event in book.all(ledger.Event, kind="page")}
-        logs = {event.watch for event in book.all(ledger.Event, kind="reference")}
+        pages = {event.watch: event.detail or {} for event in book.all(ledger.Event, kind="page")}
+        studies = book.all(ledger.StudyRecord)
     if request:
-        logs = own_logs(store, request.protocol)
-        with origin_of(request.protocol).locating():
-            used = own_splits(store, request.protocol)
+        with request.active():
+            own = find_study(request) or (
+                find_log(request) if request.protocol.watches_log else None
+            )
+        with ledger.reading(store) as book:
+            studies, used = ([own], book.owned_by(own)) if own else ([], set())
         splits = {key: split for key, split in splits.items() if key in used}
+        pages = {
+            watch: page
+            for watch, page in pages.items()
+            if own and page["look"] in used and page.get("study", own.id) == own.id
+        }
     looks = [look for look in looks if look.split in splits]
     developed = Counter(attempt.split for attempt in attempts)
     found = Status(
         kind="status",
         name=name_of(request.protocol) if request else "all",
         store=str(store.root),
+        studies=sorted(_studies(store, studies, pages), key=lambda e: _STATES.index(e.state)),
         splits=[
             StoredSplit(
                 s.id,
@@ -55,7 +73,7 @@ def status(protocol: ProtocolOrPath | None = None) -> Result:
             for s in splits.values()
         ],
         looks=[_look(store, look) for look in looks],
-        windows=list(_windows(store, {*logs, *(look.id for look in looks)}, pages.values())),
+        windows=list(_windows(store, pages.values())),
     )
     return Result(found.identified())
 
@@ -77,6 +95,26 @@ def verify(protocol: ProtocolOrPath) -> Result:
     return result
 
 
+def _studies(
+    store: Store, studies: Iterable[ledger.StudyRecord], pages: dict[str, dict[str, Any]]
+) -> Iterator[StoredStudy]:
+    for study in studies:
+        with ledger.reading(store) as book:
+            service, incidents = record.latest(book, study), shown(incidents_of(book, study))
+        if service is None:
+            continue
+        serving = record.described(store, service)
+        # The last run knows the reference of a log, and any level that was accepted.
+        watched = [each for each in pages.values() if each.get("service") == service.id]
+        if watched and (seen := get_record(store, Monitoring, watched[-1]["result"]).serving):
+            serving = replace(serving, reference=seen.reference)
+        kinds = {each.kind if each.state == "open" else each.state for each in incidents}
+        states = {"performance": "incident", "feed": "incident"}
+        found = {states.get(each, each) for each in kinds} | {"ok" if watched else "unwatched"}
+        state = next(each for each in _STATES if each in found)
+        yield StoredStudy(study.id, study.name, serving, state, study.watched_at, incidents)
+
+
 def _look(store: Store, look: ledger.Look) -> StoredLook:
     claimed = StoredLook(look.id, look.name, look.created_at, look.split, look.protocol)
     if look.result is None:
@@ -94,9 +132,9 @@ def _look(store: Store, look: ledger.Look) -> StoredLook:
     )
 
 
-def _windows(store: Store, looks: set[str], pages: Iterable[Any]) -> Iterator[StoredWindow]:
+def _windows(store: Store, pages: Iterable[Any]) -> Iterator[StoredWindow]:
     """Yield the windows as the latest `monitor` run of each window length left them."""
-    for page in (each for each in pages if each["look"] in looks):
+    for page in pages:
         result = get_record(store, Monitoring, page["result"])
         report = readable_report(store, result, page["report"])
         for w in result.windows:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 from importlib import import_module
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from heldonce.adapters.console import progress
@@ -13,7 +14,7 @@ from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.core.metrics.lookup import metrics_for
 from heldonce.core.records import as_stored
-from heldonce.errors import ProtocolError
+from heldonce.errors import GateError, ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.results.result import Result
@@ -134,14 +135,31 @@ def monitor(
     renew: bool = False,
     prefect: bool = True,
 ) -> Result:
-    """Score the last look's models on every window of fresh data that is due. Spends no look.
+    """Score the model in service on every window of fresh data that is due. Spends no look.
 
-    `data` replaces `monitor.data`. With `gate`, an alarm or an overdue or failed window raises a
-    `HeldonceError` whose `result` holds the result.
+    `data` replaces `monitor.data`. With `gate`, an open incident raises a `HeldonceError` whose
+    `result` holds the result. A run that cannot finish opens an incident too.
     """
-    when = None if as_of is None else str(as_of)
-    result = run_flow("monitor", request_of(protocol, data), prefect, as_of=when, renew=renew)
+    when, request = None if as_of is None else str(as_of), None
+    try:
+        request = request_of(protocol, data)
+        result = run_flow("monitor", request, prefect, as_of=when, renew=renew)
+    except Exception as error:
+        source = request or _unread(protocol)
+        if source is None:
+            raise
+        from heldonce.study.monitor.attendance import report_failure
+
+        if report_failure(source, error, Flags(as_of=when)) and gate:
+            raise GateError(f"{error}\nThe gate is closed: this run could see nothing.") from error
+        raise
     return enforce(result) if gate else result
+
+
+def _unread(protocol: ProtocolOrPath) -> Path | None:
+    if isinstance(protocol, Protocol):
+        return origin_of(protocol).path
+    return Path(protocol).expanduser() if isinstance(protocol, str | PathLike) else None
 
 
 def run_flow(

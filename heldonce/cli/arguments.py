@@ -15,7 +15,13 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "gate": {"action": "store_true", "help": "exit 5 unless the result is fit to ship or keep"},
     "fresh": {"action": "store_true", "help": "retrain on all known rows; hold out the new ones"},
     "as_of": {"metavar": "T", "help": "the time up to which windows are due (default: now)"},
-    "renew": {"action": "store_true", "help": "clear the alarm and start a new horizon"},
+    "renew": {
+        "action": "store_true",
+        "help": "resolve all incidents, and judge only what comes next",
+    },
+    "why": {"metavar": "TEXT", "required": True, "help": "the reason, which stays in the record"},
+    "until": {"metavar": "DATE", "help": "when it opens again, if it still stands"},
+    "accept": {"action": "store_true", "help": "the change is meant to last: make it the normal"},
     "reuse": {"metavar": "WHY", "help": "look at a used holdout; the result is marked for good"},
     "resplit": {"metavar": "WHY", "help": "allow a split other than the frozen one"},
     "workers": {
@@ -88,6 +94,11 @@ def parser() -> argparse.ArgumentParser:
             "protocol", nargs="?" if optional else None, help="the protocol's YAML file"
         )
         for flag in flags:
+            if flag == "id":
+                added.add_argument(
+                    "id", nargs="?", help="the incident (default: all that are open)"
+                )
+                continue
             word = "no-prefect" if flag == "prefect" else flag.replace("_", "-")
             added.add_argument(f"--{word}", **_FLAGS[flag])
 
@@ -148,6 +159,8 @@ def parser() -> argparse.ArgumentParser:
         "renew",
         "prefect",
     )
+    protocol_command("ack", "acknowledge an incident", "id", "why", "until", "accept")
+    protocol_command("rollback", "put the previous model back in service", "why")
     schedule = command(
         "schedule", "serve a flow on a cron schedule", _later("schedule"), json=False
     )
@@ -160,7 +173,7 @@ def parser() -> argparse.ArgumentParser:
         help="evaluate runs as --fresh",
     )
     schedule.add_argument("--timezone", default="UTC", metavar="Z", help="of the cron expression")
-    protocol_command("status", "list the splits, looks and windows", optional=True)
+    protocol_command("status", "show what serves, and the splits, looks and windows", optional=True)
     protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)
     return root

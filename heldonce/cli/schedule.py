@@ -10,9 +10,12 @@ from pydantic import ValidationError
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.api.running import request_of
 from heldonce.errors import ProtocolError
+from heldonce.protocols.digest import digest_of
 from heldonce.protocols.protocol import name_of, origin_of
-from heldonce.study.monitor.alarms import webhook_url
-from heldonce.study.monitor.look_reference import last_look
+from heldonce.study.monitor.attendance import watched_study
+from heldonce.study.monitor.fresh_rows import monitor_of
+from heldonce.study.ownership import find_study
+from heldonce.study.serve.outbox import address_in, notify_variable
 from heldonce.tasks.embedded import prefect_server
 from heldonce.tasks.server import connected, has_users_server
 
@@ -29,19 +32,23 @@ def run(args: argparse.Namespace) -> None:
         ) from None
     request = request_of(args.protocol)
     parameters: dict[str, object] = {"protocol_path": str(origin_of(request.protocol).path)}
-    if args.flow == "evaluate":
-        parameters |= {"fresh": True, "yes": True}
-    else:
-        # Better told now than by a failed run in the night.
-        with request.active():
-            webhook_url(request.protocol)
-            if not request.protocol.watches_log:
-                last_look(request)
+    # A fault is better told now than by a failed run in the night.
+    with request.active():
+        if args.flow == "evaluate":
+            parameters |= {"fresh": True, "yes": True}
+            study = find_study(request)
+        else:
+            monitor_of(request.protocol)
+            if variable := notify_variable(request.protocol):
+                address_in(variable)
+            study = watched_study(request)
+    # Prefect replaces a deployment of the same name, and two studies may share theirs.
+    own = digest_of([study and study.id, parameters["protocol_path"]])[:6]
     flow = getattr(import_module(f"heldonce.flows.{args.flow}"), args.flow)
     ours = nullcontext() if has_users_server() else prefect_server(request.store, pages=True)
     with ours as server, connected(request.store, server):
         deployment = flow.to_deployment(
-            re.sub(r"[/%&<>]", "-", name_of(request.protocol)),
+            re.sub(r"[/%&<>]", "-", f"{name_of(request.protocol)}-{own}"),
             schedules=[schedule],
             parameters=parameters,
             entrypoint_type=framework("prefect.types.entrypoint").EntrypointType.MODULE_PATH,

@@ -13,7 +13,7 @@ Kind = TypeVar("Kind")
 
 
 class Sparse:
-    """A record whose JSON leaves out the fields that are unset, apart from its `notes`."""
+    """A record whose JSON leaves out the fields that are unset, but for notes and incidents."""
 
 
 def as_json(value: Any) -> Any:
@@ -38,7 +38,7 @@ def as_json(value: Any) -> Any:
 def _is_unset(field: Any, value: Any) -> bool:
     optional = field.default is not MISSING or field.default_factory is not MISSING
     empty = value is None or (isinstance(value, tuple | list | dict) and not value)
-    return optional and empty and field.name != "notes"
+    return optional and empty and field.name not in ("notes", "incidents")
 
 
 @cache

@@ -48,7 +48,7 @@ compare:
 #   data: live.csv  # fresh rows: a file, a glob or a query
 #   window: {window}
 #   tolerance: 0.02  # how much worse is too much, in the metric's units
-#   alarm_on: [performance, feed]
+#   notify: {{url_env: ALERT_WEBHOOK}}  # the variable that holds a webhook's URL
 """
 MOST_SHUFFLED_COLUMNS = 500
 _IMPORTANCE = "\ndiagnostics: {importance: true}  # which columns the challenger relies on\n"

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from statistics import mean, median
+from statistics import mean
 
 from heldonce.core.monitoring.drift import SMALLEST_EFFECT
 from heldonce.errors import counted, listed
 from heldonce.report.figures import figure, number
-from heldonce.results.monitoring import Alarm, FeedFault, Monitoring, Window
+from heldonce.report.incidents import moment
+from heldonce.results.monitoring import FeedFault, Monitoring, Window
 
 ONE_TIME = "all rows have one time"
 MOST_FAULTS = 3
-# Rows without a readable time are a stray few up to this share of a usual window.
-MOST_UNDATED = 0.25
-
-
-def moment(start: str | int) -> str:
-    """Say where a window starts: at a date, or after a number of fresh rows."""
-    return start if isinstance(start, str) else f"fresh row {start:,}"
+_BLIND = {
+    "rows": "no rows are arriving",
+    "labels": "labels are overdue",
+    "window": "a window could not be scored",
+    "unscorable": "the latest rows could not be scored",
+    "left_out": "many rows are left out",
+    "file": "a file is incomplete",
+}
 
 
 def dated(window: Window) -> str:
@@ -33,58 +35,61 @@ def reference_name(result: Monitoring) -> str:
 
 def headline(result: Monitoring) -> tuple[str, str]:
     """Return the state in a few words, and its tone. Only a monitor that can see is green."""
-    worse = any(each.kind == "performance" for each in result.alarms)
-    if any(each.until is None for each in result.feed):
-        return "Broken feed" + ", and worse performance" * worse, "fail"
-    if result.alarm:
-        return "Alarm: worse performance" if worse else "Alarm: the feed was broken", "fail"
-    if blind := blindness(result):
-        return f"Cannot tell: {blind}", "inconclusive"
-    if any(each.degraded and each.in_horizon for each in result.windows):
+    found = [each for each in result.incidents if each.state == "open"]
+    kinds = {each.kind for each in found}
+    if "feed" in kinds:
+        return "Broken feed" + ", and worse performance" * ("performance" in kinds), "fail"
+    if "performance" in kinds:
+        return "Alarm: worse performance", "fail"
+    if found:
+        return f"Cannot tell: {_BLIND.get(found[0].rule, 'a run did not finish')}", "fail"
+    if result.standing:
+        return f"{counted(len(result.standing), 'incident')} acknowledged", "inconclusive"
+    # What remains opens no incident: `alarm_on` leaves it out, or it came before a renewal.
+    if _lasting_faults(result):
+        return "Broken feed", "fail"
+    if _still_degraded(result):
         return "Worse performance", "fail"
+    if doubt := _doubt(result):
+        return f"Cannot tell: {doubt}", "inconclusive"
     return "No alarm", "pass"
 
 
-def blindness(result: Monitoring) -> str | None:
-    """Say why the absence of an alarm means little, if it does."""
+def _lasting_faults(result: Monitoring) -> list[FeedFault]:
+    return [each for each in result.feed if each.until is None and not each.outage]
+
+
+def _still_degraded(result: Monitoring) -> Window | None:
+    """Return the latest scored window if it is degraded, and nobody has accepted its level."""
+    last = next((each for each in reversed(result.windows) if each.scores), None)
+    counts = last and last.in_horizon and last.degraded and result.horizon.used
+    return last if counts else None
+
+
+def _doubt(result: Monitoring) -> str | None:
+    """Say why the absence of an incident means little, if it does."""
     last = result.last_scored
     if last is None or not result.horizon.used:
-        return f"no window {'of this horizon ' * bool(last)}is scored yet"
-    since = result.windows[len(result.windows) - last.windows_since + result.silent_windows :]
-    if result.silent_windows:
-        return "no rows are arriving"
-    if any(each.status == "overdue" for each in since):
-        return "labels are overdue"
-    # Labels that are all of one class leave a full window too small to be scored.
-    waiting = sum(each.labelled for each in since if each.status == "too_small")
-    usual = median(each.scores[0].rows for each in result.windows if each.scores)
-    if waiting > usual or any(each.status == "failed" for each in since):
-        return "the latest rows could not be scored"
+        return f"no {'new ' * bool(last)}window is scored yet"
     if last.stale:
         return "no recent window is scored"
-    if result.left_out.get("undated", 0) > MOST_UNDATED * usual:
-        return "many rows have no readable time"
     return "only a large change would be seen" if result.power.too_weak else None
 
 
 def monitoring_conclusion(result: Monitoring) -> str:
-    # A feed that has stopped is spoken of below.
-    stopped = "volume" if result.silent_windows else None
-    lasting = [each for each in result.feed if each.until is None and each.kind != stopped]
-    worse = [each for each in result.alarms if each.kind == "performance"]
-    said = [_faults(lasting)] if lasting else []
-    if not lasting and (past := [each for each in result.feed if each.until is not None]):
-        alarmed = any(each.kind == "feed" for each in result.alarms)
-        said += [_faults(past[-1:])] * alarmed
-    said += [alarm_text(result, each) for each in worse] or [_quiet(result)]
+    said = [_faults(lasting)] if (lasting := _lasting_faults(result)) else []
+    listed_faults = {(each.column, each.kind) for each in lasting}
+    others = [each for each in result.standing if (each.column, each.rule) not in listed_faults]
+    said += [each.message for each in others[:MOST_FAULTS]]
+    if not any(each.kind == "performance" for each in others):
+        said.append(_quiet(result))
     if silent := result.silent_windows:
         said.append(f"No rows have arrived for the last {counted(silent, 'window')}.")
     return " ".join([*said, *_sight(result)])
 
 
 def _faults(faults: Sequence[FeedFault]) -> str:
-    state = "is" if any(each.until is None for each in faults) else "was"
-    leads = [f"The feed {state} broken from", *["From"] * (MOST_FAULTS - 1)]
+    leads = ["The feed is broken from", *["From"] * (MOST_FAULTS - 1)]
     said = [
         f"{lead} {moment(f.since)}: {f.message}" for lead, f in zip(leads, faults, strict=False)
     ]
@@ -94,22 +99,24 @@ def _faults(faults: Sequence[FeedFault]) -> str:
 
 
 def _against(result: Monitoring, model: str) -> str:
-    value = number(result.reference_of(model).estimate)
-    return f"its {reference_name(result)} value of {value} by more than {result.tolerance:g}"
+    score = result.reference_of(model)
+    name = "accepted" if score.accepted else reference_name(result)
+    return f"its {name} value of {number(score.estimate)} by more than {result.tolerance:g}"
 
 
 def _quiet(result: Monitoring) -> str:
     if not result.horizon.used:
-        return "No window of this horizon could be scored yet."
-    for window in (each for each in result.windows if each.degraded and each.in_horizon):
+        return f"No {'new ' * bool(result.last_scored)}window could be scored yet."
+    if window := _still_degraded(result):
         return (
-            f"From {moment(window.start)}, the {result.reference.metric} of {window.degraded[-1]} "
-            f"is worse than {_against(result, window.degraded[-1])}. `alarm_on` asks for no alarm."
+            f"In the window from {moment(window.start)}, the {result.reference.metric} of "
+            f"{window.degraded[-1]} is worse than {_against(result, window.degraded[-1])}. "
+            "`alarm_on` asks for no alarm."
         )
     scored, model = counted(result.horizon.used, "scored window"), result.in_service
     others = "".join(f", nor is that of {each}" for each in result.watched[:-1])
     return (
-        f"No {'performance ' * bool(result.alarm)}alarm in {scored}: the {result.reference.metric} "
+        f"After {scored}, the {result.reference.metric} "
         f"of {model} is not shown to be worse than {_against(result, model)}{others}."
     )
 
@@ -128,19 +135,19 @@ def _sight(result: Monitoring) -> Iterator[str]:
         yield "No worsening, however large, would be seen reliably: use longer windows."
 
 
-def alarm_text(result: Monitoring, alarm: Alarm) -> str:
-    if alarm.kind == "feed":
-        return _faults([each for each in result.feed if each.since == alarm.window])
-    window = result.window_at(alarm.window)
-    assert window is not None
-    score = figure(result.score_in(window, alarm.model))
+def worsening_text(
+    result: Monitoring, model: str, onset: Window, found: Window, last: Window
+) -> str:
+    """Describe worse performance, from its likely onset to the last window that has it."""
     said = (
-        f"Alarm in the window from {moment(alarm.window)}{dated(window)}: the "
-        f"{result.reference.metric} of {alarm.model} is worse than "
-        f"{_against(result, alarm.model)}, probably since {moment(alarm.onset)}. In that window "
-        f"it is {score}."
+        f"Alarm in the window from {moment(found.start)}{dated(found)}: the "
+        f"{result.reference.metric} of {model} is worse than {_against(result, model)}, probably "
+        f"since {moment(onset.start)}. In that window it is "
+        f"{figure(result.score_in(found, model))}."
     )
-    return " ".join(filter(None, [said, mix_text(result, window, alarm.model), _suspects(window)]))
+    if last is not found:
+        said += f" From {moment(last.start)} it is {figure(result.score_in(last, model))}."
+    return " ".join(filter(None, [said, mix_text(result, found, model), _suspects(found)]))
 
 
 def _suspects(window: Window) -> str:
@@ -172,41 +179,19 @@ def mix_text(result: Monitoring, window: Window, model: str) -> str | None:
     return f"Of the change of {whole}, the mix of cases explains {mix}."
 
 
-def notification(result: Monitoring, alarms: Sequence[Alarm]) -> str:
-    lines = [f"heldonce, {result.name}, watching {listed(result.watched)}:"]
-    lines += [alarm_text(result, each) for each in alarms[-10:]]
-    lines.append(f"Report: {result.artifacts['report']}")
-    if result.tracking and result.tracking.uri.startswith("http"):
-        lines.append(f"Also in MLflow at {result.tracking.uri}, run {result.tracking.run_id}.")
-    return "\n".join(lines)
-
-
 def monitoring_notes(result: Monitoring) -> list[str]:
-    horizon, notes = result.horizon, list(_estimate_notes(result))
-    length, each = (
-        counted(horizon.windows, "window"),
-        ", for each model" * (len(result.watched) > 1),
-    )
-    if horizon.used >= horizon.windows:
-        notes.append(
-            f"The horizon of {length} is used up. Testing goes on, but false alarms are no longer "
-            "held under 5%. Start a new horizon with `--renew`."
-        )
-    else:
-        notes.append(
-            f"The chance of any false alarm stays under 5% for {length}{each}; {horizon.used} "
-            "used. After that, testing goes on without that bound until `--renew`."
-        )
+    notes, each = list(_estimate_notes(result)), ", for each model" * (len(result.watched) > 1)
+    length = counted(result.horizon.windows, "window")
+    notes.append(f"In any {length}, the chance of a false performance alarm is under 5%{each}.")
     if changed := [window for window in result.windows if window.new_version]:
         notes.append(
             f"The model's version changed in the window from {moment(changed[-1].start)}, to "
-            f"{listed(changed[-1].versions[:1])}. A new horizon began there."
+            f"{listed(changed[-1].versions[:1])}. It is judged from there on."
         )
-    notes += [f"Of an earlier version: {alarm_text(result, e)}" for e in result.earlier_alarms[-3:]]
     if any(ONE_TIME in (window.reason or "") for window in result.windows):
         notes.append(
             "Some windows hold a single date. One bad date may be chance, so it takes several in "
-            "a row to raise an alarm."
+            "a row, or a collapse, to raise an alarm."
         )
     why = {
         "known": "already in the " + ("evaluation" if result.baseline else "reference"),

@@ -6,7 +6,8 @@ from heldonce.errors import counted, listed
 from heldonce.report.blocks import Badge, Block, Decision, Heading, Matrix, Notes, Table, Text
 from heldonce.report.charts import Axis, Plot, Series, band
 from heldonce.report.figures import figure, number
-from heldonce.report.monitoring import change_parts, dated, headline, moment, reference_name
+from heldonce.report.incidents import incident_lines, incident_table, moment, serving_text
+from heldonce.report.monitoring import change_parts, dated, headline, reference_name
 from heldonce.report.words import sentence
 from heldonce.results.monitoring import Monitoring, Window
 
@@ -16,14 +17,22 @@ NOT_TESTED = "?"
 
 def page(result: Monitoring) -> Iterator[Block]:
     yield Decision(*headline(result), result.conclusion or "")
+    for incident in [each for each in result.incidents if each.state == "open"][:1]:
+        yield Text(incident.next, lead="Next")
+    yield from (
+        [Text(f"As of {result.as_of[:10]}. {serving_text(result.serving)}", "soft")]
+        if result.serving
+        else []
+    )
+    yield from incident_table(result.incidents)
     yield from _feed_table(result)
     windows = result.windows[-MOST_WINDOWS:]
     yield from (_history(result, windows, model) for model in result.watched[::-1] if windows)
     yield Heading("Windows" + f" (the last {len(windows)})" * (len(result.windows) > len(windows)))
     yield from [_window_table(result, windows[::-1])] if windows else []
     yield Notes(result.notes)
-    worse = [each for each in result.alarms if each.kind == "performance"]
-    if worse and (alarmed := result.window_at(worse[0].window)) and alarmed.drift:
+    worse = [each for each in result.standing if each.kind == "performance"]
+    if worse and (alarmed := result.window_at(worse[0].opened)) and alarmed.drift:
         yield Heading("What differs most in the alarm's window")
         moved = sorted(alarmed.drift, key=lambda each: (each.flagged, each.effect or 0))[:-9:-1]
         rows = [
@@ -42,6 +51,7 @@ def page(result: Monitoring) -> Iterator[Block]:
 def brief(result: Monitoring) -> Iterator[Block]:
     new, models = counted(result.new_windows, "new window"), result.watched
     yield Heading(f"{result.name}: {new}, {result.updated_windows} updated")
+    yield from [Text(serving_text(result.serving))] if result.serving else []
     first = [reference_name(result), f"{result.reference.rows:,}", ""]
     rows: list[list[str | Badge]] = [[*first, *map(figure, result.references), ""]]
     for window in result.windows[-MOST_IN_BRIEF:]:
@@ -56,6 +66,7 @@ def brief(result: Monitoring) -> Iterator[Block]:
     yield Text("")
     yield Heading(title) if tone == "pass" else Text(title, tone)
     yield Text(result.conclusion or "", "alarm" if result.alarm else "strong")
+    yield from incident_lines(result.incidents, said=result.conclusion or "")
 
 
 def _score(result: Monitoring, window: Window, model: str) -> str:
@@ -122,10 +133,10 @@ def _history(result: Monitoring, windows: Sequence[Window], model: str) -> Plot:
         series.insert(0, band([(x, reference.low, reference.high) for x in ends], "grey"))
     heights = [y for each in series for _, y in each.points]
     marks = [("new version", w.start, "c3", "dashed") for w in windows if w.new_version]
-    for alarm in (a for a in result.alarms if (a.kind, a.model) == ("performance", model)):
+    for alarm in (a for a in result.incidents if (a.kind, a.model) == ("performance", model)):
         marks += [
-            ("alarm", alarm.window, "fail", "line"),
-            ("likely onset", alarm.onset, "fail", "dashed"),
+            ("alarm", alarm.opened, "fail", "line"),
+            ("likely onset", alarm.since, "fail", "dashed"),
         ]
     for label, start, colour, style in marks:
         named = None if any(each.name == label for each in series) else label

@@ -18,6 +18,7 @@ from heldonce.report.decision_blocks import (
     rule_blocks,
 )
 from heldonce.report.diagnostic_blocks import diagnostic_blocks
+from heldonce.report.incidents import service_blocks
 from heldonce.report.plain import decision_text, reason, worst_slice
 from heldonce.report.rank_blocks import rank_chart, rank_table
 from heldonce.report.regression_blocks import regression_blocks
@@ -30,6 +31,7 @@ from heldonce.report.weakness_blocks import weakness_blocks, weakness_brief
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
+from heldonce.results.service import ServiceState
 from heldonce.results.status import Status
 
 _STRESS = (
@@ -127,6 +129,8 @@ def terminal(result: Record) -> Iterator[Block]:
     """The decision comes first. The verdict comes last too, since those lines stay in view."""
     if isinstance(result, Status):
         yield from status_blocks(result)
+    elif isinstance(result, ServiceState):
+        yield from service_blocks(result)
     elif isinstance(result, Monitoring):
         yield from monitoring_blocks.brief(result)
     elif isinstance(result, Evaluation):

@@ -1,9 +1,10 @@
-"""What a store holds: its splits, their looks and those looks' windows."""
+"""What a store holds: what serves, its splits, their looks and those looks' windows."""
 
 from collections.abc import Iterator
 
 from heldonce.errors import counted
 from heldonce.report.blocks import Badge, Block, Heading, Location, Table, Text
+from heldonce.report.incidents import incident_lines, serving_text
 from heldonce.results.status import Status, StoredLook
 
 
@@ -14,6 +15,10 @@ def status_blocks(status: Status) -> Iterator[Block]:
         )
         return
     yield Text(f"Store: {status.store}")
+    for study in status.studies:
+        yield Heading(f"{study.name}: {study.state}")
+        yield Text(f"  {serving_text(study.serving)}")
+        yield from incident_lines(study.incidents)
     for split in status.splits:
         yield Heading(
             f"{split.name}: {split.development_rows:,} development rows, "

@@ -155,6 +155,11 @@ class Evaluation(Tables, Record):
         return self.look is not None and self.look.status == "reused"
 
     @property
+    def passed(self) -> bool:
+        """Whether the challenger has earned its place. On a reused look it never has."""
+        return self.verdict == Verdict.PASS and not self.reused
+
+    @property
     def in_folds(self) -> bool:
         return self.split is not None and self.split.in_folds
 

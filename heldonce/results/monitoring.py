@@ -8,6 +8,7 @@ from heldonce.core.inference.comparison import Comparison, Score
 from heldonce.core.monitoring.drift import Drift
 from heldonce.core.monitoring.feed import FeedFinding
 from heldonce.results.record import Record
+from heldonce.results.service import IncidentFacts, ReferenceScore, Serving
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,8 @@ class Window:
 
 
 @dataclass(frozen=True)
-class ReferenceScore(Score):
-    """The score that the windows are held against: the holdout's, or that of a log's first part."""
-
-    look: str
-    higher_is_better: bool
-
-
-@dataclass(frozen=True)
 class Alarm:
-    """The starts of the window that raised it, and of the one where it probably began."""
+    """An open incident, by the starts of the window that raised it and of its likely onset."""
 
     window: str | int
     onset: str | int
@@ -100,6 +93,8 @@ class LastScored:
 
 @dataclass(frozen=True)
 class Horizon:
+    """`used` counts the scored windows since the latest renewal."""
+
     windows: int
     used: int
 
@@ -131,14 +126,18 @@ class Monitoring(Record):
     watched: Sequence[str] = ()
     references: Sequence[ReferenceScore] = ()
     alarms: Sequence[Alarm] = ()
-    # Those of earlier versions of the model. They are announced, and no longer stand.
-    earlier_alarms: Sequence[Alarm] = ()
+    serving: Serving | None = None
+    incidents: Sequence[IncidentFacts] = ()
     feed: Sequence[FeedFault] = ()
     last_scored: LastScored | None = None
 
     @property
     def in_service(self) -> str:
         return self.watched[-1]
+
+    @property
+    def standing(self) -> list[IncidentFacts]:
+        return [each for each in self.incidents if each.stands]
 
     def window_at(self, start: str | int) -> Window | None:
         """None for a period at the end in which no rows arrived."""

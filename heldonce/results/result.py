@@ -58,6 +58,10 @@ class Result:
         return self._table("windows")
 
     @property
+    def incidents(self) -> pd.DataFrame:
+        return self._table("incidents")
+
+    @property
     def predictions(self) -> pd.DataFrame:
         """The holdout's predictions, or else the out-of-fold ones. `row` joins them to the data."""
         files = self._record.artifacts

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from heldonce.results.record import Record
+from heldonce.results.service import IncidentFacts, Serving
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,22 @@ class StoredWindow:
     report: str
 
 
+@dataclass(frozen=True)
+class StoredStudy:
+    """`state` is `incident`, `blind`, `acknowledged`, `ok` or `unwatched`."""
+
+    id: str
+    name: str
+    serving: Serving
+    state: str
+    watched_at: str | None
+    incidents: Sequence[IncidentFacts]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Status(Record):
     store: str
+    studies: Sequence[StoredStudy]
     splits: Sequence[StoredSplit]
     looks: Sequence[StoredLook]
     windows: Sequence[StoredWindow]

@@ -1,69 +1,183 @@
-"""A protocol's own splits and looks. Neither name nor digest tells: two folders can share both."""
+"""Which study a protocol belongs to, and which splits, looks and logs are that study's.
+
+Neither name nor digest tells, since two folders can share both. A study is known by the place of
+its file. One that is met in a new place, after a move or on another machine, is known by its rows.
+"""
 
 import os
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_fingerprint
+from heldonce.adapters.ledger import Event, Ledger, StudyRecord
 from heldonce.adapters.store import Store
+from heldonce.core.splitting.recognition import recognise
+from heldonce.core.tables.table import Table
+from heldonce.errors import DataError, ProtocolError, SettingError
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol, name_of, origin_of
 from heldonce.results.record import now
+from heldonce.study.request import Request
+from heldonce.study.serve.upgrade import upgrade
+from heldonce.study.sources import read_data
+from heldonce.study.study import Study, fingerprint_of
+
+Place = dict[str, str]
+# Picks, among the studies that a protocol may belong to, the one that it does.
+Chooser = Callable[[Sequence[StudyRecord]], StudyRecord | None]
 
 
-def place_of(store: Store, protocol: Protocol) -> dict[str, str]:
-    """A path means nothing to another machine, so on a shared ledger the name must tell."""
-    if (path := origin_of(protocol).path) and not store.shared:
-        return {"file": os.path.relpath(path.resolve(), store.root.resolve())}
-    return {"name": name_of(protocol)}
+def file_place(store: Store, path: os.PathLike[str]) -> Place | None:
+    """A path means nothing to another machine, so on a shared ledger it names its store too."""
+    file = os.path.realpath(path)
+    if store.shared:
+        return {"store": store.id, "file": file} if store.exists else None
+    return {"file": os.path.relpath(file, store.root.resolve())}
 
 
-def note_owner(store: Store, protocol: Protocol, owned: str) -> None:
-    """A protocol owns a split that it was developed on, and a look that it took or replayed."""
-    place = place_of(store, protocol)
+def _place_of(store: Store, protocol: Protocol) -> Place | None:
+    if path := origin_of(protocol).path:
+        return file_place(store, path)
+    return {"name": protocol.name} if protocol.name and not store.shared else None
+
+
+def studies_at(book: Ledger, place: Place | None) -> list[StudyRecord]:
+    there = {each.watch for each in book.all(Event, kind="place") if each.detail == place}
+    return [each for each in book.all(StudyRecord) if each.id in there]
+
+
+def identify(store: Store, protocol: Protocol, choose: Chooser) -> StudyRecord | None:
+    """Find a protocol's study by its place, or else among those that no other file has."""
+    upgrade(store)
+    place, kind = _place_of(store, protocol), (protocol.task, protocol.target)
+    with ledger.reading(store) as book:
+        # An older ledger knew the task and target only of a study with a look.
+        alike = [
+            each
+            for each in book.all(StudyRecord)
+            if (each.task, each.target) == kind or (each.former and not each.task)
+        ]
+        if found := [each for each in studies_at(book, place) if each in alike]:
+            return found[-1]
+        free = [each for each in alike if _is_free(book, store, protocol, each)]
+    if (study := choose(free) if free else None) and place:
+        with ledger.writing(store) as book:
+            book.add(Event(study.id, "place", 0, now(), place))
+    return study
+
+
+def _is_free(book: Ledger, store: Store, protocol: Protocol, study: StudyRecord) -> bool:
+    """Tell whether a study may be this protocol's, which has not been seen in its place before."""
+    places = [each.detail or {} for each in book.all(Event, watch=study.id, kind="place")]
+    own_store = store.id if store.shared and store.exists else None
+    files = [
+        store.root.resolve() / each["file"]
+        for each in places
+        if "file" in each and each.get("store") == own_store
+    ]
+    same_name = study.name == name_of(protocol)
+    if any(each.exists() for each in files):
+        return same_name and origin_of(protocol).path is None
+    return same_name or (not protocol.name and (bool(files) or not store.shared))
+
+
+def _new_study(store: Store, protocol: Protocol) -> StudyRecord:
+    place, kind = _place_of(store.create(), protocol), (protocol.task, protocol.target)
     with ledger.writing(store) as book:
-        if place not in [each.detail for each in book.all(ledger.Event, watch=owned, kind="owner")]:
-            book.add(ledger.Event(owned, "owner", 0, now(), place))
+        if raced := [each for each in studies_at(book, place) if (each.task, each.target) == kind]:
+            return raced[-1]
+        study = book.add(StudyRecord(uuid.uuid4().hex[:12], name_of(protocol), now(), *kind))
+        if place:
+            book.add(Event(study.id, "place", 0, now(), place))
+    return study
 
 
-def own_looks(store: Store, protocol: Protocol) -> list[ledger.Look]:
-    """Oldest first, edited since or not."""
+def found_or_new(store: Store, protocol: Protocol, choose: Chooser) -> StudyRecord:
+    study = identify(store.create(), protocol, choose) or _new_study(store, protocol)
+    facts = {"name": name_of(protocol), "task": protocol.task, "target": protocol.target}
+    if replace(study, **facts) != study:  # type: ignore[arg-type]
+        with ledger.writing(store) as book:
+            return book.update(study, **facts)
+    return study
+
+
+def note_owner(store: Store, study: StudyRecord, owned: str) -> None:
+    """A study owns a split that it was developed on, and a look that it took or replayed."""
+    with ledger.writing(store) as book:
+        if owned not in book.owned_by(study):
+            book.add(Event(owned, "owns", 0, now(), {"study": study.id}))
+
+
+def owner_of(study: Study) -> StudyRecord:
+    """Return the record of a study whose table is at hand, and make one if it is new."""
+    protocol = study.continues.declared if study.continues else study.protocol
+
+    def choose(free: Sequence[StudyRecord]) -> StudyRecord | None:
+        return _by_rows(study.store, protocol, free, study.table, study.digests["protocol"])
+
+    return found_or_new(study.store, protocol, choose)
+
+
+def find_study(request: Request) -> StudyRecord | None:
+    """Return the protocol's study, if it has one. Its table is read only if that is needed."""
+    store, protocol = request.store, request.protocol
+
+    def choose(free: Sequence[StudyRecord]) -> StudyRecord | None:
+        digest, table = digest_of(hashed_spec(protocol)), None
+        with suppress(DataError, ProtocolError):
+            table = read_data(replace(request, frame=None))
+        if table is not None:
+            found = _by_rows(store, protocol, free, table, digest)
+            if found or not protocol.name:
+                return found
+        # A machine that only monitors may not have the table, or only its latest rows.
+        named = [each for each in free if each.name == name_of(protocol)]
+        trusted = protocol.name or not store.shared
+        return only(_with_digest(store, free, digest) or (named if trusted else []))
+
+    return identify(store, protocol, choose)
+
+
+def only(studies: Sequence[StudyRecord]) -> StudyRecord | None:
+    if len(studies) > 1:
+        raise SettingError(
+            "name",
+            f"{len(studies)} studies in this ledger could be this one. Make `data` readable here, "
+            "so that its rows tell, or give each study a `name` of its own where it was evaluated.",
+        )
+    return next(iter(studies), None)
+
+
+def _by_rows(
+    store: Store, protocol: Protocol, free: Sequence[StudyRecord], table: Table, digest: str
+) -> StudyRecord | None:
+    ours = fingerprint_of(protocol, table.cells)
+
+    def shares_rows(study: StudyRecord) -> bool:
+        with ledger.reading(store) as book:
+            own = book.owned_by(study)
+            splits = [each for each in book.all(ledger.FrozenSplit) if each.id in own]
+        stored = (each.fingerprint for each in splits[::-1] if not store.fault(each.fingerprint))
+        return any((recognise(ours, get_fingerprint(store, e)[0]) >= 0).any() for e in stored)
+
+    related = list(filter(shares_rows, free))
+    named = [each for each in related if each.name == name_of(protocol)]
+    return next(reversed(_with_digest(store, related, digest) or named or related), None)
+
+
+def _with_digest(store: Store, studies: Sequence[StudyRecord], digest: str) -> list[StudyRecord]:
     with ledger.reading(store) as book:
-        looks = book.all(ledger.Look)
-    own = _own(store, protocol, [(look.id, look) for look in looks])
-    return [look for look in looks if look.id in own]
+        splits = {each.split for each in book.all(ledger.Attempt, protocol=digest)}
+        return [each for each in studies if splits & book.owned_by(each)]
 
 
-def own_splits(store: Store, protocol: Protocol) -> set[str]:
-    with ledger.reading(store) as book:
-        attempts = book.all(ledger.Attempt)
-    developed = _own(store, protocol, [(each.split, each) for each in attempts])
-    return developed | {look.split for look in own_looks(store, protocol)}
-
-
-def _own(
-    store: Store, protocol: Protocol, records: Sequence[tuple[str, ledger.Look | ledger.Attempt]]
-) -> set[str]:
-    """A moved file, or a protocol in memory, finds its records by their digest, unless another file
-    still owns them."""
-    with ledger.reading(store) as book:
-        events = book.all(ledger.Event, kind="owner")
-    owners = {key: [e.detail or {} for e in events if e.watch == key] for key, _ in records}
-    place = place_of(store, protocol)
-    if (own := {key for key in owners if place in owners[key]}) or store.shared:
-        return own
-
-    def taken(key: str, name: str) -> bool:
-        files = (store.root.resolve() / each["file"] for each in owners[key] if "file" in each)
-        return any(file.exists() for file in files) and name != place.get("name")
-
-    digest = digest_of(hashed_spec(protocol))
-    found = {key for key, each in records if each.protocol == digest and not taken(key, each.name)}
-    return found if len({str(owners[key][:1]) for key in found}) == 1 else set()
-
-
-def own_logs(store: Store, protocol: Protocol) -> set[str]:
-    """Return the series that this protocol watches against a log's own first part."""
-    with ledger.reading(store) as book:
-        logs = {each.watch for each in book.all(ledger.Event, kind="reference")}
-        owners = book.all(ledger.Event, kind="owner")
-    return logs & {each.watch for each in owners if each.detail == place_of(store, protocol)}
+def own_looks(request: Request) -> list[ledger.Look]:
+    """Return the looks of a protocol's study, oldest first, edited since or not."""
+    if (study := find_study(request)) is None:
+        return []
+    with ledger.reading(request.store) as book:
+        own = book.owned_by(study)
+        return [each for each in book.all(ledger.Look) if each.id in own]

@@ -34,13 +34,24 @@ def has_look_to_take(request: Request) -> bool:
 
 
 def has_windows_due(request: Request) -> bool:
-    from heldonce.study.monitor.alarms import unannounced
+    """False if no window is to be assessed, and Prefect has no alarm to hear of."""
+    from heldonce.adapters import ledger
+    from heldonce.study.monitor.attendance import attending, unscored_version
+    from heldonce.study.monitor.incidents import due_changes
     from heldonce.study.monitor.judge import judge_windows
     from heldonce.study.monitor.staleness import stale_windows
     from heldonce.study.monitor.windows import load_reference, read_windows
+    from heldonce.study.serve.incidents import ALARMING
+    from heldonce.study.serve.outbox import unemitted
 
-    reference = load_reference(request)
-    arrivals = read_windows(request, reference)
-    if request.flags.renew or next(stale_windows(reference, arrivals.batches), None):
-        return True
-    return bool(unannounced(reference, judge_windows(reference, arrivals, 0, 0), "emitted"))
+    with attending(request) as study:
+        if not unscored_version(request, study):
+            reference = load_reference(request, study)
+            arrivals = read_windows(request, reference)
+            if request.flags.renew or next(stale_windows(reference, arrivals.batches), None):
+                return True
+            judged = judge_windows(reference, arrivals, 0, 0)
+            with ledger.reading(request.store) as book:
+                if any(each.what in ALARMING for each in due_changes(book, reference, judged)):
+                    return True
+        return bool(unemitted(request.store, study))

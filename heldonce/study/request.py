@@ -82,6 +82,10 @@ class Request:
             yield self
 
 
+def is_handed_over(protocol_path: str) -> bool:
+    return protocol_path in _handed_over or protocol_path.startswith("memory:")
+
+
 @contextmanager
 def opened(protocol_path: str, **flags: Any) -> Iterator[Request]:
     """Open the request that a flow's `protocol_path` stands for: a file, or one handed over."""

@@ -5,27 +5,22 @@ Every command imports this, so each adapter is loaded only for a service that is
 
 import os
 
-from heldonce.errors import HeldonceError
 from heldonce.protocols.protocol import name_of
 from heldonce.study.request import Request
-from heldonce.waiting import answer_of, tell
+from heldonce.waiting import answer_of
 
 
 def require_services(request: Request, *, monitoring: bool = False) -> None:
     """Refuse unless the ledger, MLflow and, for a promotion, its registry all answer.
 
-    Monitoring only says that MLflow is down, since an alarm must go out all the same.
+    Monitoring does not ask MLflow, since no post may wait for it.
     """
 
     def ask() -> None:
         if request.store.shared:
             _require_ledger(request)
-        try:
+        if not monitoring:
             _require_mlflow(request)
-        except HeldonceError as error:
-            if not monitoring:
-                raise
-            tell(f"{error}\nThe windows are assessed all the same.")
 
     request.once("services", ask)
 

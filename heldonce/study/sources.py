@@ -70,13 +70,14 @@ def read_source(
     reading: Reading,
     frame: pd.DataFrame | None = None,
     store: Store | None = None,
+    unfinished: dict[str, int] | None = None,
 ) -> Table | None:
     """None while there are no rows."""
     try:
         with _under(key):
             if frame is not None:
                 return tidy(frame, reading, missing=source.missing, decimal=source.decimal)
-            return read_table(source, origin_of(protocol).folder, reading, store)
+            return read_table(source, origin_of(protocol).folder, reading, store, unfinished)
     except NoRowsError:
         return None
 

@@ -80,9 +80,9 @@ def first_alarm(study: Study, reference: Summary, windows: Sequence[pd.DataFrame
         if summary := summarise(sample, model.prediction(frame), metric, None):
             summaries[step] = summary
     found = health(
-        reference, summaries, [], direction=metric.direction, tolerance=0, horizon=WINDOWS
+        {0: reference}, summaries, direction=metric.direction, tolerance=0, horizon=WINDOWS
     )
-    return found.alarms[0][0] if found.alarms else np.inf
+    return found.spells[0].alarm if found.spells else np.inf
 
 
 def rates(case: str, shortcut: bool, covered: bool, warned: bool, alarmed: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from heldonce.core.metrics import CATALOG
+from heldonce.core.monitoring.alarms import health
 from heldonce.core.monitoring.scan import scan, threshold_for, without_worst
 from heldonce.core.monitoring.sensitivity import detectable_change
 from heldonce.core.monitoring.window_summary import Summary, summarise
@@ -53,21 +54,25 @@ def test_the_statistic_matches_a_worked_example_in_either_direction(direction):
     assert {s.threshold for s in steps} == {threshold_for(**PLAN)}
 
 
-@pytest.mark.parametrize(
-    ("horizon", "ratio", "expected"),
-    [
-        (1, 0.2, 1.645),
-        *zip([12] * 5, [0, 0.05, 0.2, 1, 5], [2.92, 2.87, 2.78, 2.56, 2.22], strict=True),
-        *zip([52] * 5, [0, 0.05, 0.2, 1, 5], [3.46, 3.37, 3.26, 2.92, 2.48], strict=True),
-    ],
-)
-def test_thresholds_match_an_independent_simulation(horizon, ratio, expected):
-    assert threshold_for(horizon, ratio) == pytest.approx(expected, abs=0.04)
+@pytest.mark.parametrize(("horizon", "ratio"), [(1, 0.2), (12, 0), (12, 0.2), (12, 5), (52, 0.2)])
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_any_stretch_of_looks_keeps_the_budget_in_an_independent_simulation(
+    horizon, ratio, earlier
+):
+    rng, start = np.random.default_rng(1), earlier * horizon
+    windows = rng.normal(size=(start + horizon, 8000)) - sqrt(ratio) * rng.normal(size=8000)
+    alarmed = np.zeros(8000, bool)
+    for look in range(start, start + horizon):
+        latest = windows[look::-1][:horizon]
+        lengths = np.arange(1, len(latest) + 1)[:, None]
+        statistics = latest.cumsum(axis=0) / lengths / np.sqrt(1 / lengths + ratio)
+        alarmed |= statistics.max(axis=0) > threshold_for(horizon, ratio)
+    assert (0.04 if earlier else 0.03) < alarmed.mean() < 0.058
 
 
 def test_a_planted_change_is_dated_unless_it_is_tolerated():
     reference, windows = share(0.1, 1000), [share(x, 200) for x in [0.1] * 5 + [0.16] * 5]
-    # By hand, the second worse window brings the statistic to 2.86, past the threshold of 2.78.
+    # By hand, the second worse window brings the statistic to 2.86, past the threshold of 2.82.
     assert alarms(reference, windows) == [False] * 6 + [True] * 4
     assert steps_of(reference, windows)[-1].onset == 5
     assert not any(alarms(reference, windows, tolerance=0.05))
@@ -154,15 +159,39 @@ def test_later_windows_change_no_earlier_step():
         assert vars(steps_of(reference, windows[:look])[-1]) == pytest.approx(vars(step))
 
 
-def test_one_bad_date_is_no_alarm_and_three_are():
+def test_one_bad_date_is_no_alarm_and_three_are_and_so_is_one_that_collapses():
     rng = np.random.default_rng(0)
     reference = mean_of(rng.normal(size=1000), times=np.arange(1000) // 100)
 
     def dates(*levels):
-        return [mean_of(rng.normal(level, size=100), times=np.zeros(100)) for level in levels]
+        even = stats.norm.ppf(np.arange(0.5, 100) / 100)
+        return [mean_of(even + level, times=np.zeros(100)) for level in levels]
 
-    assert not any(alarms(reference, dates(0, 0, 5, 0, 0)))
-    assert alarms(reference, dates(0, 0, 5, 5, 5)) == [False] * 4 + [True]
+    assert not any(alarms(reference, dates(0, 0, 0.5, 0, 0)))
+    assert alarms(reference, dates(0, 0, 0.5, 0.5, 0.5)) == [False] * 4 + [True]
+    assert alarms(reference, dates(0, 0, 1)) == [False, False, True]
+
+
+@pytest.mark.parametrize("broken_days", [10, 15, 20])
+def test_a_collapse_in_part_of_a_window_does_not_excuse_itself(broken_days):
+    rng = np.random.default_rng(0)
+
+    def month(days, inverted=0):
+        times, score = np.arange(30 * days) // 30, rng.normal(size=30 * days)
+        y = (2 * score + rng.logistic(size=30 * days) > 0) ^ (times < inverted)
+        sample = Sample(Problem((0, 1)), y.astype(np.int16), times=times)
+        return summarise(sample, Prediction(scores=two_columns(score, 0)), CATALOG["roc_auc"], None)
+
+    windows = [month(30), month(30, broken_days)]
+    assert alarms(month(60), windows, direction=1, tolerance=0.02) == [False, True]
+
+
+def test_a_second_spell_is_found_after_a_recovery_and_long_after_the_first_horizon():
+    values = [0.1] * 3 + [0.3] * 2 + [0.1] * 30 + [0.3] * 2
+    windows = {step: share(each, 200) for step, each in enumerate(values)}
+    found = health({0: share(0.1, 1000)}, windows, direction=-1, tolerance=0.01, horizon=12)
+    spells = [(each.onset, each.alarm, each.last, each.ended) for each in found.spells]
+    assert spells == [(3, 3, 4, 5), (35, 35, 36, None)]
 
 
 def test_windows_of_one_skewed_date_stay_within_the_budget():

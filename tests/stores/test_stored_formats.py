@@ -32,6 +32,8 @@ def test_a_store_replays_verifies_monitors_and_still_guards_its_rows(project, ve
         DIGESTS,
     )
     assert set(part(heldonce.verify(path), "checks").status) == {"passed"}
+    [study] = heldonce.status(path).to_dict()["studies"]
+    assert study["serving"]["reference"]["look"] == result.to_dict()["id"]
     live = pd.read_csv(project.folder / "live.csv")
     assert (result.model.predict(live) == live.y).mean() > 0.65
     watched = heldonce.monitor(path, as_of="2025-04-01", prefect=prefect).to_dict()
@@ -75,5 +77,28 @@ def test_an_alarm_that_release_1_posted_is_not_posted_again(project, webhook):
     with tarfile.open(Path(__file__).with_name("format-1-alarm.tar.xz")) as archive:
         archive.extractall(project.folder, filter="data")
     result = heldonce.monitor(project.folder / "study.yaml", as_of="2025-07-01").to_dict()
-    assert [each["model"] for each in result["alarms"]] == ["current", "rival"]
+    assert [(each["kind"], each["model"]) for each in result["alarms"]] == [
+        ("feed", "current"),
+        ("performance", "current"),
+        ("performance", "rival"),
+    ]
     assert (result["new_windows"], result["updated_windows"], webhook.received) == (0, 0, [])
+
+
+def test_a_store_of_format_2_knows_what_serves_and_posts_only_what_is_new(project, webhook):
+    """Its model was promoted, decayed from April and was posted, and then a `--fresh` failed."""
+    with tarfile.open(Path(__file__).with_name("format-2-alarm.tar.xz")) as archive:
+        archive.extractall(project.folder, filter="data")
+    path = project.folder / "study.yaml"
+    [study] = heldonce.status(path).to_dict()["studies"]
+    assert (study["serving"]["version"], study["serving"]["reference"]["look"]) == (
+        "1",
+        "d333e5f2dc7c",
+    )
+    result = heldonce.monitor(path, as_of="2025-06-01", prefect=False).to_dict()
+    assert (result["alarm"]["window"], result["new_windows"]) == ("2025-04-01", 0)
+    assert webhook.received == []
+    heldonce.monitor(path, as_of="2025-07-01", prefect=False)
+    assert [(each["kind"], each["opened"]) for each in webhook.received] == [
+        ("blind", "2025-06-01")
+    ]

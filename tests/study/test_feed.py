@@ -12,7 +12,7 @@ from heldonce import HeldonceError, ProtocolError
 from projects import part
 from simulated import patients
 from support import real_data
-from watching import FROZEN, LATER, LIVE, ROLES, statuses, watched
+from watching import FROZEN, LATER, LIVE, ROLES, SILENT, statuses, watched
 
 BOTH = ["performance", "feed"]
 
@@ -38,7 +38,7 @@ def test_a_year_of_bikes_is_quiet_until_faults_are_planted(project):
     live.to_csv(project.folder / "live-1.csv", index=False)
     untouched = steps.monitor(path, as_of="2013-01-01")
     assert (len(untouched.windows), findings(untouched)) == (53, [])
-    assert untouched.to_dict()["alarm"] is None
+    assert list(untouched.incidents.rule) == ["labels"]
 
     def during(first, last):
         return live.dteday.between(f"2012-{first}", f"2012-{last}")
@@ -62,18 +62,18 @@ def test_a_year_of_bikes_is_quiet_until_faults_are_planted(project):
         ("2012-08-06", None, "volume"),
         ("2012-09-03", "hum", "missing"),
     ]
-    alarm = {"window": "2012-03-05", "onset": "2012-03-05", "model": "ridge", "kind": "feed"}
-    assert result.to_dict()["alarm"] == alarm
+    told = result.incidents.query("kind == 'feed'")
+    assert (len(told), set(told.state), told.opened.min()) == (6, {"resolved"}, "2012-03-05")
     assert "live-0.csv" in result.windows.set_index("start").reason["2012-09-03"]
 
 
-def test_a_fault_leads_the_page_and_alarms_only_where_it_is_asked_to(project):
+def test_a_fault_leads_the_page_and_alarms_unless_it_is_asked_not_to(project):
     live = LIVE.assign(x3=LIVE.x3.where(LIVE.day < "2025-09-01", 7))
-    path, _ = watched(project, live)
+    path, _ = watched(project, live, alarm_on="performance")
     quiet = steps.monitor(path, as_of="2025-11-01", gate=True).to_dict()
     assert (quiet["alarm"], quiet["conclusion"][:18]) == (None, "The feed is broken")
     assert "<h2>Broken feed</h2>" in Path(quiet["artifacts"]["report"]).read_text()
-    path, _ = watched(project, live, alarm_on=BOTH)
+    path, _ = watched(project, live)
     with pytest.raises(HeldonceError, match="since 2025-09-01, for the feed"):
         steps.monitor(path, as_of="2025-11-01", gate=True)
     assert steps.monitor(path, as_of="2025-11-01", renew=True).to_dict()["alarm"] is None
@@ -82,9 +82,10 @@ def test_a_fault_leads_the_page_and_alarms_only_where_it_is_asked_to(project):
 def test_each_new_fault_is_posted_once_and_so_is_a_feed_that_stops(project, webhook):
     live = LIVE.assign(x3=LIVE.x3.where(LIVE.day.dt.month != 8))
     path, _ = watched(project, live, alarm_on="feed", notify={"url_env": "HOOK"})
-    for as_of in ("2025-08-01", "2025-09-01", "2025-11-01", "2025-12-01", LATER):
+    for as_of in ("2025-08-01", "2025-09-01", "2025-11-01", "2025-12-01", SILENT):
         result = steps.monitor(path, as_of=as_of)
-    blank, stopped = (each["text"] for each in webhook.received)
+    blank, mended, stopped = (each["text"] for each in webhook.received)
+    assert "as usual again from 2025-09-01" in mended
     assert "2025-08-01: `x3` is blank in 100% of rows" in blank
     assert "2025-11-01: No rows arrived" in stopped
     assert Path(stopped.split("Report: ")[1]).exists()

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 import heldonce
@@ -14,19 +13,7 @@ import steps
 from heldonce import HeldonceError, ProtocolError
 from simulated import LINEAR, patients
 from support import real_data
-from watching import FROZEN, LATER, LIVE, ROLES, history, statuses
-
-LOG = pd.concat([FROZEN, LIVE], ignore_index=True).drop(columns="patient")
-LOG["score"] = expit(LOG.x1 + LOG.x2 - 0.3).round(4)
-DATED = {"id": "visit", "time": "day"}
-JULY = {"until": "2025-07-01"}
-
-
-def logged(project, log=LOG, *, columns=DATED, metric="roc_auc", **monitor):
-    log.to_csv(project.folder / "log.csv", index=False)
-    usual = {"data": "log.csv", "predictions": "score", "reference": JULY, "tolerance": 0.02}
-    keys = {"data": None, "cv": None, "candidates": None, "monitor": usual | monitor}
-    return project.write(columns=columns, metric=metric, **keys)
+from watching import DATED, FROZEN, JULY, LATER, LOG, ROLES, SILENT, history, logged, statuses
 
 
 def page(result):
@@ -64,7 +51,7 @@ def test_an_estimate_needs_no_label_and_raises_no_alarm(project):
     waiting = steps.monitor(logged(project, unlabelled), as_of="2025-11-01")
     estimates = pd.DataFrame(list(waiting.windows.estimated))
     assert (estimates.high[2:] < 0.7).all() and (estimates.low[:2] > 0.7).all()
-    assert waiting.to_dict()["alarm"] is None
+    assert list(waiting.incidents.rule) == ["labels"]
     assert "<h2>Cannot tell" in page(waiting)
     known = steps.monitor(logged(project, log), as_of="2025-11-01")
     assert list(known.windows.estimated) == list(waiting.windows.estimated)
@@ -152,8 +139,8 @@ def test_a_protocol_for_a_log_has_nothing_to_evaluate(project):
     ("log", "keys", "as_of", "headline"),
     [
         (LOG, {}, "2025-11-03", "No alarm"),
-        (LOG, {}, LATER, "Broken feed"),
-        (LOG, {"window": 300}, "2026-06-01", "Cannot tell: no recent"),
+        (LOG, {}, SILENT, "Cannot tell: no rows"),
+        (LOG, {"window": 300}, "2026-06-01", "Cannot tell: no rows"),
         (
             LOG.assign(y=LOG.y.where(LOG.day < "2025-09-01", 0)),
             {},
@@ -185,18 +172,25 @@ def test_an_old_versions_alarm_is_posted_though_its_labels_came_after_the_new_on
     path = logged(project, log, version="release", **keys)
     assert steps.monitor(path, as_of="2025-10-20").to_dict()["alarm"]["window"] == "2025-08-01"
     assert steps.monitor(path, as_of="2025-11-20").to_dict()["alarm"] is None
-    assert len(webhook.received) == 1
+    assert [each["state"] for each in webhook.received] == ["open", "resolved"]
 
 
 def test_an_incident_is_posted_once_and_another_fault_in_its_window_again(project, webhook):
     month = LOG.day.dt.month
     log = LOG.assign(score=LOG.score.mask(month >= 8, 1 - LOG.score))
-    keys = {"notify": {"url_env": "HOOK"}, "alarm_on": ["performance", "feed"]}
     late, last = log.assign(y=log.y.mask(month == 8)), month == 10
     faulty = [log.assign(x3=log.x3.mask(last, 9)), log.assign(score=log.score.mask(last))]
-    for each, posts in zip([late, log, *faulty], [1, 1, 2, 3], strict=True):
-        steps.monitor(logged(project, each, **keys), as_of="2025-11-03")
-        assert len(webhook.received) == posts
+    for each in (late, log, *faulty):
+        steps.monitor(logged(project, each, notify={"url_env": "HOOK"}), as_of="2025-11-03")
+    assert [(each["rule"], each["change"]) for each in webhook.received] == [
+        ("scan", "opened"),
+        ("labels", "opened"),
+        ("labels", "resolved"),
+        ("stuck", "opened"),
+        ("stuck", "resolved"),
+        ("blank", "opened"),
+        ("window", "opened"),
+    ]
     assert "have a logged prediction" in webhook.received[-1]["text"]
     renewed = steps.monitor(project.folder / "study.yaml", as_of="2025-11-03", renew=True)
     assert (renewed.to_dict()["alarm"], "<h2>Broken feed" in page(renewed)) == (None, True)

@@ -18,7 +18,7 @@ from heldonce.flows.monitor import monitor as monitor_flow
 from projects import Project, eventually, part
 from simulated import LINEAR, patients
 from support import real_data
-from watching import FROZEN, LATER, LIVE, ROLES, decayed, history, statuses, watched
+from watching import FROZEN, LATER, LIVE, ROLES, SILENT, decayed, history, statuses, watched
 
 
 def series(result, key="window/linear/log_loss"):
@@ -181,13 +181,22 @@ def test_a_glob_and_a_query_give_the_same_windows_and_a_rolling_export_loses_non
         assert part(steps.monitor(path, as_of=LATER), "windows").equals(expected)
 
 
-def test_monitoring_needs_a_look_of_this_very_protocol(project):
+def test_monitoring_needs_a_look_and_outlasts_edits_of_the_protocol(project):
     monitor = {"data": "live.csv", "tolerance": 0.02}
     with pytest.raises(ProtocolError, match="Run `heldonce evaluate` first"):
         steps.monitor(project.write(FROZEN, columns=ROLES, monitor=monitor))
-    watched(project)
-    with pytest.raises(ProtocolError, match="edited since its look"):
-        steps.monitor(project.write(columns=ROLES, monitor=monitor, metric="brier"))
+    before = steps.monitor(watched(project, decayed())[0], as_of="2025-10-01").to_dict()
+    edits = [
+        {"also": ["brier"]},
+        {"metric": "brier", "columns": ROLES | {"exclude": ["patient", "x1"]}},
+        {"candidates": {"other": LINEAR | {"features": ["x2"]}}, "seed": 3},
+    ]
+    for edit in edits:
+        path = project.write(**{"columns": ROLES, "monitor": monitor} | edit)
+        after = steps.monitor(path, as_of=LATER).to_dict()
+        assert (after["serving"], after["alarm"]) == (before["serving"], before["alarm"])
+        assert [each["id"] for each in after["incidents"]] == [before["incidents"][0]["id"]]
+    assert "`seed`, `candidates` changed after the look" in after["notes"][0]
 
 
 def test_bike_sharing_alarms_by_march(project):
@@ -235,7 +244,8 @@ def test_fresh_retrains_on_known_rows_and_meets_the_champion_on_new_ones(project
     assert not np.isclose(scores["linear"], scores["champion"])
     assert parts["look"]["status"] == "first"
     assert steps.evaluate(path, fresh=True).to_dict()["look"]["status"] == "replayed"
-    assert steps.monitor(path, as_of=LATER).to_dict()["reference"]["look"] == parts["id"]
+    assert result.verdict != "pass"
+    assert steps.monitor(path, as_of=LATER).to_dict()["reference"]["look"] == champion["look"]
     assert set(part(heldonce.verify(path), "checks").status) == {"passed"}
 
 
@@ -285,7 +295,7 @@ def test_a_row_sent_again_for_another_month_moves_and_a_silent_feed_is_named(pro
     steps.monitor(path, as_of=LATER)
     again = LIVE[:40].assign(day=pd.Timestamp("2025-08-05"))
     pd.concat([LIVE[:620], again]).to_csv(project.folder / "live.csv", index=False)
-    parts = steps.monitor(path, as_of=LATER).to_dict()
+    parts = steps.monitor(path, as_of=SILENT).to_dict()
     assert ([each["rows"] for each in parts["windows"]], parts["left_out"]["superseded"]) == (
         [270, 350],
         40,

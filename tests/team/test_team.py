@@ -14,6 +14,7 @@ import pytest
 from team.services import HOST, PASSWORDS, Stack, end
 
 import heldonce
+import steps
 from heldonce.cli import main
 from projects import COMMAND, Project, artifact, eventually, part
 from simulated import patients
@@ -255,6 +256,42 @@ def test_a_refused_login_is_explained_without_the_password(stack, role, monkeypa
     assert "The ledger at HELDONCE_LEDGER_URL cannot be used" in said
     assert ("password authentication failed" if role == "heldonce" else "permission denied") in said
     assert password not in said
+
+
+def test_two_files_of_one_name_are_two_studies_on_any_machine(stack, webhook):
+    def machine(name, seed):
+        live = patients(620, seed + 1, 1810)
+        live = live.assign(y=1 - live.y) if seed == 20 else live
+        project = Project(stack.home(name))
+        live.to_csv(project.folder / "live.csv", index=False)
+        monitor = KEYS["monitor"] | {"notify": {"url_env": "HOOK"}}
+        return project.write(
+            patients(1810, seed), "twin.yaml", columns=KEYS["columns"], monitor=monitor
+        )
+
+    looks = {
+        seed: steps.evaluate(machine(f"first-{seed}", seed)).to_dict()["id"] for seed in (20, 30)
+    }
+    for name in ("first", "later"):
+        for seed, look in looks.items():
+            found = steps.monitor(machine(f"{name}-{seed}", seed), as_of="2025-09-01").to_dict()
+            assert (found["serving"]["reference"]["look"], bool(found["alarm"])) == (
+                look,
+                seed == 20,
+            )
+    assert [each["change"] for each in webhook.received] == ["opened"]
+
+    path, url = machine("first-30", 30), os.environ["HELDONCE_LEDGER_URL"]
+    with socket.socket() as dead, pytest.MonkeyPatch.context() as patch:
+        dead.bind((HOST, 0))
+        port = f":{dead.getsockname()[1]}/"
+        patch.setenv("HELDONCE_LEDGER_URL", re.sub(r":\d+/", port, url))
+        assert [main(["monitor", str(path), "--gate"]) for _ in "12"] == [5, 5]
+    steps.monitor(path, as_of="2025-09-01", gate=True)
+    assert [(each["kind"], each["change"]) for each in webhook.received[1:]] == [
+        ("blind", "opened"),
+        ("blind", "resolved"),
+    ]
 
 
 def test_a_dead_scheduler_is_named_in_the_error(stack, capfd):

@@ -1,71 +1,124 @@
-"""From the windows' summaries to statuses and an alarm, one horizon at a time."""
+"""From the windows' summaries to the spells in which a model was worse than its reference."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
+import numpy as np
+
+from heldonce.core.arrays import Floats, Integers
 from heldonce.core.monitoring.scan import scan
 from heldonce.core.monitoring.sensitivity import detectable_change
 from heldonce.core.monitoring.window_summary import Summary
 
+# In standard errors. A model has recovered when its latest windows are about within the tolerance,
+# and clearly better than the spell, whose own level is taken at the kind end of its range.
+ABOUT_WITHIN, CLEARLY_BETTER, KIND_END = 1, 3, 2
+
+
+@dataclass(frozen=True)
+class Spell:
+    """Windows are named by step. `alarm` is the one that showed the spell, `last` its latest, and
+    `ended` the one that showed its end. `worsening` and its `error` describe `last`."""
+
+    onset: int
+    alarm: int
+    last: int
+    ended: int | None
+    worsening: float
+    error: float
+
 
 @dataclass(frozen=True)
 class Health:
-    """Windows are named by step. `alarms` has the first window and the onset of each horizon's.
+    """`used` counts the windows since the latest renewal."""
 
-    `used` and `detectable_change` describe the current horizon.
-    """
-
-    degraded: frozenset[int]
-    alarms: Sequence[tuple[int, int]]
+    spells: Sequence[Spell]
     used: int
     detectable_change: float | None
 
 
 def health(
-    reference: Summary,
+    references: Mapping[int, Summary],
     windows: Mapping[int, Summary],
-    renewals: Sequence[int],
     *,
     direction: int,
     tolerance: float,
     horizon: int,
 ) -> Health:
-    """`renewals` holds, in order, the steps at which a new horizon begins."""
-    degraded: set[int] = set()
-    alarms, change, used = [], None, 0
-    for number, members in groupby(sorted(windows), lambda step: bisect_right(renewals, step)):
-        steps = list(members)
+    """`references` has the steps at which the scan starts anew, from 0, and what it is then held
+    against. A spell ends once a window is scored after such a step."""
+    spells: list[Spell] = []
+    starts, change, used = sorted(references), None, 0
+    for number, members in groupby(sorted(windows), lambda step: bisect_right(starts, step)):
+        steps, reference = list(members), references[starts[number - 1]]
+        if spells and spells[-1].ended is None:
+            spells[-1] = replace(spells[-1], ended=steps[0])
         # The first window fixes the threshold, so that later ones cannot move it.
         rows = windows[steps[0]].rows
-        ratio = rows / reference.rows
-        summaries = [windows[step] for step in steps]
-        found = scan(
-            reference,
-            summaries,
-            direction=direction,
-            tolerance=tolerance,
-            horizon=horizon,
-            ratio=ratio,
-        )
-        over = [
-            (step, steps[each.onset])
-            for step, each in zip(steps, found, strict=True)
-            if each.statistic > each.threshold
-        ]
-        degraded |= {step for step, _ in over}
-        alarms += over[:1]
-        if number == len(renewals):
-            undivided = sum(not each.time_error for each in summaries) > len(summaries) / 2
-            single = undivided and reference.time_error > 0
+        rule = _Rule(direction, tolerance, horizon, rows / reference.rows)
+        spells += _spells(reference, windows, steps, rule)
+        if number == len(starts):
+            undivided = sum(not windows[each].time_error for each in steps) > len(steps) / 2
             change = detectable_change(
                 reference,
                 rows,
                 tolerance=tolerance,
                 horizon=horizon,
-                ratio=ratio,
-                single_dates=single,
+                ratio=rule.ratio,
+                single_dates=undivided and reference.time_error > 0,
             )
             used = len(steps)
-    return Health(frozenset(degraded), alarms, used, change)
+    return Health(spells, used, change)
+
+
+@dataclass(frozen=True)
+class _Rule:
+    direction: int
+    tolerance: float
+    horizon: int
+    ratio: float
+
+
+def _spells(
+    reference: Summary, windows: Mapping[int, Summary], steps: Sequence[int], rule: _Rule
+) -> Iterator[Spell]:
+    """After a recovery the scan starts again, so that the next spell is found on its own."""
+    while steps:
+        summaries = [windows[step] for step in steps]
+        found = scan(reference, summaries, **vars(rule))
+        alarm = next((at for at, e in enumerate(found) if e.statistic > e.threshold), None)
+        if alarm is None:
+            return
+        onset = found[alarm].onset
+        worsening = np.array([rule.direction * (reference.value - e.value) for e in summaries])
+        errors, rows = np.array(
+            [(a.error, b.rows) for a, b in zip(found, summaries, strict=True)]
+        ).T
+        excess = worsening - rule.tolerance
+        back, shown = _recovery(excess, errors, rows, onset, alarm)
+        last, ended = back - 1, None if shown is None else steps[shown]
+        yield Spell(
+            steps[onset], steps[alarm], steps[last], ended, float(worsening[last]), errors[last]
+        )
+        steps = steps[back:]
+
+
+def _recovery(
+    excess: Floats, errors: Floats, rows: Floats, onset: int, alarm: int
+) -> tuple[int, int | None]:
+    """Return where the model was back within its tolerance, and the look that first shows it."""
+    sums = np.pad(np.cumsum([rows * excess, (rows * errors) ** 2, rows], axis=1), ((0, 0), (1, 0)))
+
+    def run(starts: Integers | int, ends: Integers | int) -> tuple[Floats, Floats]:
+        total, squares, size = sums[:, np.atleast_1d(ends)] - sums[:, np.atleast_1d(starts)]
+        return total / size, np.sqrt(np.maximum(squares, 0)) / size
+
+    for look in range(alarm + 1, len(rows)):
+        cuts = np.arange(alarm + 1, look + 1)
+        (level, level_error), (since, error) = run(onset, cuts), run(cuts, look + 1)
+        better = level - KIND_END * level_error - since > CLEARLY_BETTER * error
+        if (fits := better & (since <= ABOUT_WITHIN * error)).any():
+            return int(cuts[np.where(fits, (level - since) / error, -np.inf).argmax()]), look
+    return len(rows), None

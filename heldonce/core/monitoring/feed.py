@@ -10,28 +10,35 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
+from scipy.special import bdtrc
+
 from heldonce.core.monitoring.drift_bins import percent
 from heldonce.core.monitoring.profiles import Profile, Traits
+from heldonce.core.monitoring.windows import DAY, Gap
 from heldonce.errors import counted, listed
 
 FeedKind = Literal["missing", "blank", "stuck", "jump", "volume", "expectation", "skew"]
 
 FEWEST_ROWS, FEWEST_WINDOWS = 10, 10
 BY_CHANCE = 1e-6
-MORE_BLANK = 0.5
+MORE_BLANK = 0.2
 LARGER_MOVE, OTHER_SCALE = 2.5, 3
 FEWER_ROWS = 5
+LONGER_GAP = 3
 # A measurement has more values than this, and is constant in at most this share of windows.
 MANY_VALUES, HARDLY_EVER = 20, 0.05
 
 
 @dataclass(frozen=True)
 class FeedFinding:
-    """`column` is None where the whole window is meant."""
+    """`column` is None where the whole window is meant. `outage` says that rows stopped coming, and
+    `share` is that of the rows that are blank."""
 
     column: str | None
     kind: FeedKind
     message: str
+    outage: bool = field(default=False, kw_only=True)
+    share: float = field(default=0.0, kw_only=True)
 
 
 @dataclass
@@ -62,12 +69,18 @@ class _Column:
             self.lowest, self.highest = min(self.lowest, now[2]), max(self.highest, now[2])
             self.last, self.age, self.strayed = now, 0, None
 
+    def accept(self, profile: Profile, rows: int) -> None:
+        """Take a window as normal, whatever it shows. Its jump is no measure of usual moves."""
+        self.last = None
+        self.learn(profile, rows)
+
     def finding(self, profile: Profile, rows: int, usual_size: bool) -> FeedFinding | None:
         blank, name = 1 - profile.filled / rows, self.name
         newly_empty = not profile.filled and self.most_blank**rows < BY_CHANCE
-        if blank > self.most_blank + MORE_BLANK or newly_empty:
+        by_chance = bdtrc(rows - profile.filled - 1, rows, self.most_blank) >= BY_CHANCE
+        if (blank > self.most_blank + MORE_BLANK and not by_chance) or newly_empty:
             said = f"is blank in {percent(blank)} of rows, and was in {percent(self.most_blank)}"
-            return FeedFinding(name, "blank", f"`{name}` {said} at most.")
+            return FeedFinding(name, "blank", f"`{name}` {said} at most.", share=blank)
         if self._is_stuck(profile, usual_size):
             said = f"is stuck at {listed([profile.only])} in all {profile.filled:,} rows"
             return FeedFinding(name, "stuck", f"`{name}` {said}, and used to vary.")
@@ -111,9 +124,10 @@ class _Column:
 class Feed:
     """Give it the reference's windows with `learn`, and then each fresh one with `check`."""
 
-    def __init__(self, traits: Mapping[str, Traits], *, by_calendar: bool) -> None:
+    def __init__(self, traits: Mapping[str, Traits], *, by_calendar: bool, gap: float) -> None:
+        """`gap` is the reference's longest time without a row."""
         self._columns = [_Column(name, each) for name, each in traits.items()]
-        self._by_calendar = by_calendar
+        self._by_calendar, self.longest_gap = by_calendar, gap
         self._windows = self._rows = self._silence = self._longest_silence = 0
         self._fewest = inf
 
@@ -128,11 +142,19 @@ class Feed:
             self._count(rows)
 
     def check(
-        self, profiles: Mapping[str, Profile], rows: int, *, whole: bool, absent: Collection[object]
+        self,
+        profiles: Mapping[str, Profile],
+        rows: int,
+        *,
+        whole: bool,
+        gap: Gap | None = None,
+        absent: Collection[object] = (),
+        accepted: Collection[tuple[str | None, str]] = (),
     ) -> list[FeedFinding]:
-        """What a finding is about is not learnt from, so a fault never becomes the new normal."""
+        """What a finding is about is not learnt from, so a fault never becomes the new normal,
+        unless its column and kind are `accepted`."""
         usual_size = 2 * rows * self._windows >= self._rows
-        found = self._volume(rows) if whole else []
+        found = self._volume(rows, gap, (None, "volume") in accepted) if whole else []
         for column in self._columns:
             column.age += 1
             profile = profiles.get(column.name)
@@ -140,24 +162,42 @@ class Feed:
                 continue
             if finding := column.finding(profile, rows, usual_size):
                 found.append(finding)
+                if (column.name, finding.kind) in accepted:
+                    column.accept(profile, rows)
             elif usual_size:
                 column.learn(profile, rows)
         return found
 
-    def _volume(self, rows: int) -> list[FeedFinding]:
+    def _volume(self, rows: int, gap: Gap | None, accepted: bool) -> list[FeedFinding]:
         self._silence, said = 0 if rows else self._silence + 1, None
-        missed = self._silence * self._rows / max(self._windows, 1)
-        if self._silence > 2 * self._longest_silence and missed >= FEWEST_ROWS:
+        usual = self._rows / max(self._windows, 1)
+        if self._silence > 2 * self._longest_silence and self._silence * usual >= FEWEST_ROWS:
             said = "No rows arrived."
-        elif 0 < FEWER_ROWS * rows < self._fewest < inf:
-            said = f"Only {counted(rows, 'row')} arrived. The fewest before were {self._fewest:,}."
+        elif gap and self._is_outage(gap, usual):
+            said = f"No rows arrived for {span(gap.length)}."
         if said and self._by_calendar:
+            return [FeedFinding(None, "volume", said, outage=True)]
+        if self._by_calendar and 0 < FEWER_ROWS * rows < self._fewest < inf:
+            said = f"Only {counted(rows, 'row')} arrived. The fewest before were {self._fewest:,}."
+            if accepted:
+                self._windows, self._rows, self._fewest = 1, rows, rows
             return [FeedFinding(None, "volume", said)]
         if rows:
             self._count(rows)
+            self.longest_gap = max(self.longest_gap, gap.length if gap else 0)
         return []
+
+    def _is_outage(self, gap: Gap, usual_rows: float) -> bool:
+        share = gap.length / gap.window
+        matters = FEWER_ROWS * share >= 1 and share * usual_rows >= FEWEST_ROWS
+        return matters and gap.length > LONGER_GAP * self.longest_gap
 
     def _count(self, rows: int) -> None:
         self._windows, self._rows = self._windows + 1, self._rows + rows
         self._fewest = min(self._fewest, rows or inf)
         self._longest_silence = max(self._longest_silence, self._silence)
+
+
+def span(microseconds: float) -> str:
+    hours = round(24 * microseconds / DAY)
+    return counted(hours, "hour") if hours < 48 else counted(round(hours / 24), "day")

@@ -29,9 +29,14 @@ class Logged(Fixed):
         """Tell whether our rule gives a stored model's decisions from its scores."""
         if not (stored.offers("scores") and stored.offers("decisions")):
             return False
-        columns = pd.DataFrame(stored.get("scores"), columns=list(map(str, self.problem.classes)))
-        again = self._of_scores(columns.iloc[:, 1:] if self.problem.binary else columns).decisions
+        again = self.decided(stored).decisions
         return again is not None and np.array_equal(again, stored.get("decisions"))
+
+    def decided(self, stored: Prediction) -> Prediction:
+        """Return a stored model's prediction, with the decisions that our rule gives."""
+        columns = pd.DataFrame(stored.get("scores"), columns=list(map(str, self.problem.classes)))
+        again = self._of_scores(columns.iloc[:, 1:] if self.problem.binary else columns)
+        return replace(stored, decisions=again.decisions)
 
     def _of_scores(self, columns: pd.DataFrame) -> Prediction:
         threshold = None if holds_labels(columns, self.problem) else self.candidate.fixed_threshold

@@ -1,13 +1,13 @@
 """The scan rule: has the metric been worse than the reference since some window?
 
-Each look compares every run of windows that ends at the newest with the frozen reference. One
-threshold covers all runs at all looks of the horizon.
+Each look compares every run of windows that ends at the newest, and is no longer than the horizon,
+with the frozen reference. One threshold covers all runs in any stretch of looks of that length.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from math import inf
+from math import inf, sqrt
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -21,17 +21,24 @@ MOST_BORROWED = 4
 # Successive jumps share a window, so each is worth less than a degree of freedom.
 ONE_JUMP = 2 / 3
 FEWEST_DATES = 3
+# A window may be this much more uneven than the healthy ones, as a ratio of variances.
+MORE_UNEVEN = 2
+# One date alarms alone at this many standard errors, once so many dates have shown their spread.
+# The effects of dates are often skewed, so the bar rises with them, up to the second number.
+COLLAPSE, UNEVEN_COLLAPSE, DATES_SEEN = 6, 30, 9
 # The work grows with the square of the horizon, so long horizons get fewer draws.
 MOST_DRAWS, FEWEST_DRAWS, MOST_WORK = 40_000, 4000, 1e9
 
 
 @dataclass(frozen=True)
 class Step:
-    """An alarm if `statistic > threshold`. `onset` is the first window of the worst run."""
+    """An alarm if `statistic > threshold`. `onset` is the first window of the worst run, and
+    `error` the standard error of the newest window alone."""
 
     statistic: float
     threshold: float
     onset: int
+    error: float
 
 
 @lru_cache(maxsize=64)
@@ -41,11 +48,11 @@ def threshold_for(horizon: int, ratio: float) -> float:
     rng = generator(0, "scan threshold")
     largest = []
     for _ in range(draws // 1000):
-        sums = np.zeros((horizon + 1, 1000), np.float32)
-        np.cumsum(rng.standard_normal((horizon, 1000), np.float32), axis=0, out=sums[1:])
+        # The looks are those of a monitor that has already run for a whole horizon.
+        sums = np.cumsum(rng.standard_normal((2 * horizon, 1000), np.float32), axis=0)
         reference = np.sqrt(ratio) * rng.standard_normal(1000)
         by_length = [
-            ((sums[length:] - sums[:-length]).max(axis=0) / length - reference)
+            ((sums[horizon:] - sums[horizon - length : -length]).max(axis=0) / length - reference)
             / np.sqrt(1 / length + ratio)
             for length in range(1, horizon + 1)
         ]
@@ -65,6 +72,7 @@ def scan(
     """One step a window, from the windows up to it. A reference of 0 rows is an exact value."""
     if not windows:
         return []
+    windows = list(_as_even_as_usual(reference, windows))
     rows = np.array([each.rows for each in windows], float)
     # From here on, entry [t, k] is about the run of windows k to t.
     worsening = np.array([direction * (reference.value - each.value) for each in windows])
@@ -76,19 +84,53 @@ def scan(
         variance[first:] = clustered[first:]
         # The same few groups estimate the error at every look, so its noise never averages out.
         degrees[first:] = np.minimum(degrees, groups - 1)[first:]
+    threshold = student_threshold(threshold_for(horizon, ratio), degrees)
+    errors = np.sqrt(np.diag(variance))
     if reference.time_error:
         # Where a window is one date, only the windows together show how much dates differ.
         undivided = np.cumsum([not each.time_error for each in windows])
         looks = undivided > np.arange(1, len(rows) + 1) / 2
-        variance[looks] = np.maximum(variance, _between(worsening, rows, reference.rows))[looks]
+        between = _between(worsening, rows, reference.rows)
+        errors = np.where(
+            looks, np.maximum(errors, np.sqrt(np.r_[0, np.diag(between)[:-1]])), errors
+        )
+        alone = np.flatnonzero(looks & (np.diag(degrees) >= DATES_SEEN))
+        variance[looks] = np.maximum(variance, between)[looks]
         excess[looks] = without_worst(worsening, rows)[looks] - tolerance
-    threshold = student_threshold(threshold_for(horizon, ratio), degrees)
+        excess[alone, alone], variance[alone, alone] = (
+            worsening[alone] - tolerance,
+            errors[alone] ** 2,
+        )
+        by_rows = reference.row_error * np.sqrt(1 + reference.rows / rows[alone])
+        uneven = errors[alone] / np.maximum(by_rows, np.finfo(float).tiny)
+        threshold[alone, alone] = COLLAPSE * np.clip(uneven, 1, UNEVEN_COLLAPSE / COLLAPSE)
     statistic = excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
-    onsets = np.where(np.tri(len(rows), dtype=bool), statistic / threshold, -inf).argmax(axis=1)
+    runs = np.tri(len(rows), dtype=bool) & ~np.tri(len(rows), k=-horizon, dtype=bool)
+    onsets = np.where(runs, statistic / threshold, -inf).argmax(axis=1)
     return [
-        Step(float(statistic[look, onset]), float(threshold[look, onset]), int(onset))
-        for look, onset in enumerate(onsets)
+        Step(float(statistic[at, onset]), float(threshold[at, onset]), int(onset), errors[at])
+        for at, onset in enumerate(onsets)
     ]
+
+
+def _as_even_as_usual(reference: Summary, windows: Sequence[Summary]) -> Iterator[Summary]:
+    """Limit each window's error to what the unevenness of the earlier ones explains.
+
+    A break in some days or groups widens a window's own error, and would so excuse itself.
+    """
+
+    def unevenness(each: Summary) -> float:
+        return (each.standard_error / each.row_error) ** 2 if each.row_error else 1.0
+
+    def unit_size(each: Summary) -> float:
+        return each.rows / each.units if each.units else 1.0
+
+    seen = [unevenness(reference)]
+    for window in windows:
+        larger_units = unit_size(window) / unit_size(reference) if reference.units else 1
+        most = MORE_UNEVEN * max(1, seen[0] * max(1, larger_units), sum(seen) / len(seen))
+        seen.append(min(unevenness(window), most))
+        yield window.with_error_scaled(sqrt(seen[-1] / unevenness(window)))
 
 
 def over_runs(values: Floats) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heldonce.core.arrays import Floats, Mask
+from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.prediction import Prediction
 
 # A log rounds its features too, which can tip a rare row over one of a tree's splits.
@@ -30,6 +30,18 @@ def differing_rows(logged: Prediction, stored: Prediction) -> Mask | None:
         said, expected = said[:, -1:], expected[:, 1:]
     allowed = _rounding(said) + NOISE * np.abs(expected).mean()
     return np.asarray((np.abs(said - expected) > allowed).any(axis=1))
+
+
+def served_by_other(ours: Mask, theirs: Mask, versions: Integers | None) -> Mask:
+    """Mark the rows that another model served, given where the log differs from each model.
+
+    Where both models agree only the `versions` can tell, so each version goes to one as a whole.
+    """
+    if versions is None:
+        return np.asarray(ours & ~theirs)
+    return np.asarray(
+        (np.bincount(versions, ours) > np.bincount(versions, theirs))[versions] & ~theirs
+    )
 
 
 def _rounding(values: Floats) -> float:

@@ -1,5 +1,6 @@
 """What the scan keeps of a window, so that its rows are never scored again."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from math import hypot, isfinite, isnan
 from typing import Any
@@ -43,6 +44,15 @@ class Summary:
     to_best: float | None = None
     to_worst: float | None = None
 
+    def with_error_scaled(self, factor: float) -> "Summary":
+        if factor == 1:
+            return self
+        groups = self.groups and replace(
+            self.groups, influence=tuple(factor * each for each in self.groups.influence)
+        )
+        errors = {name: factor * getattr(self, name) for name in ("standard_error", "time_error")}
+        return replace(self, groups=groups, **errors)
+
     def to_json(self) -> dict[str, Any]:
         record = asdict(self)
         if self.groups:
@@ -54,6 +64,44 @@ class Summary:
         held = record.get("groups")
         groups = Groups(**{name: tuple(each) for name, each in held.items()}) if held else None
         return cls(**{**record, "groups": groups})
+
+
+def pooled(windows: Sequence[Summary]) -> Summary:
+    """Return several windows as one, weighted by their rows."""
+    rows = np.array([each.rows for each in windows])
+    shares = rows / rows.sum()
+
+    def mean(name: str) -> Any:
+        values = [getattr(each, name) for each in windows]
+        return None if None in values else float(shares @ values)
+
+    def error(name: str) -> float:
+        return float(np.linalg.norm(shares * [getattr(each, name) for each in windows]))
+
+    whole = Summary(
+        mean("value"),
+        error("standard_error"),
+        int(rows.sum()),
+        sum(each.units or 0 for each in windows) or None,
+        error("row_error"),
+        error("time_error"),
+        to_best=mean("to_best"),
+        to_worst=mean("to_worst"),
+    )
+    parts = [
+        (share, each.groups) for share, each in zip(shares, windows, strict=True) if each.groups
+    ]
+    if not parts:
+        return whole
+    influence, sizes = (
+        np.sum([w * np.bincount(g.pools, getattr(g, name), MOST_UNITS) for w, g in parts], axis=0)
+        for name in ("influence", "shares")
+    )
+    pools = np.flatnonzero(sizes)
+    keys = np.unique(np.concatenate([each.keys for _, each in parts]))[:MOST_UNITS]
+    groups = Groups(*(tuple(e.tolist()) for e in (pools, influence[pools], sizes[pools], keys)))
+    by_group = hypot(float(np.linalg.norm(influence)), whole.time_error)
+    return replace(whole, groups=groups, standard_error=max(whole.standard_error, by_group))
 
 
 def without_single_time(sample: Sample) -> Sample:

@@ -53,6 +53,7 @@ class Reading:
     day_orders: tuple[tuple[str, str], ...] = ()  # by column, as an earlier table settled them
     verbatim: tuple[str, ...] = ()  # an earlier table's rules will read their text
     lenient: bool = False  # a stray time becomes a blank, and a file that lacks a column is marked
+    in_order: bool = False  # later rows correct earlier ones, so part_9 must come before part_10
 
     @property
     def named(self) -> tuple[str, ...]:

@@ -34,6 +34,15 @@ _CLOCKS = tuple(
     for rest in (":%M:%S", ":%M", ":%M:%S.%f")
 )
 
+# Times that are written as numbers: the day that they count from, and their unit in microseconds.
+COUNTED = {
+    **dict.fromkeys(("unix", "%s"), ("1970-01-01", 1e6)),
+    "unix_ms": ("1970-01-01", 1e3),
+    "excel": ("1899-12-30", 86_400e6),
+}
+# From one year after that day to 250 years, so that seconds are not taken for milliseconds.
+_PLAUSIBLE = 3.2e13, 7.9e15
+
 
 class StrayDatesError(DataError):
     """Some cells do not fit the others. `rows` marks them."""
@@ -67,12 +76,14 @@ def as_dates(
         if not iso.all():
             times = times.fillna(_other_spellings(values[~iso], bool(iso.any()), advice, order))
     if times.isna().any():
+        example = '" or "'.join(sorted({*COUNTED} - {"%s", time_format}))
+        advice = advice.format(example if time_format in COUNTED else "%d/%m/%Y")
         bad = text.isin(values[times.isna()]).to_numpy()
         raise StrayDatesError(
             f"Column `{text.name}` has {counted(int(bad.sum()), 'cell')} that cannot be read as "
             f"{f'`{time_format}`' if time_format else 'a date'} "
             f"({listed(values[times.isna()].head(4), 3)}; first in data row {bad.argmax() + 1:,}). "
-            f"Correct them, list them under `data.missing`, or {advice.format('%d/%m/%Y')}.",
+            f"Correct them, list them under `data.missing`, or {advice}.",
             bad,
         )
     zoned = values.str.contains(_ZONE)
@@ -99,7 +110,18 @@ def day_order(text: pd.Series, times: pd.Series) -> str | None:
     return fitting[0] if 0 < len(fitting) < len(_RIVAL_DAYS) else None
 
 
+def _counted_from(text: pd.Series, origin: str, unit: float) -> pd.Series:
+    """Read numbers as so many units since a day. One that gives no plausible time is left out."""
+    numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
+    # A spreadsheet's fraction of a day is not exact below the millisecond.
+    since = (numbers * unit).round(-3 if unit > 1e6 else 0)
+    since = since.where(since.between(*_PLAUSIBLE))
+    return (pd.Timestamp(origin) + pd.to_timedelta(since, unit="us")).astype("datetime64[us]")
+
+
 def _converted(text: pd.Series, form: str) -> pd.Series:
+    if form in COUNTED:
+        return _counted_from(text, *COUNTED[form])
     # pandas reads these two words as the clock's time, whatever the format.
     text = text.mask(text.isin(["now", "today"]))
     try:

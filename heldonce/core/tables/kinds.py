@@ -21,7 +21,7 @@ from heldonce.core.tables.columns import (
     without,
     without_markers,
 )
-from heldonce.core.tables.dates import DATE, as_dates
+from heldonce.core.tables.dates import COUNTED, DATE, as_dates
 from heldonce.core.tables.numerals import EXACT, Marks, as_identifiers, as_measures
 from heldonce.core.tables.times import parse_times
 from heldonce.errors import DataError, SettingError
@@ -153,7 +153,7 @@ def _mostly_dates(text: Cells) -> bool:
 
 def _dates(text: Cells, rules: Rules) -> Cells:
     column = pd.Series(pd.array(text, dtype="str"), name=rules.name)
-    if rules.time_format:
+    if rules.time_format and rules.time_format not in COUNTED:
         # A table's other dates are usually spelled like its time column.
         with suppress(DataError, SettingError):
             return pa.array(as_dates(column, rules.time_format, _DATE_ADVICE))

@@ -16,6 +16,7 @@ from heldonce.results.record import now
 from heldonce.study.develop.fitting import Fitting
 from heldonce.study.look.finalists import all_developed, store_model
 from heldonce.study.look.records import full_claim
+from heldonce.study.serve.record import FINAL
 from heldonce.study.study import Study
 
 
@@ -27,9 +28,9 @@ def final_model_of(study: Study, look: str) -> dict[str, Any] | None:
         )
 
 
-def in_service(study: Study, result: Evaluation) -> Evaluation:
-    """Return a look's result, with the final model as its `model` if that is the one to deploy."""
-    final = final_model_of(study, result.id) if result.verdict == "pass" else None
+def as_served(study: Study, result: Evaluation, service: ledger.Service) -> Evaluation:
+    """Return a look's result, with the final model as its `model` if that is the one in service."""
+    final = final_model_of(study, result.id) if service.artifact == FINAL else None
     return result.with_artifacts(model=final["model"]) if final else result
 
 

@@ -20,7 +20,7 @@ from heldonce.errors import SettingError, counted
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol, name_of
 from heldonce.protocols.schema import Diagnostics
-from heldonce.results.evaluation import Champion, Evaluation, Fresh
+from heldonce.results.evaluation import Evaluation, Fresh
 from heldonce.results.result import Result
 from heldonce.study.history import past_of, sides_when_fresh
 from heldonce.study.look.champion import against, champion_of, origin, require_same_baseline
@@ -84,7 +84,10 @@ def _grown(request: Request) -> Study:
         tries=_tries(list(results.values())),
     )
     last = [look for look in looks if look.id in results][-1]
-    if results[last.id].can_continue and last.protocol == study.digests["protocol"]:
+    undecided = results[last.id]
+    # A planned look goes on only against the model that its first look met.
+    same_champion = undecided.fresh is None or undecided.fresh.champion.look == champion.look
+    if undecided.can_continue and last.protocol == study.digests["protocol"] and same_champion:
         return _continued(study, last, results[last.id], fresh)
     return replace(study, protocol=against(protocol, name, candidate), fresh=fresh)
 
@@ -122,7 +125,7 @@ def _continued(study: Study, look: ledger.Look, result: Evaluation, fresh: Fresh
             "diagnostics": Diagnostics(minutes_per_flag=protocol.diagnostics.minutes_per_flag),
         }
     )
-    before = result.fresh or replace(fresh, champion=Champion(baseline, result.id), tries=1)
+    before = result.fresh or replace(fresh, tries=1)
     return replace(
         study,
         protocol=frozen,

@@ -12,7 +12,9 @@ from heldonce.core.tables.cells import appended
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, counted
-from heldonce.study.monitor.fresh_rows import as_corrected, read_arrivals
+from heldonce.study.monitor.fresh_rows import read_arrivals
+from heldonce.study.monitor.labels import as_corrected
+from heldonce.study.ownership import find_study
 from heldonce.study.request import Request
 from heldonce.study.sources import read_data
 from heldonce.study.study import fingerprint_of
@@ -38,7 +40,7 @@ def grown_table(request: Request) -> Table:
         features = features_of(protocol, table.columns)
         rest = table.take(~np.isin(np.arange(len(table)), match))
         table = appended(rest, arrived.like(table, features), reading_of(protocol, table))
-    return as_corrected(protocol, table)
+    return as_corrected(request, find_study(request) if protocol.monitor.labels else None, table)
 
 
 def _require_new_or_same(known: pd.Series, arrived: pd.Series, match: Integers) -> None:

@@ -21,9 +21,9 @@ from heldonce.study.look.final_model import with_final_model
 from heldonce.study.look.finalists import positions, stored_predictions
 from heldonce.study.look.judge import judge
 from heldonce.study.look.records import Claim, full_claim
-from heldonce.study.ownership import note_owner
-from heldonce.study.publish.promotion import promote
+from heldonce.study.ownership import note_owner, owner_of
 from heldonce.study.publish.results import logged, result_of, with_report, with_views
+from heldonce.study.serve.promotion import promote, put_in_service
 from heldonce.study.study import Study
 
 
@@ -34,7 +34,9 @@ def score_holdout(
 
     `fitted` completes the claim of a look on folds, which was made before any fit.
     """
-    note_owner(study.store, study.protocol, look.id)
+    owner = owner_of(study)
+    for owned in (look.split, look.id):
+        note_owner(study.store, owner, owned)
     if look.result:
         return look, True
     claim = full_claim(study.store, look)
@@ -73,19 +75,22 @@ def _reported(study: Study, claim: Claim) -> Evaluation:
 
 def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
     """Log a finished look to MLflow, promote its model if it passed, and hand it to the user."""
-    store = study.store
-    result = get_record(store, Evaluation, str(look.result))
+    store, owner = study.store, owner_of(study)
+    scored = get_record(store, Evaluation, str(look.result))
+    result = with_final_model(study, scored)
+    put_in_service(study, owner, look, result)
     with ledger.reading(store) as book:
         split = book.all(ledger.FrozenSplit, id=look.split)[0]
     entry = put_json(store, "entry", {"format": FORMAT, "split": split, "look": look})
     files = {
         f"{ARTIFACTS}/{store.path(e).name}": store.verified(e) for e in (entry, split.fingerprint)
     }
-    tracking = logged(study, result, files=files, tags=column_tag(study.table.columns))
-    result = with_final_model(study, replace(result, tracking=tracking))
+    tags = column_tag(study.table.columns) | {"heldonce.study": owner.id}
+    tracking = logged(study, scored, files=files, tags=tags)
+    result = replace(result, tracking=tracking)
     if final := result.artifacts.get("final_model"):
         add_folder(store, tracking.run_id, "final_model", store.verified(final))
-    result = replace(result, promotion=promote(study, look, result))
+    result = replace(result, promotion=promote(study, owner, look, result))
     if replayed and result.look and not result.reused:
         result = replace(result, look=replace(result.look, status="replayed"))
     return result_of(store, result.with_artifacts(**_renumbered(study, result)))

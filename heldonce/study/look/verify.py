@@ -36,7 +36,7 @@ def audit(request: Request) -> Iterator[Finding]:
     spec = hashed_spec(request.protocol)
     with ledger.reading(request.store) as book:
         splits = {each.id: each for each in book.all(ledger.FrozenSplit)}
-    looks = own_looks(request.store, request.protocol)
+    looks = own_looks(request)
     if not looks:
         raise ProtocolError(
             f"The store {request.store.root} has no look of this protocol to verify."

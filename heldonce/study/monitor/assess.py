@@ -14,25 +14,26 @@ from heldonce.core.dataset import sample_of
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.monitoring.drift import Drift, drift
-from heldonce.core.monitoring.feed import FeedFinding
 from heldonce.core.monitoring.window_summary import Summary, summarise, without_single_time
+from heldonce.core.monitoring.windows import Window as Cut
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.records import as_json
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.report.monitoring import ONE_TIME
-from heldonce.report.words import sentence
 from heldonce.results.monitoring import Estimate, Window
 from heldonce.results.record import now
 from heldonce.study.monitor import feed_checks
 from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.monitor.reference import Reference, group_keys
 from heldonce.study.monitor.staleness import Stale
+from heldonce.study.monitor.windows import Batch
 from heldonce.study.study import Study
 
 SCORED = "scored"
 PREDICTION = "(prediction)"
+BY_PREDECESSOR = "the previous model served its rows"
 RAREST_VERSION = 0.05
 
 
@@ -62,12 +63,13 @@ def assess_window(reference: Reference, stale: Stale) -> None:
         timestamp=batch.timestamp,
         versions=_versions(study, batch.table),
     )
-    found = _with_failure_as_finding(study, batch.table, _assessed(reference, stale, entry))
+    found = _assessed(reference, stale, entry)
     summaries = {name: each.to_json() for name, each in found.summaries.items()}
     first = next(iter(summaries), None)
     summary = summaries.pop(first) if first else None
     kept = {
         "settings": reference.settings,
+        "ends": _after(batch.window),
         "profiles": feed_checks.profiles_of(study, batch.table),
         # Whose the record's own `summary` is, and those of the other watched model.
         "model": first,
@@ -90,19 +92,10 @@ def assess_window(reference: Reference, stale: Stale) -> None:
         book.add(record)
 
 
-def _with_failure_as_finding(study: Study, table: Table, found: Assessed) -> Assessed:
-    """A window that cannot be scored is a fault of the feed, which someone must hear of."""
-    window, monitor = found.window, monitor_of(study.protocol)
-    if window.status != "failed" or window.feed:
-        return found
-    logged = table.cells[list(monitor.predictions or ())].notna().mean()
-    said = sentence(str(window.reason))
-    findings = [
-        FeedFinding(str(n), "blank", said) for n in logged.index[logged < monitor.min_labelled]
-    ]
-    return replace(
-        found, window=replace(window, feed=findings or [FeedFinding(None, "expectation", said)])
-    )
+def _after(window: Cut) -> float | None:
+    """Return the first time that is past a window. One of counted rows ends on its last row."""
+    inclusive = window.ends is not None and isinstance(window.start, int)
+    return float(np.nextafter(window.ends or 0, np.inf)) if inclusive else window.ends
 
 
 def _versions(study: Study, table: Table) -> list[str]:
@@ -131,7 +124,8 @@ def _assessed(reference: Reference, stale: Stale, entry: Window) -> Assessed:
     if failed := [check.message for check in checks if check.status == "failed"]:
         entry = replace(entry, status="failed", reason=" ".join(failed))
     try:
-        table = _predictable(reference, batch.table)
+        if not len(table := _own_rows(reference, batch)):
+            return Assessed(replace(entry, status="too_small", reason=BY_PREDECESSOR))
         predicted = {name: _predict(reference, name, table) for name in reference.watched}
         serving, mature = predicted[reference.in_service], entry.status == "mature"
         entry = replace(
@@ -146,13 +140,17 @@ def _assessed(reference: Reference, stale: Stale, entry: Window) -> Assessed:
         return Assessed(replace(entry, status="failed", reason=reason))
 
 
-def _predictable(reference: Reference, table: Table) -> Table:
-    """Leave out the rows for which production logged no prediction, if they are few."""
-    monitor = monitor_of(reference.study.protocol)
+def _own_rows(reference: Reference, batch: Batch) -> Table:
+    """Leave out the rows that the previous model served, and a few without a logged prediction."""
+    monitor, table = monitor_of(reference.study.protocol), batch.table
     logged = table.cells[list(monitor.predictions or ())].notna().all(axis=1).to_numpy()
     if logged.mean() + 1e-9 < monitor.min_labelled:
         raise DataError(f"only {logged.sum():,} of {len(table):,} rows have a logged prediction")
-    return table if logged.all() else table.take(logged)
+    table = table if logged.all() else table.take(logged)
+    if reference.models.earlier is None:
+        return table
+    said = _predict(reference, reference.in_service, table)
+    return table.take(~feed_checks.by_predecessor(reference, table, said, batch.timestamp))
 
 
 def _predict(reference: Reference, name: str, table: Table) -> Prediction:
@@ -231,7 +229,7 @@ def _scored(
     predicted: Mapping[str, Prediction],
 ) -> Assessed:
     study, protocol = reference.study, reference.study.protocol
-    carried = [_predictable(reference, each.table) for each in stale.carried]
+    carried = [rows for each in stale.carried if len(rows := _own_rows(reference, each))]
     table = stacked([*carried, own])
     # A missing label is left out; it is never a negative.
     labelled = table.cells[protocol.target].notna().to_numpy()
@@ -256,7 +254,8 @@ def _scored(
     names, unlogged = list(predictions), entry.rows - len(own)
     scoring = study.scoring("window", sample, predictions, (names[0], names[-1]))
     caveats = [ONE_TIME] * (sample is not dated)
-    caveats += [f"{counted(unlogged, 'row')} without a prediction left out"] * (unlogged > 0)
+    why = "without a prediction" + " of this model" * (reference.models.earlier is not None)
+    caveats += [f"{counted(unlogged, 'row')} {why} left out"] * (unlogged > 0)
     entry = replace(
         entry,
         status=SCORED,

@@ -3,21 +3,24 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
+from heldonce.core.arrays import Mask
 from heldonce.core.checks.finding import Finding, with_waivers
 from heldonce.core.column_contract import column_outcomes, columns_finding
 from heldonce.core.monitoring.drift_bins import percent
 from heldonce.core.monitoring.feed import Feed, FeedFinding
 from heldonce.core.monitoring.profiles import Profile, Values
-from heldonce.core.monitoring.skew import MOST_DIFFERING, differing_rows
-from heldonce.core.monitoring.windows import reference_windows
+from heldonce.core.monitoring.skew import MOST_DIFFERING, differing_rows, served_by_other
+from heldonce.core.monitoring.windows import Calendar, longest_gap, reference_windows
 from heldonce.core.prediction import Prediction
 from heldonce.core.tables.cells import ABSENT
 from heldonce.core.tables.table import Table
 from heldonce.core.tables.times import as_numbers
 from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.protocols.digest import read_suite
+from heldonce.study.monitor.clock import instant_in
 from heldonce.study.monitor.fresh_rows import absent_columns, monitor_of
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.study import Study
@@ -40,16 +43,19 @@ def profiles_of(study: Study, table: Table) -> dict[str, Profile]:
     return {name: each.profile(slice(None)) for name, each in _values(study, table).items()}
 
 
-def reference_feed(reference: Reference) -> Feed:
+def reference_feed(reference: Reference, cut: Calendar | int) -> Feed:
     """Return the feed rules, with what the evaluated table or the log's first part has shown."""
     study, table = reference.study, reference.first_part or reference.study.table
-    length, time = monitor_of(study.protocol).window, study.protocol.columns.time
-    windows = reference_windows(as_numbers(table.cells[time]) if time else None, len(table), length)
+    time = study.protocol.columns.time
+    times = as_numbers(table.cells[time]) if time else None
+    windows = reference_windows(times, len(table), cut)
     affordable = MOST_CELLS * len(windows) // table.cells.size
     windows = windows[-int(np.clip(affordable, FEWEST_WINDOWS, MOST_WINDOWS)) :]
     values = _values(study, table.take(np.concatenate([each.rows for each in windows])))
     feed = Feed(
-        {n: each.traits() for n, each in values.items()}, by_calendar=isinstance(length, str)
+        {name: each.traits() for name, each in values.items()},
+        by_calendar=isinstance(cut, Calendar),
+        gap=0 if times is None else longest_gap(times),
     )
     start = 0
     for window in windows:
@@ -101,6 +107,31 @@ def _unknown_labels(study: Study, table: Table) -> Iterator[Finding]:
             rows = counted(len(new), "row")
             message = f"{rows} with an unknown label ({listed(new.unique())}). Correct them."
             yield Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))
+
+
+def by_predecessor(
+    reference: Reference, table: Table, logged: Prediction, begins: float | None
+) -> Mask:
+    """Mark the rows that the previous model served, while the change can explain that."""
+    protocol, models, none = reference.study.protocol, reference.models, np.zeros(len(table), bool)
+    assert models.stored is not None and models.earlier is not None
+    try:
+        ours, theirs = (
+            differing_rows(logged, each.prediction(table.without(protocol.target)))
+            for each in (models.stored, models.earlier)
+        )
+    except (DataError, ProtocolError):
+        return none  # the check for skew says so
+    if ours is None or theirs is None:
+        return none
+    column = monitor_of(protocol).version
+    versions = pd.factorize(table.cells[column], use_na_sentinel=False)[0] if column else None
+    others = served_by_other(ours, theirs, versions)
+    if (theirs & ~ours).mean() > MOST_DIFFERING or not others.any():
+        return others
+    # No row is plainly this model's. After it entered service, production should have had it.
+    entered = instant_in(reference.service.created_at, "UTC", "since")
+    return ~theirs if begins is not None and begins < entered else none
 
 
 def skew(reference: Reference, table: Table, logged: Prediction) -> Sequence[FeedFinding]:

@@ -1,8 +1,8 @@
-"""From the recorded windows to statuses, feed faults and alarms."""
+"""From the recorded windows to their statuses, and to the causes of incidents."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from itertools import groupby, pairwise
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from math import inf
 
 import pandas as pd
@@ -11,56 +11,68 @@ from heldonce.adapters import ledger
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.monitoring.alarms import Health, health
-from heldonce.core.monitoring.feed import FEWEST_ROWS, FeedFinding
-from heldonce.core.monitoring.profiles import Profile
-from heldonce.core.monitoring.window_summary import Summary
+from heldonce.core.monitoring.incidents import Cause
+from heldonce.core.monitoring.windows import DAY
 from heldonce.core.records import as_json, parsed
 from heldonce.core.tables.columns import as_text
-from heldonce.report.monitoring import monitoring_conclusion, monitoring_notes
 from heldonce.results.monitoring import (
-    Alarm,
     FeedFault,
     Horizon,
     LastScored,
     Monitoring,
-    ReferenceScore,
     Sensitivity,
     Window,
 )
-from heldonce.results.record import now
+from heldonce.results.service import ReferenceScore, Serving
+from heldonce.study.monitor import causes
 from heldonce.study.monitor.assess import SCORED
+from heldonce.study.monitor.blindness import blindness
 from heldonce.study.monitor.feed_checks import reference_feed
+from heldonce.study.monitor.feed_faults import Fault, faults_in, feed_findings
 from heldonce.study.monitor.fresh_rows import monitor_of
+from heldonce.study.monitor.intake import Intake, intakes
+from heldonce.study.monitor.marks import Marks, marks_of
 from heldonce.study.monitor.reference import Reference, recorded_windows
 from heldonce.study.monitor.windows import Arrivals
+from heldonce.study.serve.record import BASELINE
+from heldonce.study.serve.summaries import summaries_of
 
 Records = Mapping[int, ledger.WindowRecord]
-DAY = 86_400e6
 # A score says little of today after this many more windows, beyond the wait for labels.
 STALE_WINDOWS, LONGEST_WAIT_DAYS = 3, 90
+_HELD = "{} is still being written, so only what is complete was read."
 
 
-def renew_horizon(reference: Reference) -> None:
-    """The feed is judged before the labels come, so its alarms are cleared up to a later step."""
-    records = recorded_windows(reference)
-    settled = [s for s, e in records.items() if e.window["status"] in (SCORED, "overdue", "failed")]
-    step, detail = max(settled, default=-1) + 1, {"feed": max(records, default=-1) + 1}
-    with ledger.writing(reference.study.store) as book:
-        book.add(ledger.Event(reference.watch, "renewed", step, now(), detail))
+@dataclass(frozen=True, eq=False)
+class Judged:
+    """A result that has no incidents yet. `at` is the run's time, and `intake` is set if it differs
+    from the last run's."""
+
+    result: Monitoring
+    causes: Sequence[Cause]
+    at: str
+    intake: Intake | None
+
+    @property
+    def scored(self) -> int:
+        return max((each.step for each in self.result.windows if each.scores), default=-1)
 
 
-def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: int) -> Monitoring:
-    study, records = reference.study, recorded_windows(reference)
-    monitor, metric, serving = monitor_of(study.protocol), study.metric, reference.in_service
-    with ledger.reading(study.store) as book:
-        renewed = book.all(ledger.Event, watch=reference.watch, kind="renewed")
+def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: int) -> Judged:
+    study, records, marks = reference.study, recorded_windows(reference), marks_of(reference)
+    monitor, serving = monitor_of(study.protocol), reference.in_service
     windows = {step: parsed(Window, each.window) for step, each in records.items()}
     changes = _version_changes(reference, windows)
-    renewals = sorted({*changes, *(each.step for each in renewed)})
-    healths = {name: _health(reference, records, name, renewals) for name in reference.watched}
-    findings = dict(_feed(reference, records, windows, arrivals))
+    renewals = sorted({*changes, *marks.renewals})
+    healths = {n: _health(reference, records, n, renewals, marks) for n in reference.watched}
+    feed = reference_feed(reference, arrivals.cut)
+    findings = feed_findings(feed, records, windows, arrivals, marks)
     for step, window in windows.items():
-        degraded = [name for name, each in healths.items() if step in each.degraded]
+        degraded = [
+            name
+            for name, each in healths.items()
+            if window.scores and any(spell.alarm <= step <= spell.last for spell in each.spells)
+        ]
         windows[step] = replace(
             window,
             status=("degraded" if degraded else "ok") if window.status == SCORED else window.status,
@@ -73,27 +85,9 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
         )
     starts: dict[int, str | int] = {each.step: each.start for each in arrivals.silent}
     starts |= {step: each.start for step, each in windows.items()}
-    cleared = max(((each.detail or {}).get("feed", each.step) for each in renewed), default=0)
-    faults, broken = _faults(findings, starts, windows, cleared)
-    raised = [Alarm(each, each, serving, "feed") for each in broken]
-    # A new version's labels come late, so the old one's alarm stands until some are scored.
-    since = max((each.step for each in renewed), default=0)
-    scored = max((step for step, each in windows.items() if each.scores), default=0)
-    current, earlier = max((each for each in renewals if each <= scored), default=0), list[Alarm]()
-    for name, found in reversed(healths.items()):
-        for step, onset in (each for each in found.alarms if each[0] >= since):
-            alarm = Alarm(starts[step], starts[onset], name)
-            (raised if step >= current else earlier).append(alarm)
-    alarms, earlier = (
-        sorted((a for a in each if a.kind in monitor.alarm_on), key=lambda a: a.window)
-        for each in (raised, earlier)
-    )
-    references = [
-        ReferenceScore(
-            **vars(each.score), look=reference.look, higher_is_better=metric.direction > 0
-        )
-        for each in reference.watched.values()
-    ]
+    series = causes.Series(reference, arrivals, marks, windows, starts)
+    faults = list(faults_in(findings, windows))
+    references = [_reference_score(reference, name, marks) for name in reference.watched]
     result = Monitoring(
         kind="monitor",
         name=study.name,
@@ -111,16 +105,57 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
         new_windows=new,
         updated_windows=updated,
         windows=list(windows.values()),
-        alarm=next(iter(alarms), None),
+        alarm=None,
         watched=list(reference.watched),
         references=references,
-        alarms=alarms,
-        earlier_alarms=earlier,
-        feed=faults,
+        serving=_serving(reference, references[-1]),
+        feed=_shown(series, faults),
         last_scored=_last_scored(list(windows.values()), arrivals, study.data.label_delay),
+        notes=[*reference.notes, *(_HELD.format(n) for n in arrivals.intake.unfinished)],
     )
-    notes = [*reference.notes, *monitoring_notes(result)]
-    return replace(result, conclusion=monitoring_conclusion(result), notes=notes)
+    with ledger.reading(study.store) as book:
+        seen, is_new = intakes(book, reference.watch, arrivals.intake)
+    found = [*causes.feed(series, faults), *causes.performance(series, result, healths)]
+    found = [each for each in found if each.kind in monitor.alarm_on]
+    found += blindness(series, faults, seen)
+    return Judged(result, found, arrivals.intake.at, arrivals.intake if is_new else None)
+
+
+def _reference_score(reference: Reference, model: str, marks: Marks) -> ReferenceScore:
+    higher = reference.study.metric.direction > 0
+    score = ReferenceScore(
+        **vars(reference.watched[model].score), look=reference.look, higher_is_better=higher
+    )
+    if not (levels := marks.levels(model)):
+        return score
+    level = levels[max(levels)]
+    return replace(score, estimate=level.value, low=None, high=None, rows=level.rows, accepted=True)
+
+
+def _serving(reference: Reference, score: ReferenceScore) -> Serving:
+    service, watched = reference.service, reference.in_service
+    # `monitor.model` may name the look's other finalist.
+    is_recorded = (
+        reference.first_part is not None or watched == reference.pair[service.artifact == BASELINE]
+    )
+    model, version = (service.model, service.version) if is_recorded else (watched, None)
+    model = model if service.look else watched
+    return Serving(model, version, service.created_at, service.why, score)
+
+
+def _shown(series: causes.Series, faults: Sequence[Fault]) -> list[FeedFault]:
+    """A fault from before a renewal is no incident, and is shown only while it lasts."""
+    found = []
+    for fault in faults:
+        late = fault.since(series.marks.feed)
+        if late.findings or fault.lasts:
+            steps = list((shown := late if late.findings else fault).findings)
+            until = None if fault.lasts else series.end_of(steps[-1])
+            since = series.starts[steps[0]]
+            found.append(
+                FeedFault(**vars(shown.first), since=since, until=until, windows=len(steps))
+            )
+    return sorted(found, key=lambda each: each.since)
 
 
 def _version_changes(reference: Reference, windows: Mapping[int, Window]) -> set[int]:
@@ -132,78 +167,20 @@ def _version_changes(reference: Reference, windows: Mapping[int, Window]) -> set
     return {step for (_, before), (step, now) in pairwise(seen) if now != before}
 
 
-def _health(reference: Reference, records: Records, model: str, renewals: Sequence[int]) -> Health:
-    monitor, summaries = monitor_of(reference.study.protocol), {}
-    for step, record in records.items():
-        # A record of format 1 has only the challenger's summary.
-        kept = record.window.get("kept", {"model": reference.pair[0], "summaries": {}})
-        if found := (kept["summaries"] | {kept["model"]: record.summary}).get(model):
-            summaries[step] = Summary.from_json(found)
+def _health(
+    reference: Reference, records: Records, model: str, renewals: Sequence[int], marks: Marks
+) -> Health:
+    monitor = monitor_of(reference.study.protocol)
+    levels = {0: reference.watched[model].summary} | marks.levels(model)
+    for step in renewals:
+        levels.setdefault(step, levels[max(at for at in levels if at <= step)])
     return health(
-        reference.watched[model].summary,
-        summaries,
-        renewals,
+        levels,
+        summaries_of(records.values(), model),
         direction=reference.study.metric.direction,
         tolerance=monitor.tolerance,
         horizon=monitor.horizon,
     )
-
-
-def _feed(
-    reference: Reference, records: Records, windows: Mapping[int, Window], arrivals: Arrivals
-) -> Iterator[tuple[int, list[FeedFinding]]]:
-    """Yield the findings of each window, and of each period since in which no rows arrived."""
-    feed, first = reference_feed(reference), min(windows, default=1)
-    for step, window in windows.items():
-        kept = records[step].window.get("kept", {}).get("profiles", {})
-        profiles = {name: Profile(**each) for name, each in kept.items()}
-        absent = [each.column for each in window.feed if each.kind in ("missing", "blank")]
-        # The first window may share its period with the reference, or with the time before the log.
-        whole = step != first or step == 1
-        yield step, [*window.feed, *feed.check(profiles, window.rows, whole=whole, absent=absent)]
-    for silent in arrivals.silent:
-        if silent.step > max(windows, default=0):
-            yield silent.step, feed.check({}, 0, whole=True, absent=())
-
-
-def _faults(
-    findings: Mapping[int, Sequence[FeedFinding]],
-    starts: Mapping[int, str | int],
-    windows: Mapping[int, Window],
-    cleared: int,
-) -> tuple[list[FeedFault], list[str | int]]:
-    """Join each finding over the windows in a row that have it, and say where alarms begin.
-
-    Before the step `cleared` there is no alarm, though a fault that lasts is still shown.
-    """
-    alarms = set()
-    found, kinds = [], dict.fromkeys((f.column, f.kind) for each in findings.values() for f in each)
-    for column, kind in kinds:
-        said = {
-            step: next((f.message for f in each if (f.column, f.kind) == (column, kind)), None)
-            for step, each in findings.items()
-        }
-        # A window with next to no rows says nothing of a column, for better or worse.
-        steps = [
-            step
-            for step in said
-            if said[step]
-            or kind == "volume"
-            or (step in windows and windows[step].rows >= FEWEST_ROWS)
-        ]
-        for broken, members in groupby(steps, lambda step: said[step] is not None):  # noqa: B023
-            run = list(members)
-            late = [step for step in run if step >= cleared]
-            if broken and (late or run[-1] == steps[-1]):
-                until = None if run[-1] == steps[-1] else windows[run[-1]].end
-                first = (late or run)[0]
-                found.append(
-                    FeedFault(
-                        column, kind, str(said[first]), starts[first], until, len(late or run)
-                    )
-                )
-                alarms |= {starts[step] for step in late[:1]}
-    return sorted(found, key=lambda each: each.since), sorted(alarms)
 
 
 def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
@@ -233,8 +210,9 @@ def _last_scored(windows: Sequence[Window], arrivals: Arrivals, delay: float) ->
         return None
     window, since = windows[scored[-1]], len(windows) - 1 - scored[-1] + len(arrivals.silent)
     cut = {each.window.step: each.window for each in arrivals.batches}.get(window.step)
-    if arrivals.present is None or cut is None or cut.ends is None or cut.begins is None:
+    present = arrivals.present if arrivals.dated else None
+    if present is None or cut is None or cut.ends is None or cut.begins is None:
         return LastScored(window.end, None, since, since > STALE_WINDOWS)
-    age, length = max(arrivals.present - cut.ends, 0), max(cut.ends - cut.begins, DAY)
+    age, length = max(present - cut.ends, 0), max(cut.ends - cut.begins, DAY)
     stale = age > (STALE_WINDOWS + 1) * length + min(delay, LONGEST_WAIT_DAYS * DAY)
     return LastScored(window.end, int(age // DAY), since, stale)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from heldonce.adapters import ledger
+from heldonce.adapters.ledger import Service, StudyRecord
+from heldonce.adapters.store import Store
 from heldonce.adapters.stored_tables import get_rows, put_rows
 from heldonce.core.arrays import Mask
 from heldonce.core.column_contract import column_outcomes
@@ -26,60 +29,83 @@ from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol
 from heldonce.protocols.schema import Candidate, Compare, Diagnostics, ReferencePeriod, Split
 from heldonce.results.record import now
-from heldonce.study.monitor.fresh_rows import as_corrected, monitor_of, read_log
+from heldonce.study.monitor.clock import instant_in
+from heldonce.study.monitor.fresh_rows import monitor_of, read_log, require_dates
+from heldonce.study.monitor.labels import as_corrected
 from heldonce.study.monitor.look_reference import look_reference
-from heldonce.study.monitor.reference import Models, Reference, Watched, watched_model
-from heldonce.study.ownership import note_owner, own_looks, place_of
+from heldonce.study.monitor.reference import (
+    Models,
+    Reference,
+    Watched,
+    require_useful_cut,
+    watch_id,
+    watched_model,
+)
+from heldonce.study.ownership import note_owner
 from heldonce.study.request import Request
+from heldonce.study.serve.record import LOG, enter, new_service
 from heldonce.study.study import Study, fingerprint_of, study_of
 
 KEY = "monitor.reference"
 STILL_THE_SAME = 0.99
+# A column of numbers may have this share of other cells. One of few values may hold codes.
+MOST_STRAY, MANY_VALUES = 0.01, 20
 
 
-def log_reference(request: Request) -> Reference:
+def log_reference(request: Request, owner: StudyRecord, service: Service | None) -> Reference:
     monitor, declared = monitor_of(request.protocol), request.protocol
-    looked = any(look.result for look in own_looks(request.store, declared))
-    look = look_reference(request) if declared.candidates and looked else None
-    request = replace(request, protocol=_log_protocol(declared))
+    look = None
+    if declared.candidates and service and service.look:
+        look = look_reference(request, owner, service)
+    request = replace(request, protocol=log_protocol(declared))
     [name] = request.protocol.candidates
     series = [hashed_spec(request.protocol), monitor.reference, monitor.window]
-    watch = digest_of([place_of(request.store, declared), series])[:12]
-    table, saved = _first_part(request, watch)
+    watch = watch_id(owner, declared, owner.former, series)
+    # The rows outlast an edit that starts another series.
+    kept_as = digest_of([owner.id, monitor.reference])[:12]
+    table, saved, set_aside = _first_part(request, owner, (watch, kept_as))
     study = study_of(request, table.take(_is_usable(request.protocol, table)).renumbered())
     model = Logged(name, request.protocol.candidates[name], study.data.sample.problem)
     watched = {name: _scored(study, model)}
+    require_useful_cut(study, watched[name], model)
     if not saved:
-        _save(request, watch, table)
+        _save(request.store, owner, kept_as, table, set_aside)
+    note_owner(request.store, owner, watch)
+    if service is None:
+        with ledger.writing(request.store) as book:
+            service = enter(book, owner, new_service(owner, LOG, name))
 
     def load_models() -> Models:
-        return Models({name: model}, look.models.stored if look else None)
+        return replace(look.models, scored={name: model}) if look else Models({name: model})
 
     unlabelled = table.cells.drop(columns=declared.target)
     basis = [digest_of_arrays(np.sort(frame_hashes(unlabelled))), look and look.watch]
-    rows, notes = np.arange(len(study.data)), tuple(_notes(study, model))
     return Reference(
         study,
+        owner,
+        service,
         watch,
-        rows,
+        np.arange(len(study.data)),
         watched,
         load_models,
         watch,
         (name, None),
         study.digests,
         basis,
-        notes,
+        tuple(_notes(study, model, set_aside)),
         table,
     )
 
 
-def _log_protocol(protocol: Protocol) -> Protocol:
+def log_protocol(protocol: Protocol) -> Protocol:
     """Return the protocol as one whose only candidate is the logged predictions."""
     monitor, roles = monitor_of(protocol), protocol.columns
-    columns = monitor.predictions or ()
-    exclude = tuple(dict.fromkeys(filter(None, (*roles.exclude, monitor.version))))
+    columns, own_time = monitor.predictions or (), None if monitor.labels else monitor.label_time
+    exclude = tuple(dict.fromkeys(filter(None, (*roles.exclude, monitor.version, own_time))))
     changes = {
-        "candidates": {", ".join(columns): Candidate(predictions=columns)},
+        "candidates": {
+            ", ".join(columns): Candidate(predictions=columns, threshold=monitor.threshold)
+        },
         "columns": roles.model_copy(update={"exclude": exclude}),
         "contract": protocol.contract.model_copy(update={"duplicates": "allow", "nuisance": ()}),
         "compare": Compare(),
@@ -96,20 +122,28 @@ def _period(protocol: Protocol) -> ReferencePeriod:
     return period
 
 
-def _first_part(request: Request, watch: str) -> tuple[Table, bool]:
-    """Return the reference's rows, and whether the store has them as they are.
+def _first_part(
+    request: Request, owner: StudyRecord, keys: tuple[str, str]
+) -> tuple[Table, bool, dict[str, int]]:
+    """Return the reference's rows, whether the store has them as they are, and its stray cells.
 
     They are taken from the log while it holds them all, and from the store once they leave it.
     """
     protocol = request.protocol
     with ledger.reading(request.store) as book:
-        events = book.all(ledger.Event, watch=watch, kind="reference")
-    kept = get_rows(request.store, (events[-1].detail or {})["rows"]) if events else None
+        events = [e for e in book.all(ledger.Event, kind="reference") if e.watch in keys]
+    detail = (events[-1].detail or {}) if events else {}
+    if not detail:
+        kept = None
+    else:
+        kept = get_rows(request.store, detail["rows"])
+        as_kept = kept, events[-1].watch == keys[-1], detail.get("set_aside", {})
     if (sent := read_log(request, kept, has_history=kept is not None)) is None:
         if kept is None:
             raise SettingError("monitor.data", "has no rows yet, so there is no reference.")
-        return kept, True
-    log = as_corrected(protocol, sent, lenient=True)
+        return as_kept
+    require_dates(protocol, sent if kept is None else kept)
+    log = as_corrected(request, owner, sent, watching=True)
     part = log.take(in_first_part(protocol, log, kept))
     if kept is None:
         _require_complete(request, log, part)
@@ -117,11 +151,11 @@ def _first_part(request: Request, watch: str) -> tuple[Table, bool]:
         len(part) < len(kept)
         or part.cells[protocol.target].count() < kept.cells[protocol.target].count()
     ):
-        return kept, True
-    part = _typed(protocol, part)
+        return as_kept
+    part, set_aside = _typed(protocol, part)
     if kept is not None and part.columns.keys() < kept.columns.keys():
-        return kept, True  # a column has gone from the whole log, which the feed rules report
-    return part, kept is not None and _content(part) == _content(kept)
+        return as_kept  # a column has gone from the whole log, which the feed rules report
+    return part, kept is not None and as_kept[1] and _content(part) == _content(kept), set_aside
 
 
 def in_first_part(protocol: Protocol, log: Table, known: Table | None) -> Mask:
@@ -155,24 +189,42 @@ def _require_complete(request: Request, log: Table, part: Table) -> None:
     delay = duration(roles.label_delay, column, "columns.label_delay") if roles.label_delay else 0
     present = float(np.nanmax(as_numbers(column)))
     if request.flags.as_of or column.dtype.kind == "M":
-        present = instant(request.flags.as_of or request.flags.now, column, "as_of")
+        zone = monitor_of(protocol).timezone
+        present = instant_in(request.flags.as_of or request.flags.now, zone, "as_of", column)
     if end + delay > present:
         raise SettingError(
             KEY, "its labels are not final until `label_delay` has passed. End it earlier, or wait."
         )
 
 
-def _typed(protocol: Protocol, part: Table) -> Table:
-    """Read the rows apart from the rest, in which one bad cell leaves a whole column as text."""
+def _typed(protocol: Protocol, part: Table) -> tuple[Table, dict[str, int]]:
+    """Read the rows apart from the rest, in which one bad cell leaves a whole column as text.
+
+    Also count, by column, the stray cells among these rows, which are left blank.
+    """
     reading = reading_of(protocol)
     filled = (n for n in part.columns if n in reading.needed or part.cells[n].notna().any())
     part = part.select(name for name in filled if not name.startswith(ABSENT)).renumbered()
+    roles = {*reading.categorical, *reading.keys, *reading.labels, *reading.ignored, reading.time}
+    texts = (n for n in part.columns if part.cells[n].dtype.kind == "O" and n not in roles)
+    strays = {name: found for name in texts if (found := _strays(part.cells[name])).any()}
+    part = part.with_cells({name: part.cells[name].mask(each) for name, each in strays.items()})
     try:
         cells = tidy(part.cells, reading).cells
     except DataError as error:
         raise SettingError(KEY, f"among its rows: {error}") from None
     spoilt = [n for n in cells if part.cells[n].dtype.kind == "O" and n not in reading.categorical]
-    return tidy(part.given.assign(**{name: cells[name] for name in spoilt}), reading)
+    table = tidy(part.given.assign(**{name: cells[name] for name in spoilt}), reading)
+    return table, {name: int(each.sum()) for name, each in strays.items()}
+
+
+def _strays(column: pd.Series) -> pd.Series:
+    """Mark the few cells, such as #DIV/0!, that keep a column of numbers from being read as one."""
+    text = column.astype("str")
+    stray = text.notna() & ~text.str.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+    if text[~stray].nunique() <= MANY_VALUES:
+        stray &= bool(text[stray].str.startswith("#").all())
+    return stray & (stray.sum() <= max(1, MOST_STRAY * text.count()) < text.count())
 
 
 def _content(table: Table) -> str:
@@ -215,16 +267,19 @@ def _scored(study: Study, model: Logged) -> Watched:
     )
 
 
-def _notes(study: Study, model: Logged) -> Iterator[str]:
+def _notes(study: Study, model: Logged, set_aside: dict[str, int]) -> Iterator[str]:
+    for name, cells in set_aside.items():
+        yield f"Set aside in the reference: {counted(cells, 'cell')} of `{name}` with no number."
     columns = study.table.cells[list(model.candidate.predictions or ())]
-    if study.metric.needs == "decisions" and not holds_labels(columns, model.problem):
+    declared = model.candidate.threshold is not None or holds_labels(columns, model.problem)
+    if study.metric.needs == "decisions" and not declared:
         cut = model.problem.threshold
         rule = "by the lowest expected cost" if cut is None else f"at a threshold of {cut:.3g}"
-        yield f"Decisions are made {rule}. If production decides otherwise, name its decisions."
+        yield f"Decisions are made {rule}. To cut elsewhere, set `monitor.threshold`."
 
 
-def _save(request: Request, watch: str, table: Table) -> None:
-    detail = {"rows": put_rows(request.store.create(), "reference", table)}
-    note_owner(request.store, request.protocol, watch)
-    with ledger.writing(request.store) as book:
-        book.add(ledger.Event(watch, "reference", 0, now(), detail))
+def _save(store: Store, owner: StudyRecord, key: str, table: Table, strays: dict[str, int]) -> None:
+    detail = {"rows": put_rows(store, "reference", table), "set_aside": strays}
+    note_owner(store, owner, key)
+    with ledger.writing(store) as book:
+        book.add(ledger.Event(key, "reference", 0, now(), detail))

@@ -29,6 +29,7 @@ def write_page(reference: Reference, result: Monitoring) -> Monitoring:
         bare = [replace(w, checks=(), drift=(), scores=(), comparisons=()) for w in result.windows]
         stored = put_json(store, "result", replace(result, windows=bare))
         detail = {"look": reference.look, "report": report, "result": stored}
+        detail |= {"study": reference.owner.id, "service": reference.service.id}
         with ledger.writing(store) as book:
             book.add(ledger.Event(reference.watch, "page", 0, now(), detail))
     return result.with_artifacts(report=report, history=history)
@@ -37,7 +38,7 @@ def write_page(reference: Reference, result: Monitoring) -> Monitoring:
 def track_windows(reference: Reference, result: Monitoring) -> Monitoring:
     store, corrections, latest = reference.study.store, 0, dict[int, tuple[str, bool]]()
     if users_uri():
-        # An alarm waits for this step, and MLflow's client would wait minutes for a silent server.
+        # MLflow's client would wait minutes for a silent server.
         require_tracking(store, result.name)
     with ledger.reading(store) as book:
         for step, state, scored in book.window_states(reference.watch):
@@ -46,6 +47,5 @@ def track_windows(reference: Reference, result: Monitoring) -> Monitoring:
             latest[step] = state, scored
     files = {name: store.path(each) for name, each in result.artifacts.items()}
     note = as_markdown(replace(result, windows=()), [Text(result.conclusion or "")])
-    return replace(
-        result, tracking=mirror_series(store, with_paths(store, result), files, note, corrections)
-    )
+    shown, study = with_paths(store, result), reference.owner.id
+    return replace(result, tracking=mirror_series(store, study, shown, files, note, corrections))

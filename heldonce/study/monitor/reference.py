@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import inf
 
+import numpy as np
 import pandas as pd
 
 from heldonce.adapters import ledger
@@ -12,6 +14,7 @@ from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.inference.comparison import Score
 from heldonce.core.monitoring.estimate import Estimator
+from heldonce.core.monitoring.logged import Logged
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
@@ -19,6 +22,7 @@ from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of
+from heldonce.protocols.protocol import Protocol
 from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.study import Study
 
@@ -35,10 +39,12 @@ class Watched:
 @dataclass(frozen=True, eq=False)
 class Models:
     """What predicts a window's rows. `scored` has the challenger first. `stored` is the model
-    whose predictions production should have logged, if they are scored in its place."""
+    whose predictions production should have logged, if they are scored in its place, and `earlier`
+    the one that served before it."""
 
     scored: Mapping[str, Fixed]
     stored: Fixed | None = None
+    earlier: Fixed | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +53,8 @@ class Reference:
     in the study's dataset. The last of `watched` is the model in service."""
 
     study: Study
+    owner: ledger.StudyRecord
+    service: ledger.Service
     watch: str
     rows: Integers
     watched: Mapping[str, Watched]
@@ -87,8 +95,15 @@ class Reference:
     def settings(self) -> str:
         """A window that was assessed under other settings is assessed again."""
         monitor = monitor_of(self.study.protocol)
-        declared = [monitor.predictions, monitor.version, monitor.expect]
+        declared: list[object] = [monitor.predictions, monitor.version, monitor.expect]
+        declared += [] if monitor.threshold is None else [monitor.threshold]
         return digest_of([list(self.watched), declared, self.basis])[:16]
+
+
+def watch_id(owner: ledger.StudyRecord, protocol: Protocol, *parts: object) -> str:
+    """Name a series. A study of an older ledger keeps the names that it had."""
+    zone = monitor_of(protocol).timezone
+    return digest_of([*parts, *[zone] * (zone != "UTC"), *[owner.id] * (not owner.former)])[:12]
 
 
 def watched_model(
@@ -109,6 +124,25 @@ def watched_model(
         summary,
         replace(score, estimate=summary.value) if sample.fits is not None else score,
     )
+
+
+def require_useful_cut(study: Study, watched: Watched, model: Logged) -> None:
+    """Refuse the usual cut of 0.5 where it leaves a metric of decisions no room to get worse."""
+    monitor, problem, predicted = monitor_of(study.protocol), model.problem, watched.predicted
+    declared = model.candidate.threshold is not None or problem.costs is not None
+    if study.metric.needs != "decisions" or declared or not problem.binary:
+        return
+    if predicted.offers("scores") and np.isin(predicted.get("scores"), (0, 1)).all():
+        return  # these are decisions already
+    summary, flagged = watched.summary, int(predicted.get("decisions").sum())
+    room = inf if summary.to_worst is None else summary.to_worst - 2 * summary.standard_error
+    if predicted.offers("scores") and (not flagged or room <= monitor.tolerance):
+        raise SettingError(
+            "monitor.threshold",
+            f"is required. Cut at 0.5, the logged scores flag {flagged:,} of {summary.rows:,} "
+            f"reference rows, so their {study.metric.name} of {summary.value:.3g} could not be "
+            "seen to get worse. Give the threshold that production uses.",
+        )
 
 
 def group_keys(study: Study, frame: pd.DataFrame) -> Integers | None:

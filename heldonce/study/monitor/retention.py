@@ -1,6 +1,7 @@
-"""Rows that have left a rolling export. That is no correction, so they stay as recorded."""
+"""Rows that have left the source, from a rolling export or from a file caught while it is
+rewritten. That is no correction, so they stay as recorded."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import takewhile
 from operator import eq
 
@@ -9,6 +10,8 @@ import pandas as pd
 
 from heldonce.adapters.ledger import WindowRecord
 from heldonce.adapters.stored_tables import get_rows
+from heldonce.core.arrays import Integers
+from heldonce.core.hashing import frame_hashes
 from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
@@ -19,38 +22,48 @@ from heldonce.study.study import fingerprint_of
 UNCACHED_WINDOWS = 7
 
 
-def with_rolled_off(
-    reference: Reference, records: Iterable[WindowRecord], sent: Table, first: float
-) -> Table:
-    """Put the recorded rows that came before the source's `first` time in front of its own."""
+def with_held_rows(reference: Reference, records: Sequence[WindowRecord], sent: Table) -> Table:
+    """Put the recorded rows that the source no longer has in front of its own."""
     protocol, roles, table = reference.study.protocol, reference.study.protocol.columns, sent.cells
+    times = np.sort(as_numbers(table[roles.time])) if roles.time else np.zeros(0)
+    first = np.nanmin(times, initial=np.inf)
+
+    def may_lack_rows(record: WindowRecord) -> bool:
+        if record.begins is None or record.begins <= first:
+            return True
+        ends = record.window.get("kept", {}).get("ends") or np.inf
+        return bool(np.ptp(np.searchsorted(times, [record.begins, ends])) < record.window["rows"])
+
     # What is deleted from a failed window is its mending.
     stored = [
         (each.rows, each.window["rows"])
         for each in records
-        if each.window["rows"]
-        and each.window["status"] != "failed"
-        and (each.begins or -np.inf) <= first
+        if each.window["rows"] and each.window["status"] != "failed" and may_lack_rows(each)
     ]
     if not stored:
         return sent
     recorded = _stacked(reference, stored)
     old = recorded.cells
     if roles.id:
-        present = (
-            pd.Index(as_text(table[roles.id]).unique()).get_indexer(as_text(old[roles.id])) >= 0
-        )
-    elif roles.time or table.empty:
-        present = as_numbers(old[roles.time]) >= first if roles.time else np.zeros(len(old), bool)
+        # An id that has come back with another time is put back too, so that the clash is counted.
+        present = np.isin(_keys(old, roles.id, roles.time), _keys(table, roles.id, roles.time))
+        gone = ~present & (True if roles.time else np.cumsum(present) == 0)
+    elif roles.time:
+        # Without ids, a corrected row looks like another. Only a time that has left is certain.
+        gone = ~np.isin(as_numbers(old[roles.time]), times)
+    elif table.empty:
+        gone = np.ones(len(old), bool)
     else:
         prints = (
             fingerprint_of(protocol, each.drop(columns=protocol.target)) for each in (old, table)
         )
-        present = recognise(*prints) >= 0
-    gone = ~present & (
-        as_numbers(old[roles.time]) <= first if roles.time else np.cumsum(present) == 0
-    )
+        gone = np.cumsum(recognise(*prints) >= 0) == 0
     return stacked([recorded.take(gone), sent]) if gone.any() else sent
+
+
+def _keys(rows: pd.DataFrame, key: str, time: str | None) -> Integers:
+    named = {"id": as_text(rows[key]), "time": as_numbers(rows[time]) if time else 0}
+    return frame_hashes(pd.DataFrame(named))
 
 
 def _stacked(reference: Reference, stored: list[tuple[str, int]]) -> Table:

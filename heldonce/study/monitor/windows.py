@@ -1,6 +1,7 @@
 """Which windows are due, and which of them have changed since they were recorded."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,22 +12,36 @@ from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.dataset import reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.monitoring.windows import (
+    DAY,
+    Calendar,
+    Gap,
     Window,
-    calendar_windows,
     counted_windows,
-    silent_windows,
+    gap_in,
+    on_the_clock,
 )
 from heldonce.core.splitting.recognition import recognise
-from heldonce.core.tables.cells import tidy
+from heldonce.core.tables.cells import ABSENT, tidy
 from heldonce.core.tables.table import Table
-from heldonce.core.tables.times import as_numbers, instant
-from heldonce.errors import DataError, SettingError
-from heldonce.study.monitor.fresh_rows import as_corrected, logged_columns, monitor_of, read_log
+from heldonce.core.tables.times import as_numbers
+from heldonce.errors import DataError
+from heldonce.study.monitor.clock import clock_of, instant_in
+from heldonce.study.monitor.fresh_rows import (
+    absent_columns,
+    logged_columns,
+    monitor_of,
+    read_log,
+    require_dates,
+    unfinished_files,
+)
+from heldonce.study.monitor.intake import Intake, collisions
+from heldonce.study.monitor.labels import as_corrected
 from heldonce.study.monitor.log_reference import in_first_part, log_reference
 from heldonce.study.monitor.look_reference import look_reference
 from heldonce.study.monitor.reference import Reference, recorded_windows
-from heldonce.study.monitor.retention import with_rolled_off
+from heldonce.study.monitor.retention import with_held_rows
 from heldonce.study.request import Request
+from heldonce.study.serve.record import serving
 from heldonce.study.study import Study, fingerprint_of
 
 _PLAIN_NUMBER = r"-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
@@ -99,94 +114,178 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    """`silent` are the periods that have closed since the last row. `present` is `as_of` in
-    microseconds, where the rows have dates."""
+    """`silent` are the periods that have closed since the last row. `times` are those of the fresh
+    rows, in order, and `present` is `as_of` on their scale, where it has one."""
 
     batches: list[Batch]
     left_out: dict[str, int]
-    silent: list[Window]
     as_of: str
-    present: float | None
+    intake: Intake
+    cut: Calendar | int
+    dated: bool = False
+    present: float | None = None
+    times: Floats = field(default_factory=lambda: np.zeros(0))
+    silent: Sequence[Window] = ()
+    gaps: Mapping[int, Gap | None] = field(default_factory=dict)
+    # The files that lack the time column, whose rows belong to no window.
+    undated_files: Sequence[str] = ()
 
 
-def load_reference(request: Request) -> Reference:
-    monitor_of(request.protocol)
-    load = log_reference if request.protocol.watches_log else look_reference
-    return request.once("reference", lambda: load(request))
+def load_reference(request: Request, owner: ledger.StudyRecord) -> Reference:
+    service = serving(request.store, owner)
+
+    def load() -> Reference:
+        if request.protocol.watches_log:
+            return log_reference(request, owner, service)
+        assert service is not None
+        return look_reference(request, owner, service)
+
+    return request.once(("reference", service), load)
 
 
 def read_windows(request: Request, reference: Reference) -> Arrivals:
     """Cut the fresh rows into windows. They are cut again only if another run has recorded any."""
     with ledger.reading(request.store) as book:
         recorded = tuple(book.window_states(reference.watch))
-    return request.once(recorded, lambda: _arrivals(request, reference))
+    return request.once((reference.watch, recorded), lambda: _arrivals(request, reference))
 
 
 def _arrivals(request: Request, reference: Reference) -> Arrivals:
-    study, protocol, flags = reference.study, reference.study.protocol, request.flags
-    length, column = monitor_of(protocol).window, protocol.columns.time
-    records = recorded_windows(reference).values()
-    sent = read_log(replace(request, protocol=protocol), study.table, has_history=bool(records))
-    if sent is None:
-        sent = study.table.take(slice(0)).select({*study.table.columns, *logged_columns(protocol)})
-    dated = column is not None and study.table.cells[column].dtype.kind == "M"
-    if isinstance(length, str) and not dated:
-        raise SettingError(
-            "monitor.window", f"`{column}` holds numbers, not dates. Give a number of rows."
-        )
-    if (
-        column
-        and sent.cells[column].notna().any()
-        and (sent.cells[column].dtype.kind == "M") != dated
-    ):
-        raise DataError(
-            f"Only one of `data` and `monitor.data` has dates in `{column}`. Spell them alike."
-        )
-    first = np.nanmin(as_numbers(sent.cells[column]), initial=np.inf) if column else np.inf
-    sent = with_rolled_off(reference, records, sent, first)
-    table = as_corrected(protocol, sent, lenient=True)
+    study, protocol = reference.study, reference.study.protocol
+    request, monitor = replace(request, protocol=protocol), monitor_of(protocol)
+    records = list(recorded_windows(reference).values())
+    source = _source(request, reference, has_history=bool(records))
+    sent = with_held_rows(reference, records, source)
+    table = as_corrected(request, reference.owner, sent, watching=True)
     known = _known(reference, table)
     left_out = {"known": int(known.sum()), "superseded": len(sent) - len(table)}
-    times, limit, silent = None, np.inf, []
-    if column is None:
-        table = table.take(~known)
-        windows = counted_windows(np.arange(len(table)), int(length), None)
+    intake = Intake(
+        clock_of(request.flags, monitor.timezone),
+        int((~known).sum()),
+        len(source),
+        {"collided": collisions(study, sent)},
+        unfinished=dict(unfinished_files(request)),
+    )
+    as_of = request.flags.as_of or request.flags.now
+    if protocol.columns.time:
+        arrivals = Arrivals([], left_out, as_of, intake, 0)
+        return _in_time(request, reference, arrivals, source, table, known)
+    rows, size = _fresh_rows(study, table.take(~known)), int(monitor.window)
+    windows = counted_windows(np.arange(len(rows.table)), size, None)
+    batches = [Batch(each, rows, due=True, timestamp=None, rolled_off=False) for each in windows]
+    return Arrivals(batches, left_out, as_of, intake, size)
+
+
+def _source(request: Request, reference: Reference, *, has_history: bool) -> Table:
+    protocol, first = request.protocol, reference.study.table
+    sent, column = read_log(request, first, has_history=has_history), protocol.columns.time
+    if sent is None:
+        sent = first.take(slice(0)).select({*first.columns, *logged_columns(protocol)})
+    dated = column is not None and first.cells[column].dtype.kind == "M"
+    require_dates(protocol, first)
+    filled = column is not None and sent.cells[column].notna().any()
+    if filled and (sent.cells[column].dtype.kind == "M") != dated:
+        raise DataError(
+            f"Only one of `data` and `monitor.data` has dates in `{column}`. Spell them alike, or "
+            "set `columns.time_format`."
+        )
+    return sent
+
+
+def _in_time(
+    request: Request,
+    reference: Reference,
+    found: Arrivals,
+    source: Table,
+    table: Table,
+    known: Mask,
+) -> Arrivals:
+    """Fill in the windows of rows that have a time."""
+    study, protocol, flags = reference.study, request.protocol, request.flags
+    monitor, name = monitor_of(protocol), str(protocol.columns.time)
+    frozen, times = study.table.cells[name], as_numbers(table.cells[name])
+    dated, end = frozen.dtype.kind == "M", float(as_numbers(frozen).max())
+    limit = (
+        instant_in(found.as_of, monitor.timezone, "as_of", frozen)
+        if dated or flags.as_of
+        else np.inf
+    )
+    length, zone = monitor.window, monitor.timezone
+    if zone != "UTC" and not np.nansum(np.r_[times, as_numbers(frozen)] % DAY):
+        # A date without a time of day is the zone's already.
+        zone, limit = "UTC", on_the_clock(limit, zone)
+    cut = Calendar(length, zone) if isinstance(length, str) else length
+    # A log's first part may end in the middle of a day.
+    later, undated = times >= end if protocol.watches_log else times > end, np.isnan(times)
+    if not protocol.columns.id and not protocol.watches_log:
+        known = known & ~later  # a later row that looks the same is a new event
+    left_out = found.left_out | {
+        "known": int(known.sum()),
+        "earlier": int((~known & ~later & ~undated).sum()),
+        "undated": int((undated & ~known).sum()),
+    }
+    unnamed = int(table.cells[ABSENT + name].count()) if ABSENT + name in table.cells else 0
+    future = times > _furthest(request, limit) if dated else np.zeros(len(times), bool)
+    lost = {
+        "undated": left_out["undated"] - unnamed,
+        "reused": int((known & (times > end)).sum()),
+        "future": int(future.sum()),
+    }
+    intake = replace(
+        found.intake,
+        fresh=int((~known & later & ~future).sum()),
+        sent=len(source) - left_out["known"] + lost["reused"] - left_out["earlier"],
+        lost={**found.intake.lost, **lost},
+        earlier=left_out["earlier"],
+    )
+    kept = ~known & later & (times < limit)
+    undated_files = absent_columns(table).get(name, [])
+    table, times = table.take(kept), times[kept]
+    ordered, silent = np.sort(times), list[Window]()
+    if isinstance(cut, Calendar):
+        latest = times.max(initial=end)
+        # While a file is half written, the window of the latest row may lack some.
+        closed = min(limit, latest) if intake.unfinished else limit
+        windows, silent = cut.due(times, end, closed), cut.silent(latest, end, closed)
+        gaps = {each.step: gap_in(each, ordered) for each in windows}
     else:
-        times = as_numbers(table.cells[column])
-        end = float(as_numbers(study.table.cells[column]).max())
-        if flags.as_of or dated:
-            limit = instant(flags.as_of or flags.now, study.table.cells[column], "as_of")
-        # A log's first part may end in the middle of a day.
-        later = times >= end if protocol.watches_log else times > end
-        if not protocol.columns.id and not protocol.watches_log:
-            known &= ~later  # a later row that looks the same is a new event
-        undated = np.isnan(times)
-        left_out |= {
-            "known": int(known.sum()),
-            "earlier": int((~known & ~later & ~undated).sum()),
-            "undated": int((undated & ~known).sum()),
-        }
-        kept = ~known & later & (times < limit)
-        table, times = table.take(kept), times[kept]
-        if isinstance(length, str):
-            windows = calendar_windows(times, length, end, limit)
-            silent = silent_windows(times.max(initial=end), length, end, limit)
-        else:
-            windows = counted_windows(np.argsort(times, kind="stable"), length, times)
+        windows, gaps = counted_windows(np.argsort(times, kind="stable"), cut, times), {}
     # Numeric time has no clock: without `as_of`, the present is the latest row.
-    present = limit if np.isfinite(limit) or times is None else times.max(initial=-np.inf)
-    source = _fresh_rows(study, table)
+    present = limit if np.isfinite(limit) else times.max(initial=-np.inf)
+    first, rows = (
+        np.nanmin(as_numbers(source.cells[name]), initial=np.inf),
+        _fresh_rows(study, table),
+    )
     batches = [
         Batch(
             each,
-            source,
+            rows,
             due=each.ends is None or each.ends + study.data.label_delay <= present,
             timestamp=each.begins if dated else None,
-            rolled_off=each.ends is not None and each.ends <= first,
+            rolled_off=each.ends is not None and bool(each.ends <= first),
         )
         for each in windows
     ]
-    return Arrivals(batches, left_out, silent, flags.as_of or flags.now, limit if dated else None)
+    clocked = limit if np.isfinite(limit) else None
+    return Arrivals(
+        batches,
+        left_out,
+        found.as_of,
+        intake,
+        cut,
+        dated,
+        clocked,
+        ordered,
+        silent,
+        gaps,
+        undated_files,
+    )
+
+
+def _furthest(request: Request, limit: float) -> float:
+    """Return the time after which a row's date must be wrong. An `as_of` may be in the past."""
+    now = instant_in(request.flags.now, "UTC", "as_of")
+    return max(limit, now) + (3650 if request.flags.as_of else 2) * DAY
 
 
 def _known(reference: Reference, table: Table) -> Mask:

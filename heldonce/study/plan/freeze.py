@@ -16,7 +16,7 @@ from heldonce.errors import ProtocolError, SettingError
 from heldonce.protocols.digest import digest_of
 from heldonce.results.record import now
 from heldonce.study.history import past_of, related
-from heldonce.study.ownership import note_owner
+from heldonce.study.ownership import note_owner, owner_of
 from heldonce.study.plan.contract import Plan, check_contract
 from heldonce.study.publish.results import stop_at_contract
 from heldonce.study.study import Study
@@ -57,7 +57,7 @@ def _recorded(plan: Plan) -> Plan | None:
     if study.in_folds and not study.flags.looks:
         sides = np.full_like(sides, DEVELOPMENT)  # new rows among them are now developed on
     rule = FRESH if study.fresh else rule_of(study.protocol)
-    fingerprint = study.fingerprint()
+    fingerprint, owner = study.fingerprint(), owner_of(study)
     order = np.lexsort((sides, study.data.hashes))
     content = digest_of_arrays(study.data.hashes[order], sides[order])
     split_id = digest_of([content, rule, sorted(fingerprint.cells), fingerprint.roles])[:16]
@@ -85,5 +85,5 @@ def _recorded(plan: Plan) -> Plan | None:
         attempt = {"split": split_id, "protocol": study.digests["protocol"]}
         if not book.all(ledger.Attempt, **attempt):
             book.add(ledger.Attempt(name=study.name, created_at=now(), **attempt))
-    note_owner(study.store, study.protocol, split_id)
+    note_owner(study.store, owner, split_id)
     return replace(plan, frozen=frozen)

@@ -3,10 +3,11 @@
 from heldonce.errors import GateError, SettingError
 from heldonce.protocols.protocol import Protocol
 from heldonce.report.figures import figure
-from heldonce.report.monitoring import moment
+from heldonce.report.incidents import moment
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result, record_of
+from heldonce.results.service import ServiceState
 
 
 def require_baseline(protocol: Protocol) -> None:
@@ -20,7 +21,7 @@ def require_baseline(protocol: Protocol) -> None:
 def enforce(result: Result) -> Result:
     """Raise unless the result is fit to ship, or for `monitor`, to keep."""
     record = record_of(result)
-    reason = _unhealthy(record) if isinstance(record, Monitoring) else None
+    reason = _unhealthy(record) if isinstance(record, Monitoring | ServiceState) else None
     if isinstance(record, Evaluation) and record.reused:
         reason = "a reused look never passes. Use new rows"
     elif isinstance(record, Evaluation) and record.verdict != "pass":
@@ -30,12 +31,18 @@ def enforce(result: Result) -> Result:
     return result
 
 
-def _unhealthy(result: Monitoring) -> str | None:
-    if result.alarm:
-        about = "the feed" if result.alarm.kind == "feed" else f"`{result.alarm.model}`"
-        return f"an alarm stands since {moment(result.alarm.window)}, for {about}"
-    blind = (w for w in result.windows if w.status in ("overdue", "failed") and w.in_horizon)
-    return next((f"the window from {moment(w.start)} is {w.status}" for w in blind), None)
+def _unhealthy(result: Monitoring | ServiceState) -> str | None:
+    if not (found := [each for each in result.incidents if each.state == "open"]):
+        return None
+    first, start = found[0], moment(found[0].opened)
+    about = {
+        "labels": f": the window from {start} is overdue",
+        "window": f": the window from {start} is failed",
+    }.get(first.rule)
+    subject = {"feed": "the feed", "blind": "a monitor that cannot see"}.get(first.kind)
+    about = about or f" since {start}, for {subject or f'`{first.model}`'}"
+    others = f". {len(found)} are open in all" * (len(found) > 1)
+    return f"incident {first.id} is open{about}{others}"
 
 
 def enforce_promise(result: Result, margin: float) -> Result:

@@ -1,0 +1,1 @@
+"""The model in service: its record, its alias and its incidents."""
