@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from heldonce.report.blocks import Badge, Block, Heading, Table, Text
 from heldonce.report.figures import figure
+from heldonce.report.words import sentence
 from heldonce.results.service import IncidentFacts, ServiceState, Serving
 
 MOST_SHOWN = 20
+# The rules whose incidents have a size, which can grow.
+_MEASURED = ("scan", "blank", "left_out")
 _SUBJECTS = {"performance": "worse performance", "feed": "broken feed", "blind": "cannot see"}
 _CHANGES = {"reopened": "is open again", "worse": "has become worse", "opened": "opened"}
 _TONES = {"open": "failed", "acknowledged": "warned", "resolved": "ok"}
@@ -30,22 +33,26 @@ def _standing(incident: IncidentFacts) -> str:
     if incident.state == "open":
         return f"Next: {incident.next}"
     if incident.state == "resolved":
-        return f"Resolved: {incident.ended} Nothing more is needed."
+        return f"Resolved: {sentence(str(incident.ended))} Nothing more is needed."
     until = f" until {incident.until}" if incident.until else ""
-    reopens = "then, or if" if incident.until else "if"
-    return f"Acknowledged{until}: {incident.why} It opens again {reopens} it gets clearly worse."
+    reopens = ["then"] * bool(until) + ["if it gets clearly worse"] * (incident.rule in _MEASURED)
+    again = f" It opens again {', or '.join(reopens)}." * bool(reopens)
+    return f"Acknowledged{until}: {sentence(str(incident.why))}{again}"
 
 
 def notification(
-    study: str, change: str, incident: IncidentFacts, report: str | None
+    study: str, change: str, incident: IncidentFacts, version: str | None, report: str | None
 ) -> tuple[str, str]:
     """Return the title and the text of the post about one change."""
     what = _CHANGES.get(change, f"is {change}")
     title = f"heldonce, {study}: incident {incident.id} {what} ({_SUBJECTS[incident.kind]})"
-    lines = [f"Model {incident.model}, since {moment(incident.since)}.", incident.message]
+    model = incident.model + f", version {version}" * bool(version)
+    lines = [f"Model {model}, since {moment(incident.since)}.", incident.message]
     lines.append(_standing(incident))
     if incident.state == "open":
-        lines.append(f"To acknowledge it: heldonce ack PROTOCOL {incident.id} --why REASON")
+        lines.append(
+            f"To acknowledge it, run `heldonce ack` with the protocol, {incident.id} and `--why`."
+        )
     return title, "\n".join(lines + [f"Report: {report}"] * bool(report))
 
 

@@ -71,6 +71,8 @@ def _doubt(result: Monitoring) -> str | None:
     last = result.last_scored
     if last is None or not result.horizon.used:
         return f"no {'new ' * bool(last)}window is scored yet"
+    if result.silent_windows:
+        return "the latest rows have not arrived"
     if last.stale:
         return "no recent window is scored"
     return "only a large change would be seen" if result.power.too_weak else None

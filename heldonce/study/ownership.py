@@ -21,6 +21,7 @@ from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol, name_of, origin_of
 from heldonce.results.record import now
 from heldonce.study.request import Request
+from heldonce.study.serve.record import LOG
 from heldonce.study.serve.upgrade import upgrade
 from heldonce.study.sources import read_data
 from heldonce.study.study import Study, fingerprint_of
@@ -60,7 +61,12 @@ def identify(store: Store, protocol: Protocol, choose: Chooser) -> StudyRecord |
             for each in book.all(StudyRecord)
             if (each.task, each.target) == kind or (each.former and not each.task)
         ]
-        if found := [each for each in studies_at(book, place) if each in alike]:
+        # A log has no look that its target belongs to, so renaming that changes no study.
+        logs = {each.study for each in book.all(ledger.Service, why=LOG)} - {
+            each.study for each in book.all(ledger.Service) if each.look
+        }
+        here = studies_at(book, place)
+        if found := [e for e in here if e in alike or (protocol.watches_log and e.id in logs)]:
             return found[-1]
         free = [each for each in alike if _is_free(book, store, protocol, each)]
     if (study := choose(free) if free else None) and place:
@@ -170,8 +176,11 @@ def _by_rows(
 
 def _with_digest(store: Store, studies: Sequence[StudyRecord], digest: str) -> list[StudyRecord]:
     with ledger.reading(store) as book:
+        looks = {each.id for each in book.all(ledger.Look, protocol=digest)}
         splits = {each.split for each in book.all(ledger.Attempt, protocol=digest)}
-        return [each for each in studies if splits & book.owned_by(each)]
+        # Two studies can share a split, as when both raced for its look.
+        owners = ([e for e in studies if owned & book.owned_by(e)] for owned in (looks, splits))
+        return next(filter(None, owners), [])
 
 
 def own_looks(request: Request) -> list[ledger.Look]:

@@ -25,7 +25,7 @@ from heldonce.cli.demo import digits
 from simulated import LINEAR
 from support import ROOT, missing_program
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md"]
 SCHEMA = json.loads((ROOT / "protocols" / "protocol.schema.json").read_text())
 NUMBER = re.compile(r"-?\d+\.\d+")
 # What a fragment of a protocol is laid over.
@@ -206,7 +206,7 @@ def test_each_relative_link_resolves(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_reference_names_every_command_flag_keyword_key_and_metric():

@@ -31,6 +31,9 @@ def test_the_later_label_counts_and_an_unknown_order_is_refused(new_project):
     save(project := new_project(), y_first=WRONG, y_corrected=LABELS[MONTH == 8])
     with pytest.raises(ProtocolError, match=r"which file is later.*monitor\.label_time"):
         brier(project, labels="y_*.csv")
+    save(project, **{"z_31-08-2025": WRONG, "z_01-09-2025": LABELS})
+    with pytest.raises(ProtocolError, match="which file is later"):
+        brier(project, labels="z_*.csv")
     newest_first = pd.concat([LABELS.assign(at="2025-11-01"), WRONG.assign(at="2025-10-31")])
     save(project, labels=newest_first)
     with pytest.raises(ProtocolError, match="by `at` the last is not the latest"):

@@ -1,5 +1,6 @@
 """Faults planted in a real feed, which must be named before any label comes."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ def findings(result):
     return [(w["start"], each["column"], each["kind"]) for w in windows for each in w["feed"]]
 
 
-def test_a_year_of_bikes_is_quiet_until_faults_are_planted(project):
+def test_a_year_of_bikes_is_quiet_until_faults_are_planted(project, tmp_path):
     bikes = pd.read_csv(real_data("bike_sharing.csv")).drop(columns=["casual", "registered"])
     live = bikes[bikes.yr == 1].assign(cnt=np.nan)
     path = project.write(
@@ -36,7 +37,9 @@ def test_a_year_of_bikes_is_quiet_until_faults_are_planted(project):
     )
     steps.evaluate(path)
     live.to_csv(project.folder / "live-1.csv", index=False)
-    untouched = steps.monitor(path, as_of="2013-01-01")
+    # In a copy, since a window that was seen whole is not judged again on fewer rows.
+    copy = shutil.copytree(project.folder, tmp_path / "copy") / path.name
+    untouched = steps.monitor(copy, as_of="2013-01-01")
     assert (len(untouched.windows), findings(untouched)) == (53, [])
     assert list(untouched.incidents.rule) == ["labels"]
 

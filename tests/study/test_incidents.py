@@ -17,7 +17,7 @@ from heldonce import HeldonceError, ProtocolError
 from heldonce.errors import GateError
 from projects import finish
 from support import real_data
-from watching import DATED, HOOK, LATER, LOG, SILENT, logged, posts, statuses
+from watching import DATED, HOOK, LATER, LIVE, LOG, ROLES, SILENT, logged, posts, statuses, watched
 
 MONTH = LOG.day.dt.month
 INVERTED = LOG.assign(score=LOG.score.mask(MONTH >= 8, 1 - LOG.score))
@@ -287,3 +287,64 @@ def test_the_alarm_is_on_record_in_the_embedded_server_when_the_command_ends(pro
     with sqlite3.connect(project.folder / ".heldonce" / "prefect" / "prefect.db") as server:
         found = server.execute("SELECT payload FROM events WHERE event = 'heldonce.alarm'")
         assert ["2025-08-01" in payload for (payload,) in found] == [True]
+
+
+@pytest.mark.parametrize(
+    ("log", "keys"),
+    [
+        (INVERTED.assign(y=LOG.y.mask((MONTH == 8) & (LOG.index % 5 == 0))), {}),
+        (INVERTED.assign(x1=LOG.x1.astype(object).mask(LOG.index == 2200, "x")), {}),
+        (INVERTED, {"columns": DATED | {"label_delay": "20d"}}),
+        (INVERTED, {"window": "quarter"}),
+        (INVERTED.rename(columns={"y": "late"}), {"target": "late"}),
+    ],
+)
+def test_an_incident_outlasts_the_loss_of_its_windows_scores_and_edits(project, webhook, log, keys):
+    path = logged(project, INVERTED, notify=HOOK)
+    [found] = steps.monitor(path, as_of="2025-09-01").incidents.id
+    target = keys.pop("target", "y")
+    logged(project, log, notify=HOOK, **keys)
+    path.write_text(path.read_text().replace("target: y", f"target: {target}"))
+    assert steps.monitor(path, as_of="2025-09-02").incidents.set_index("id").state[found] == "open"
+    steps.monitor(logged(project, INVERTED, notify=HOOK), as_of="2025-09-03")
+    assert [each for each in posts(webhook) if each[0] == "scan"] == [("scan", "opened")]
+
+
+def test_an_edit_keeps_what_was_accepted_and_posts_no_old_incident_again(project, webhook):
+    log = INVERTED.assign(x3=LOG.x3 + 50 * (MONTH >= 8), x2=LOG.x2.mask(MONTH == 7))
+    path = logged(project, log, notify=HOOK)
+    for each in steps.monitor(path, as_of="2025-10-01").incidents.query("state == 'open'").id:
+        heldonce.ack(path, each, why="Meant", accept=True)
+    assert "Meant. Nothing" in webhook.received[-1]["text"]
+    posts(webhook)
+    for keys in ({"timezone": "Europe/Oslo"}, {"window": "week"}):
+        steps.monitor(logged(project, log, notify=HOOK, **keys), as_of=LATER, gate=True)
+    assert posts(webhook) == []
+
+
+def test_a_longer_label_delay_ends_the_wait_for_labels_of_an_evaluated_model(project):
+    live = LIVE.assign(y=LIVE.y.where(LIVE.day < "2025-08-01"))
+    path, _ = watched(project, live)
+    assert list(steps.monitor(path, as_of="2025-09-01").incidents.rule) == ["labels"]
+    monitor = {"data": "live.csv", "tolerance": 0.02}
+    project.write(columns=ROLES | {"label_delay": "30d"}, monitor=monitor)
+    result = steps.monitor(path, as_of="2025-09-02", gate=True)
+    assert statuses(result) == ["ok", "provisional"]
+    assert "changed after" not in str(result.to_dict()["notes"])
+
+
+def test_an_export_that_is_usually_late_is_waited_for(project, webhook):
+    for month in (8, 9, 10):
+        for day, known in ((1, month - 1), (2, month)):
+            path = logged(project, LOG[known > MONTH], notify=HOOK, reference={"rows": 1510})
+            steps.monitor(path, as_of=f"2025-{month:02}-0{day}")
+    assert posts(webhook) == [("rows", "opened"), ("rows", "resolved")]
+    steps.monitor(path, as_of="2025-11-05")
+    assert posts(webhook) == [("rows", "opened")]
+
+
+def test_a_blank_column_that_is_then_dropped_is_not_called_mended(project):
+    log = LOG.assign(x3=LOG.x3.mask(MONTH >= 8))
+    steps.monitor(logged(project, log), as_of=LATER)
+    found = steps.monitor(logged(project, log.drop(columns="x3")), as_of=LATER).incidents
+    assert list(found.query("state == 'open'").rule) == ["missing"]

@@ -277,7 +277,7 @@ def test_a_rolling_export_rewrites_no_history_and_clears_no_alarm(project, colum
     )
     before = steps.monitor(path, as_of="2025-08-25" if window == "week" else LATER)
     live[155:].to_csv(project.folder / "live.csv", index=False)
-    after = steps.monitor(path, as_of=LATER)
+    after = steps.monitor(path, as_of="2025-11-03")
     assert after.to_dict()["windows"][: len(part(before, "windows"))] == before.to_dict()["windows"]
     assert (after.to_dict()["alarm"], part(after, "windows").rows.sum()) == (
         before.to_dict()["alarm"],

@@ -1,7 +1,7 @@
 """An incident's life: which causes open one, and what acknowledges, reopens and resolves it."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -93,17 +93,26 @@ def opening(cause: Cause, step: int = 0) -> Change:
 
 
 def changes(
-    known: Sequence[Incident], causes: Sequence[Cause], *, now: str, scored: int
+    known: Sequence[Incident],
+    causes: Sequence[Cause],
+    *,
+    now: str,
+    scored: int,
+    is_unseen: Callable[[Incident], bool] = lambda _: False,
 ) -> Iterator[Change]:
     """Hold the incidents on record against all that this run found.
 
-    `now` is a time in ISO form, and `scored` the step of the latest scored window.
+    `now` is a time in ISO form, and `scored` the step of the latest scored window. An incident
+    whose windows this run could not judge `is_unseen`. The absence of its cause then means nothing.
     """
     left = list(causes)
     for incident in (each for each in known if each.stands):
         own = _causes_of(incident, left)
         left = [each for each in left if each not in own]
-        if not own:
+        if not own and is_unseen(incident):
+            if (change := _continued(incident, incident, now)).what:
+                yield change
+        elif not own:
             how = "A run has finished." if incident.rule == RUN else "Its cause is no longer found."
             yield Change(incident.resolved(how), "resolved")
         elif (cause := own[-1]).ended and not (cause.lingers and scored <= incident.found_at):

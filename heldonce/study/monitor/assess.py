@@ -69,6 +69,7 @@ def assess_window(reference: Reference, stale: Stale) -> None:
     summary = summaries.pop(first) if first else None
     kept = {
         "settings": reference.settings,
+        "delay": study.data.label_delay,
         "ends": _after(batch.window),
         "profiles": feed_checks.profiles_of(study, batch.table),
         # Whose the record's own `summary` is, and those of the other watched model.

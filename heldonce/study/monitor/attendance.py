@@ -46,6 +46,14 @@ def watched_study(request: Request) -> StudyRecord:
             record.admit_first_look(request.store, study)
             if (service := record.serving(request.store, study)) and service.why != record.LOG:
                 return study
+        for other in _studies_of_file(request.store, origin_of(request.protocol).path):
+            kind = other.task, other.target
+            if kind != (request.protocol.task, request.protocol.target) and other.watched_at:
+                raise SettingError(
+                    "target",
+                    f"the model in service was evaluated for the {other.task} of `{other.target}`. "
+                    "Restore that, or evaluate this protocol, which is then another study.",
+                )
         raise SettingError((), "this protocol has no finished look. Run `heldonce evaluate` first.")
 
     return request.once("owner", find)
@@ -188,10 +196,14 @@ def _failed_study(
         with suppress(HeldonceError), request.active():
             return watched_study(request)
     path = origin_of(source.protocol).path if isinstance(source, Request) else source
+    there = _studies_of_file(store, path)
+    return next((each for each in reversed(there) if each.watched_at or each.notify), None)
+
+
+def _studies_of_file(store: Store, path: Path | None) -> list[StudyRecord]:
     upgrade(store)
     with ledger.reading(store) as book:
-        there = studies_at(book, file_place(store, path)) if path else []
-    return next((each for each in reversed(there) if each.watched_at or each.notify), None)
+        return studies_at(book, file_place(store, path)) if path else []
 
 
 def _answers(store: Store) -> bool:

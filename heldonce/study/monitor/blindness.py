@@ -9,7 +9,7 @@ import numpy as np
 from heldonce.core.inference.floors import sizes
 from heldonce.core.monitoring.feed import FEWEST_ROWS, LONGER_GAP, span
 from heldonce.core.monitoring.incidents import Cause
-from heldonce.core.monitoring.windows import DAY, Calendar, longest_gap
+from heldonce.core.monitoring.windows import DAY, USUAL_LAG, Calendar, longest_gap
 from heldonce.core.tables.times import as_numbers
 from heldonce.errors import counted
 from heldonce.report.incidents import moment
@@ -19,6 +19,7 @@ from heldonce.study.monitor.causes import Series, at_present
 from heldonce.study.monitor.clock import instant_in, stamp
 from heldonce.study.monitor.feed_faults import Fault
 from heldonce.study.monitor.intake import Intake
+from heldonce.study.monitor.windows import Arrivals
 
 ROWS, LEFT_OUT, FILE = "rows", "left_out", "file"
 # Rows that are not cut by the calendar may come in batches. Silence is at least this long, and
@@ -27,7 +28,7 @@ SHORTEST_SILENCE, SILENCE_AT_FIRST, RHYTHM = 7 * DAY, 35 * DAY, 3
 # Many rows are lost if they are this share of those that came, or in the rows of a first run, the
 # smaller share and also a part of one window.
 MANY_LOST, SOME_LOST, PART_OF_WINDOW, FEWEST_LOST = 0.1, 0.02, 0.25, 20
-LONGEST_WRITING = DAY / 24
+LONGEST_WRITING, LONGEST_LAG = DAY / 24, 6 * DAY
 # Rows wait to be scored until they are this many times what the floors should need.
 PATIENCE = 2
 _NO_ROWS = "Check the job that writes `monitor.data`. If the pause is planned, acknowledge it."
@@ -45,20 +46,38 @@ def blindness(
 ) -> Iterator[Cause]:
     yield from _left_out(series, intakes)
     yield from _unfinished(series, intakes)
-    yield from _outages(series, faults)
+    yield from _outages(series, faults, intakes)
     if not isinstance(series.arrivals.cut, Calendar) and not intakes[-1].unfinished:
         yield from _silence(series, intakes)
     yield from _unscored(series)
     yield from _unscorable(series)
 
 
-def _outages(series: Series, faults: Sequence[Fault]) -> Iterator[Cause]:
+def _are_only_late(arrivals: Arrivals, intakes: Sequence[Intake]) -> bool:
+    """Tell whether an empty window's rows may still come: soon after the last, or as late as those
+    of an earlier window did."""
+    awaited, present = intakes[-1].awaited, arrivals.present
+    if awaited is None or present is None:
+        return False
+    filled = {each.window.ends for each in arrivals.batches if len(each)}
+    lags = [
+        instant_in(new.at, "UTC", "as_of") - old.awaited
+        for old, new in pairwise(intakes)
+        if old.awaited and old.awaited in filled and new.awaited != old.awaited
+    ]
+    usual = max((each + DAY for each in lags if each < LONGEST_LAG), default=0)
+    return bool(present - awaited < usual or present - arrivals.silent[0].begins < USUAL_LAG)  # type: ignore[operator]
+
+
+def _outages(series: Series, faults: Sequence[Fault], intakes: Sequence[Intake]) -> Iterator[Cause]:
     arrivals, silent = series.arrivals, {each.step for each in series.arrivals.silent}
     for fault in (each.since(series.marks.silence) for each in faults if each.first.outage):
         if not (steps := list(fault.findings)):
             continue
         gap, said = arrivals.gaps.get(steps[-1]), fault.findings[steps[-1]].message
         lasts = steps[-1] in silent or bool(gap and gap.lasts)
+        if steps[0] in silent and _are_only_late(arrivals, intakes):
+            continue
         if lasts and len(arrivals.times):
             said += f" The last row is of {stamp(arrivals.times[-1])[:10]}."
         yield series.cause(

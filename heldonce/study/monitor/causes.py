@@ -16,7 +16,7 @@ from heldonce.study.monitor.marks import Marks
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.monitor.windows import Arrivals
 
-_ACCEPT = "If the change is meant to last, accept it with `heldonce ack --accept`."
+_ACCEPT = "If the change is meant to last, acknowledge it with `--accept`."
 _MEND = {
     "missing": "Send the column again under its old name.",
     "skew": "Check which model production runs, and what inputs it gets.",

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from heldonce.adapters import ledger
 from heldonce.adapters.ledger import Ledger, StudyRecord
-from heldonce.core.monitoring.incidents import Cause, Change, changes
+from heldonce.core.monitoring.incidents import Cause, Change, Incident, changes
 from heldonce.core.records import as_json
 from heldonce.report.monitoring import monitoring_conclusion, monitoring_notes
 from heldonce.results.monitoring import Alarm, Monitoring
 from heldonce.results.record import now
 from heldonce.study.monitor import intake
 from heldonce.study.monitor.blindness import FILE, LEFT_OUT, ROWS
+from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.monitor.judge import Judged
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.serve.incidents import incidents_of, record, shown
@@ -30,7 +32,34 @@ def due_changes(book: Ledger, reference: Reference, judged: Judged) -> list[Chan
         by_clock = (ROWS, LEFT_OUT, FILE)
         known = [each for each in known if each.rule not in by_clock]
         causes = [each for each in causes if each.rule not in by_clock]
-    return list(changes(known, causes, now=judged.at, scored=judged.scored))
+    unseen = partial(_is_unseen, reference, judged.result)
+    return list(changes(known, causes, now=judged.at, scored=judged.scored, is_unseen=unseen))
+
+
+def _is_unseen(reference: Reference, result: Monitoring, incident: Incident) -> bool:
+    """Tell whether the windows that showed an incident, and all since, now lack what showed it."""
+    asked = incident.kind in monitor_of(reference.study.protocol).alarm_on
+    if not asked or not incident.series or incident.model not in result.watched:
+        return False
+    seen = [w for w in result.windows if (w.scores if incident.kind == "performance" else w.rows)]
+    if incident.series != reference.watch:
+        start = incident.opened
+        return not any(not isinstance(w.end, type(start)) or w.end > start for w in seen)  # type: ignore[operator]
+    own = (w for w in result.windows if incident.first <= w.step <= incident.last)
+    lost = any(w.status in ("overdue", "failed", "provisional") and w not in seen for w in own)
+    return lost and not any(w.step > incident.last for w in seen)
+
+
+def _is_old_news(book: Ledger, reference: Reference, incident: Incident) -> bool:
+    """Tell whether an edit has begun a new series, which finds again what ended long ago."""
+    last = book.all(StudyRecord, id=reference.owner.id)[0].watched_at
+    if (
+        incident.stands
+        or not last
+        or book.all(ledger.Event, watch=reference.watch, kind=intake.KIND)
+    ):
+        return False
+    return isinstance(incident.since, int) or incident.since < last[:10]
 
 
 def record_incidents(reference: Reference, judged: Judged) -> Monitoring:
@@ -42,9 +71,10 @@ def record_incidents(reference: Reference, judged: Judged) -> Monitoring:
             posted, emitted = (
                 is_new and was_told(book, change.incident, how) for how in ("posted", "emitted")
             )
+            posted |= is_new and _is_old_news(book, reference, change.incident)
             record(book, owner, change, posted=posted, emitted=emitted)
         if not _is_rewound(book, reference, judged):
-            book.update(owner, watched_at=judged.at)
+            book.update(owner, watched_at=min(judged.at, now()))
             if judged.intake:
                 book.add(
                     ledger.Event(reference.watch, intake.KIND, 0, now(), as_json(judged.intake))

@@ -19,7 +19,8 @@ KIND = "intake"
 class Intake:
     """`fresh` counts all rows that belong in a window, and `sent` the source's rows that should.
     `lost` counts those that cannot be placed, by cause, and `earlier` those before the reference's
-    end. `unfinished` has the size of each file that is half written."""
+    end. `unfinished` has the size of each file that is half written, and `awaited` is the end of
+    the first window that has closed without a row."""
 
     at: str
     fresh: int
@@ -27,6 +28,7 @@ class Intake:
     lost: Mapping[str, int]
     earlier: int = 0
     unfinished: Mapping[str, int] = field(default_factory=dict)
+    awaited: float | None = None
 
 
 def intakes(book: Ledger, watch: str, current: Intake) -> tuple[list[Intake], bool]:

@@ -59,9 +59,10 @@ class Judged:
 
 
 def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: int) -> Judged:
-    study, records, marks = reference.study, recorded_windows(reference), marks_of(reference)
+    study, records = reference.study, recorded_windows(reference)
     monitor, serving = monitor_of(study.protocol), reference.in_service
-    windows = {step: parsed(Window, each.window) for step, each in records.items()}
+    windows = {at: replace(parsed(Window, each.window), step=at) for at, each in records.items()}
+    marks = marks_of(reference, list(windows.values()))
     changes = _version_changes(reference, windows)
     renewals = sorted({*changes, *marks.renewals})
     healths = {n: _health(reference, records, n, renewals, marks) for n in reference.watched}
@@ -76,7 +77,6 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
         windows[step] = replace(
             window,
             status=("degraded" if degraded else "ok") if window.status == SCORED else window.status,
-            step=step,
             in_horizon=step >= max(renewals, default=0),
             feed=findings[step],
             estimated=window.estimate_of(serving),

@@ -96,7 +96,9 @@ def _require_known_order(protocol: Protocol, source: Source, rows: pd.DataFrame,
         doubt = "a query without ORDER BY gives its rows in any order"
     elif source.path:
         files = [each.name for each in files_of(source, origin_of(protocol).folder)]
-        if len({re.sub(r"[\d_\W]", "", name.split(".")[0]) for name in files}) > 1:
+        stems = {re.sub(r"[\d_\W]", "", name.split(".")[0]) for name in files}
+        year_last = any(re.search(r"(?<!\d)\d\d?[-_.]20\d\d(?![-_.]?\d)", name) for name in files)
+        if len(stems) > 1 or (year_last and len(files) > 1):
             doubt = f"the names {listed(files, 3)} do not say which file is later"
     if doubt:
         raise SettingError(

@@ -62,7 +62,7 @@ def log_reference(request: Request, owner: StudyRecord, service: Service | None)
     series = [hashed_spec(request.protocol), monitor.reference, monitor.window]
     watch = watch_id(owner, declared, owner.former, series)
     # The rows outlast an edit that starts another series.
-    kept_as = digest_of([owner.id, monitor.reference])[:12]
+    kept_as = digest_of([owner.id, monitor.reference, declared.target])[:12]
     table, saved, set_aside = _first_part(request, owner, (watch, kept_as))
     study = study_of(request, table.take(_is_usable(request.protocol, table)).renumbered())
     model = Logged(name, request.protocol.candidates[name], study.data.sample.problem)

@@ -114,6 +114,7 @@ def _as_evaluated(protocol: Protocol, look: ledger.Look) -> tuple[Protocol, list
     changes["slices"] = ()
     changes["compare"] = protocol.compare.model_copy(update={"guardrails": ()})
     restored = protocol.model_copy(update=changes)
+    edited = [key for key in edited if getattr(restored, key) != getattr(protocol, key)]
     for fault in contradictions(restored):
         if fault.key[:1] == ("monitor",):
             raise SettingError(fault.key, f"{fault.problem} The look of the model had none.")

@@ -48,9 +48,11 @@ def _is_current(reference: Reference, window: Stale) -> bool:
     # An earlier `as_of` does not unlearn what a later one found.
     if not batch.window.full and len(batch) < record.window["rows"]:
         return True
-    if not batch.due and record.content == batch.content and record.state != window.state:
+    kept, delay = record.window.get("kept", {}), reference.study.data.label_delay
+    is_early = not batch.due and kept.get("delay", delay) == delay
+    if is_early and record.content == batch.content and record.state != window.state:
         return True
-    same_settings = record.window.get("kept", {}).get("settings") == reference.settings
+    same_settings = kept.get("settings") == reference.settings
     return same_settings and record.state == window.state
 
 

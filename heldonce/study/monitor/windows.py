@@ -105,7 +105,11 @@ class Batch:
     @cached_property
     def content(self) -> str:
         hashes, order = self._ordered
-        return digest_of_arrays(hashes[order])
+        # A column that has gone hashes like one that is blank.
+        cells = self.source.table.cells
+        marks = (name for name in cells if name.startswith(ABSENT))
+        absent = [name for name in marks if cells[name].iloc[self.window.rows].notna().any()]
+        return digest_of_arrays(hashes[order]) + "".join(absent)
 
     @cached_property
     def table(self) -> Table:
@@ -247,6 +251,7 @@ def _in_time(
         # While a file is half written, the window of the latest row may lack some.
         closed = min(limit, latest) if intake.unfinished else limit
         windows, silent = cut.due(times, end, closed), cut.silent(latest, end, closed)
+        intake = replace(intake, awaited=silent[0].ends if silent else None)
         gaps = {each.step: gap_in(each, ordered) for each in windows}
     else:
         windows, gaps = counted_windows(np.argsort(times, kind="stable"), cut, times), {}

@@ -1,6 +1,7 @@
 """`ack`: a person says that an incident is known, or that its change is meant to last."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from heldonce.adapters import ledger
 from heldonce.adapters.ledger import Ledger, StudyRecord
@@ -10,6 +11,7 @@ from heldonce.core.monitoring.window_summary import pooled
 from heldonce.errors import ProtocolError, listed
 from heldonce.results.record import now
 from heldonce.study.serve.incidents import incidents_of, record
+from heldonce.study.serve.record import latest, model_key
 from heldonce.study.serve.summaries import summaries_of
 
 # An accepted level rests on at most this many of the latest windows.
@@ -28,7 +30,7 @@ def acknowledge(
             )
         for incident in chosen:
             if accept:
-                _accept(book, incident)
+                _accept(book, study, incident)
                 change = Change(incident.resolved(f"It was accepted as normal: {why}"), "resolved")
             else:
                 change = Change(incident.acknowledged(why, until), "acknowledged")
@@ -52,19 +54,31 @@ def _chosen(book: Ledger, study: StudyRecord, wanted: str | None) -> Sequence[In
     raise ProtocolError(f"`{wanted}` {state}. {others}")
 
 
-def _accept(book: Ledger, incident: Incident) -> None:
+def _accept(book: Ledger, study: StudyRecord, incident: Incident) -> None:
     """Write the event from which the judging of windows takes the new normal."""
     if incident.kind == "blind" or not incident.series:
         raise ProtocolError(
             f"Incident {incident.id} keeps rows from being scored, which cannot become the normal. "
             "Mend it, or acknowledge it without `--accept`."
         )
-    detail = {"rule": incident.rule, "column": incident.column, "first": incident.first}
-    step = incident.last + 1
+    records = book.latest_windows(watch=incident.series)
+    own = [each for each in records if incident.first <= each.step <= incident.last]
+    detail: dict[str, Any] = {"rule": incident.rule, "column": incident.column}
     if incident.kind == "performance":
-        summaries = summaries_of(book.latest_windows(watch=incident.series), incident.model)
-        own = [each for at, each in summaries.items() if incident.first <= at < step]
+        if not (summaries := list(summaries_of(own, incident.model).values())):
+            raise ProtocolError(
+                f"The windows of incident {incident.id} have no score now, so there is no level to "
+                "accept. Mend them first."
+            )
         # The first window may be only partly at the new level.
-        level = pooled((own[1:] or own)[-ACCEPTED_WINDOWS:])
-        detail = {"model": incident.model, "reference": level.to_json()}  # type: ignore[dict-item]
-    book.add(ledger.Event(incident.series, "accepted", step, now(), detail))
+        level = pooled((summaries[1:] or summaries)[-ACCEPTED_WINDOWS:])
+        metric = next(e.window["scores"][0]["metric"] for e in own if e.window["scores"])
+        detail = {"model": incident.model, "metric": metric, "reference": level.to_json()}
+    service = latest(book, study)
+    assert service is not None
+    detail |= {
+        "of": model_key(service),
+        "from": own[0].window["start"],
+        "to": own[-1].window["end"],
+    }
+    book.add(ledger.Event(incident.series, "accepted", incident.last + 1, now(), detail))

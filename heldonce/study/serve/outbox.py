@@ -54,12 +54,13 @@ def post_due(store: Store, study: StudyRecord, report: str | None = None) -> Non
             book.all(StudyRecord, id=study.id),
             book.all(Message, study=study.id, post="due"),
         )
+        services = book.all(ledger.Service, study=study.id)
     for done, message in enumerate(due if study.notify else ()):
         # The ledger may be lost between the post and its record. This machine still knows.
         receipt = store.folder("posted") / message.id
         if not receipt.exists():
             try:
-                _post(study, message, report)
+                _post(study, message, services[-1].version if services else None, report)
             except PostError as error:
                 with ledger.writing(store) as book:
                     book.update(message, not_before=error.not_before)
@@ -73,12 +74,14 @@ def post_due(store: Store, study: StudyRecord, report: str | None = None) -> Non
         receipt.unlink()
 
 
-def _post(study: StudyRecord, message: Message, report: str | None) -> None:
+def _post(study: StudyRecord, message: Message, version: str | None, report: str | None) -> None:
     url = address_in(str(study.notify))
     if message.not_before and now() < message.not_before:
         raise PostError(f"it asked us to wait until {message.not_before}", message.not_before)
     incident = facts_of(parsed(Incident, message.incident))
-    title, text = notification(study.name, message.change, incident, report)
+    # A resolved incident may be that of a model which has left service.
+    version = version if incident.stands else None
+    title, text = notification(study.name, message.change, incident, version, report)
     require_locks()
     fields = {"study": study.name, "change": message.change, **as_json(incident)}
     post_message(url, title, text, fields, message.id)

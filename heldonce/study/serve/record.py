@@ -30,6 +30,11 @@ def latest(book: Ledger, study: StudyRecord) -> Service | None:
     return next(reversed(book.all(Service, study=study.id)), None)
 
 
+def model_key(service: Service) -> str:
+    """Name a study's model, which is the same one when a rollback has brought it back."""
+    return f"{service.study} {service.look} {service.artifact}"
+
+
 def serving(store: Store, study: StudyRecord) -> Service | None:
     with ledger.reading(store) as book:
         return latest(book, study)
