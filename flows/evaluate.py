@@ -8,6 +8,7 @@ from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
 from heldonce.study.look.records import Claim
 from heldonce.study.publish.gate import enforce, require_baseline
+from heldonce.study.publish.results import not_taken
 from heldonce.study.request import opened
 from heldonce.study.study import Study
 from heldonce.tasks import look as steps
@@ -32,7 +33,7 @@ def method(
     """Score the holdout once. An unfavourable verdict is a completed run, unless `gate` is set."""
     flags = {"yes": yes, "fresh": fresh, "reuse": reuse, "resplit": resplit, "workers": workers}
     when = {"now": scheduled_time(), "scheduled": is_deployed()}
-    with opened(protocol_path, looks=True, dask=dask, **when, **flags) as request:
+    with opened(protocol_path, looks=True, gated=gate, dask=dask, **when, **flags) as request:
         if gate:
             require_baseline(request.protocol)
         require_services(request)
@@ -54,6 +55,8 @@ def develop_and_claim(study: Study) -> Look | Result:
     if plan.awaits_rows:
         return too_few_new_rows(plan)
     steps.refuse_used_holdout(plan)
+    if study.flags.gated and plan.leak:
+        return not_taken(plan)
     if study.in_folds:
         return steps.rehearse(plan) or steps.claim_holdout(
             freeze_split(plan), claim_before_fits(plan)

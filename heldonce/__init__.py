@@ -10,7 +10,7 @@ from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsed
 
 if TYPE_CHECKING:
     from heldonce.api.comparing import compare
-    from heldonce.api.records import status, verify
+    from heldonce.api.records import scrub, status, verify
     from heldonce.api.running import check, develop, evaluate, load, monitor
     from heldonce.api.serving import ack, rollback
     from heldonce.api.starting import init
@@ -28,6 +28,7 @@ _HOMES = {
     "load": "api.running",
     "monitor": "api.running",
     "rollback": "api.serving",
+    "scrub": "api.records",
     "status": "api.records",
     "verify": "api.records",
 }
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "monitor",
     "rollback",
+    "scrub",
     "status",
     "verify",
 ]

@@ -1,10 +1,17 @@
 """Errors that a user can act on. Each states the fact, then the next step."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
 Key = tuple[str | int, ...]
+# A message quotes cells only after one of these: in brackets or quotes, as examples or choices, or
+# in another library's words.
+_BEFORE_CELLS = re.compile(
+    r""" [(\['"]|,? such as | Choose from:| Did you mean |; it knows |(?<=query failed):|"""
+    r"(?<=Error):|(?<=Exception):|(?<=Exit):"
+)
 
 
 class HeldonceError(Exception):
@@ -31,6 +38,12 @@ class DataError(HeldonceError):
 
 class NoRowsError(DataError):
     """The table is empty, which fresh data may be."""
+
+
+class MixedColumnError(DataError):
+    """A column of numbers has other text. `words` counts its different words."""
+
+    column, words = "", 0
 
 
 class ContractError(HeldonceError):
@@ -104,6 +117,12 @@ def nearest(name: object, valid: Iterable[object]) -> str:
     if close:
         return f"Did you mean `{by_folded[close[0]]}`?"
     return f"Choose from: {listed(by_folded.values(), 30)}."
+
+
+def without_cells(message: str) -> str:
+    """Cut each line of a message before the first place where it may quote a cell."""
+    parts = (_BEFORE_CELLS.split(line, maxsplit=1) for line in message.split("\n"))
+    return "\n".join(first + " ..." * bool(rest) for first, *rest in parts)
 
 
 def counted(number: int, noun: str) -> str:

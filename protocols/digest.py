@@ -45,6 +45,16 @@ def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     return spec
 
 
+def meaning_of(protocol: Protocol, spec: dict[str, Any]) -> str:
+    """Return the digest of a `hashed_spec`, with objects' code taken by its syntax alone."""
+    if all(isinstance(each, str) for each in named_code(protocol)):
+        return digest_of(spec)
+    bare = plain(protocol, bare=True)
+    rails = {"guardrails": bare.get("compare", {}).get("guardrails")}
+    parts = {key: bare.get(key) for key in ("candidates", "metric", "also")}
+    return digest_of(spec | parts | {"compare": spec.get("compare", {}) | rails})
+
+
 def _content(protocol: Protocol, name: str, source: Source) -> str:
     try:
         files = files_of(source, origin_of(protocol).folder)
@@ -93,9 +103,9 @@ def _expectation(saved: dict[str, Any], parameters: dict[str, Any] | None) -> di
     return found | ({"suite_parameters": parameters} if uses and parameters else {})
 
 
-def plain(value: Any, *, defaults: bool = False) -> Any:
+def plain(value: Any, *, defaults: bool = False, bare: bool = False) -> Any:
     """JSON values for a spec, estimator objects included. 1 and 1.0 stay apart."""
-    inner = partial(plain, defaults=defaults)
+    inner = partial(plain, defaults=defaults, bare=bare)
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
@@ -115,10 +125,10 @@ def plain(value: Any, *, defaults: bool = False) -> Any:
     if isinstance(value, date | Path):
         return str(value)
     if inspect.isclass(value) or inspect.isroutine(value):
-        return described(value, plain)
+        return described(value, partial(plain, bare=bare), bare)
     if hasattr(value, "tolist"):
         return inner(value.tolist())
-    return {"class": described(type(value), plain), "params": inner(_state(value))}
+    return {"class": plain(type(value), bare=bare), "params": inner(_state(value))}
 
 
 def _is_default(value: Any, field: Any) -> bool:

@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from urllib.parse import unquote
 
 from heldonce.errors import DataError, SettingError
 from heldonce.protocols.buckets import S3, Object, download, is_remote, objects_at
-from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.protocols.schema import Source
 
 _BLANK = "__HIVE_DEFAULT_PARTITION__"
+_PARQUET = (".parquet", ".pq")
+_MANAGED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 File = Path | Object
@@ -53,7 +54,8 @@ def _in_bucket(url: str) -> list[Object]:
     key = url[len(S3) :].rstrip("/")
     found = objects_at(url)
     if below := [each for each in found if each.key.startswith(f"{key}/")]:
-        parts = (each for each in below if each.name.endswith(".parquet"))
+        _refuse_managed(url, {part for each in below for part in each.key.split("/")})
+        parts = (each for each in below if each.name.endswith(_PARQUET))
         if found := [each for each in parts if not _is_hidden(PurePath(each.key[len(key) + 1 :]))]:
             return found
         raise DataError(f"{url} is a folder. Name a file, or a glob such as {S3}{key}/*.csv.")
@@ -77,16 +79,37 @@ def _on_disk(name: str, folder: Path) -> list[Path]:
         return [path]
     if path.is_dir():
         # Spark and Arrow write a table as a folder of Parquet files, and hide their own files.
-        parts = sorted(path.rglob("*.parquet"))
+        parts = sorted(each for each in path.rglob("*") if each.name.endswith(_PARQUET))
         if parts := [p for p in parts if p.is_file() and not _is_hidden(p.relative_to(path))]:
-            return parts
+            return _unmanaged(parts)
         raise DataError(f"{path} is a folder. Name a file, or a glob such as {pattern / '*.csv'}.")
     found = sorted(glob.glob(str(pattern), root_dir=folder, recursive=True))
     # Excel keeps a lock file, ~$name.xlsx, beside an open workbook.
     paths = [folder / name for name in found if not Path(name).name.startswith("~$")]
     if not (paths := [path for path in paths if path.is_file()]):
         raise DataError(f"No file matches {path}. Correct the path; it starts at {folder}.")
+    return _unmanaged(paths)
+
+
+def _unmanaged(paths: list[Path]) -> list[Path]:
+    folders = {each for path in paths if path.name.endswith(_PARQUET) for each in path.parents}
+    for folder in folders:
+        with suppress(OSError):
+            names = {name for name in _MANAGED if (folder / name).is_dir()}
+            names |= {each.name for each in islice(folder.glob("metadata/*.metadata.json"), 1)}
+            _refuse_managed(str(folder), names)
     return paths
+
+
+def _refuse_managed(place: str, names: set[str]) -> None:
+    """Such a table keeps deleted rows in its files, and only its log says which those are."""
+    kinds = [_MANAGED[name] for name in names & _MANAGED.keys()]
+    kinds += ["Iceberg"] * any(name.endswith(".metadata.json") for name in names)
+    if kinds:
+        raise DataError(
+            f"{place} is a table of {kinds[0]}, whose files also hold deleted and replaced rows. "
+            "Read it with its own library, and pass the DataFrame or save it as Parquet."
+        )
 
 
 def _is_hidden(relative: PurePath) -> bool:
@@ -103,14 +126,3 @@ def partition_of(file: File, source: Source, folder: Path) -> dict[str, str | No
     base = folder / (named if path.is_relative_to(folder / named) else Path(*fixed))
     pairs = (unquote(name).partition("=") for name in path.relative_to(base).parts[:-1])
     return {key: None if value == _BLANK else value for key, equals, value in pairs if equals}
-
-
-def table_files(protocol: Protocol) -> Iterator[Path]:
-    """Yield every file on this machine that the protocol reads rows from."""
-    monitor, rule = protocol.monitor, protocol.compare
-    sources = [protocol.data, protocol.split.holdout, protocol.contract.deployment]
-    sources += [*rule.extra_sets.values(), *((monitor.data, monitor.labels) if monitor else ())]
-    for source in sources:
-        if source and source.path:
-            with suppress(DataError):
-                yield from map(Path.resolve, _on_disk(source.path, origin_of(protocol).folder))

@@ -6,13 +6,12 @@ import importlib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from glob import glob
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from heldonce.errors import Key, SettingError
-from heldonce.protocols.files import table_files
-from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.protocols.schema import Spec
 
 _imported: dict[str, tuple[Path, dict[str, str]]] = {}
@@ -36,26 +35,31 @@ def own_files(code: Iterable[Any], folder: Path) -> dict[str, str]:
     """The hash of each source file that the dotted names in `code` depend on."""
     return {
         name: hashlib.sha256(_source(file)).hexdigest()
-        for name, file in sorted(_sources(code, folder).items())
+        for name, file in sorted(module_files(code, folder).items())
     }
 
 
-def own_sources(code: Iterable[Any], protocol: Protocol) -> dict[str, bytes]:
-    """Return each file of the modules and packages that `code` needs, by its path from their root.
+def own_sources(names: Iterable[Any], folder: Path, files: Iterable[str] = ()) -> dict[str, bytes]:
+    """Return the content of the modules that these names need, and of further declared `files`."""
+    found = module_files(names, folder)
+    roots = {file.parents[name.count("/")].resolve() for name, file in found.items()}
+    for pattern in files:
+        matches = [
+            (folder / each).resolve() for each in glob(pattern, root_dir=folder, recursive=True)
+        ]
+        for file in filter(Path.is_file, matches):
+            root = next((each for each in roots if file.is_relative_to(each)), folder.resolve())
+            if file.is_relative_to(root):
+                found[file.relative_to(root).as_posix()] = file
+    return {name: file.read_bytes() for name, file in found.items()}
 
-    The protocol's tables and hidden folders, such as the store, are left out.
-    """
-    folder, tables = origin_of(protocol).folder, set(table_files(protocol))
-    sources = _sources(code, folder).items()
-    tops = sorted({(file, *file.parents)[name.count("/")] for name, file in sources})
-    files = {each.relative_to(top.parent): each for top in tops for each in (top, *top.rglob("*"))}
-    return {
-        name.as_posix(): file.read_bytes()
-        for name, file in files.items()
-        if file.is_file()
-        and not any(part.startswith(".") or part == "__pycache__" for part in name.parts)
-        and file.resolve() not in tables
-    }
+
+def leaves_files_out(names: Iterable[Any], folder: Path) -> bool:
+    """Tell whether a package of these modules holds other files, which they might read."""
+    found = module_files(names, folder)
+    tops = {file.parents[name.count("/") - 1] for name, file in found.items() if "/" in name}
+    others = (each for top in tops for each in top.rglob("*") if each.suffix != ".pyc")
+    return any(each.is_file() and each not in found.values() for each in others)
 
 
 def _source(file: Path) -> bytes:
@@ -63,7 +67,8 @@ def _source(file: Path) -> bytes:
     return file.read_bytes().replace(b"\r\n", b"\n")
 
 
-def _sources(code: Iterable[Any], folder: Path) -> dict[str, Path]:
+def module_files(code: Iterable[Any], folder: Path) -> dict[str, Path]:
+    """Return the user's modules that these dotted names need, by their paths from their root."""
     found: dict[str, Path] = {}
     pending = [name.replace(":", ".") for name in code if isinstance(name, str)]
     while pending:

@@ -1,5 +1,6 @@
 """Describing a class or function that was passed as an object, for the protocol's digest."""
 
+import ast
 import hashlib
 import inspect
 import json
@@ -12,6 +13,7 @@ from datetime import date, timedelta
 from functools import partial
 from numbers import Number
 from pathlib import Path
+from textwrap import indent
 from types import CodeType, SimpleNamespace
 from typing import Any
 
@@ -21,8 +23,11 @@ _DATA = (str, bytes, Number, dict, list, tuple, set, frozenset, range, date, tim
 _ARRAYS = ("numpy", "pandas", "scipy")
 
 
-def described(code: Any, plain: Callable[[Any], Any]) -> Any:
-    """An installed one by its name; the user's own also by its code and all that this refers to."""
+def described(code: Any, plain: Callable[[Any], Any], bare: bool) -> Any:
+    """An installed one by its name; the user's own also by its code and all that this refers to.
+
+    With `bare`, the code's comments and layout do not count.
+    """
     if not _is_own(code):
         return _name(code)
     pending, seen, sources = [code], set(), []
@@ -32,7 +37,7 @@ def described(code: Any, plain: Callable[[Any], Any]) -> Any:
         if id(each) in seen:
             continue
         seen.add(id(each))
-        sources.append(_source(each) if inspect.isfunction(each) else _name(each))
+        sources.append(_source(each, bare) if inspect.isfunction(each) else _name(each))
         for name, value in _references(each):
             if inspect.ismodule(value):
                 values.append((name, own_files([value.__name__], Path.cwd())))
@@ -110,9 +115,13 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _source(function: Any) -> str:
+def _source(function: Any, bare: bool) -> str:
     try:
-        return inspect.getsource(function)
+        source = inspect.getsource(function)
+        # A lambda's line may be no statement of its own.
+        with suppress(SyntaxError):
+            return ast.unparse(ast.parse(f"if 1:\n{indent(source, ' ')}")) if bare else source
+        return source
     except OSError:
         # Typed at a prompt.
         return repr(

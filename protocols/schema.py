@@ -103,9 +103,26 @@ class Source(Section):
 SourceOrPath = Annotated[Source, _short_for("path", Text, Source)]
 
 
+# An id of several columns becomes one more column, whose name joins theirs with this.
+AND = "\u2009+\u2009"
+
+
+def _joined_names(value: Any) -> Any:
+    several = isinstance(value, list | tuple) and value
+    return AND.join(str(each).strip() for each in value) if several else value
+
+
+Id = Annotated[
+    Text,
+    BeforeValidator(
+        _joined_names, json_schema_input_type=Text | Annotated[list[Text], Field(min_length=1)]
+    ),
+]
+
+
 class Columns(Section):
-    id: Text | None = None
-    """Names each row, so that it is recognised after an edit."""
+    id: Id | None = None
+    """Names each row, so that it is recognised after an edit. It may be several columns."""
     group: Text | None = None
     """Rows that are not independent, such as a patient's."""
     site: Text | None = None
@@ -262,11 +279,13 @@ class Candidate(Section):
     trials: Annotated[int, Field(ge=1, le=limits.SETTINGS)] | None = None
     """The size of a random search. Without it the whole grid is tried."""
     preprocess: Annotated[bool, Tag("[flag]")] | Literal["native"] = True
-    """true imputes, scales and encodes. native suits boosters."""
+    """true imputes, scales and encodes. native suits boosters. A Pipeline's default is false."""
     early_stopping: Annotated[int, Field(ge=1)] | None = None
     """A booster stops after this many rounds without a gain."""
     features: SomeNames | None = None
     """Replaces the list of features."""
+    files: Names = ()
+    """Files, or globs, that the estimator's own package reads. They are logged with the model."""
     calibrate: Literal["sigmoid", "isotonic"] | None = None
     """Calibrates the probabilities on the inner folds."""
     threshold: Threshold | None = None

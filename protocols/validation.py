@@ -36,6 +36,9 @@ def faults(error: ValidationError, model: type[BaseModel]) -> Iterator[SettingEr
             problem = f"is required. {_FIRST_DECISIONS.get(str(key[-1]), 'Add it.')}"
         elif detail["input"] is None:
             problem = "is empty. Give it a value, or remove it."
+        elif detail["type"] == "too_long":
+            most, found = (detail["ctx"][each] for each in ("max_length", "actual_length"))
+            problem = f"has {found or 'more'} entries, and the limit is {most:,}. Keep fewer."
         elif detail["type"] in ("model_type", "dict_type"):
             example = ", such as `{estimator: NAME}`" * (key[:-1] == ("candidates",))
             problem = f"should be a mapping of keys to values{example}."

@@ -4,8 +4,8 @@ import re
 import signal
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache, wraps
@@ -14,7 +14,14 @@ from typing import Any, ParamSpec, TypeVar
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.quiet import framework
-from heldonce.errors import DataError, HeldonceError, LockError, PostError
+from heldonce.errors import (
+    DataError,
+    HeldonceError,
+    LockError,
+    PostError,
+    ProtocolError,
+    without_cells,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,7 +62,7 @@ def entrypoint(
         except Exception as error:
             if failed:
                 failed(signature(method).bind(*args, **kwargs).arguments, error)
-            raise
+            raise _for_prefect(error) from None
         finally:
             in_flow.reset(token)
 
@@ -71,6 +78,29 @@ def entrypoint(
         return flow(recorded, name=name, persist_result=False, on_crashed=hooks)
 
     return attribute
+
+
+def _for_prefect(error: Exception) -> Exception:
+    """Return an error whose text and causes quote no cell, since Prefect keeps both."""
+    if isinstance(error, DataError | ProtocolError):
+        plain: Exception = type(error).__new__(type(error))
+        plain.args = (without_cells(str(error)),)
+        vars(plain).update(vars(error))
+    elif isinstance(error, ValueError | TypeError | LookupError | AssertionError):
+        plain = RuntimeError(f"Unexpected {type(error).__name__}")
+    else:
+        return error
+    vars(plain)["whole"] = error
+    return plain.with_traceback(error.__traceback__)
+
+
+@contextmanager
+def whole_errors() -> Iterator[None]:
+    """Raise again, with its whole text, an error that was cut short for Prefect."""
+    try:
+        yield
+    except Exception as error:
+        raise vars(error).get("whole", error) from None
 
 
 def _restarted(method: Callable[[], R]) -> R:
@@ -103,7 +133,8 @@ def run_task(kind: str, name: str, work: Callable[[], R]) -> R:
     if not in_flow.get():
         return work()
     # Prefect refuses these characters in a name.
-    outcome: R = _prefect_task(kind)(work, re.sub(r"[/%&<>]", "-", name))
+    with whole_errors():
+        outcome: R = _prefect_task(kind)(work, re.sub(r"[/%&<>]", "-", name))
     return outcome
 
 
@@ -114,7 +145,10 @@ def _prefect_task(kind: str) -> Any:
     def run(work: Callable[[], Any], name: str) -> Any:
         context = framework("prefect.context").TaskRunContext.get()
         started_tasks[str(context.client.api_url).rstrip("/")].append(str(context.task_run.id))
-        return work()
+        try:
+            return work()
+        except Exception as error:
+            raise _for_prefect(error) from None
 
     return framework("prefect.tasks").task(
         run,

@@ -10,6 +10,7 @@ from heldonce.adapters.ledger import StudyRecord
 from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json
 from heldonce.errors import HeldonceError
+from heldonce.report.incidents import as_sent
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.service import ServiceState
 from heldonce.study.monitor import attendance, incidents, judge, marks, publish, windows
@@ -60,8 +61,9 @@ def _emit_due(request: Request, study: StudyRecord) -> None:
                 "prefect.resource.id": f"heldonce.monitor.{each.series or study.id}",
                 "prefect.resource.name": study.name,
             }
-            alarm = {"window": each.opened, "onset": each.since, "conclusion": each.message}
-            emit_event("heldonce.alarm", resource, as_json(facts_of(each)) | alarm)
+            sent = as_sent(facts_of(each))
+            alarm = {"window": sent.opened, "onset": sent.since, "conclusion": sent.message}
+            emit_event("heldonce.alarm", resource, as_json(sent) | alarm)
 
     if in_flow.get():
         run_task("emit alarms", "emit alarms", lambda: outbox.emit_due(request.store, study, emit))

@@ -10,6 +10,7 @@ from typing import Any
 
 import cloudpickle
 
+from heldonce.adapters import pickles
 from heldonce.adapters.cluster_worker import Parcel, fit_parcel
 from heldonce.adapters.quiet import hushed, without_secrets
 from heldonce.adapters.workers import Outcome
@@ -103,5 +104,5 @@ class Cluster:
                 f"{self._name} failed ({type(error).__name__}: {str(error)[:200]}). Check that its "
                 "scheduler and workers have heldonce and enough memory. Finished folds are kept."
             ) from None
-        outcome: Outcome = cloudpickle.loads(answer)
+        outcome: Outcome = pickles.loads(answer)
         return outcome

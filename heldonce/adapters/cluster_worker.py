@@ -62,6 +62,8 @@ def _unpacked(code: Mapping[str, bytes]) -> Iterator[None]:
         for name, source in code.items():
             (Path(scratch) / name).parent.mkdir(parents=True, exist_ok=True)
             (Path(scratch) / name).write_bytes(source)
-        modules = [name.removesuffix(".py").replace("/", ".") for name in code]
+        modules = [
+            name.removesuffix(".py").replace("/", ".") for name in code if name.endswith(".py")
+        ]
         with importable(modules, Path(scratch)):
             yield

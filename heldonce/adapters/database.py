@@ -2,7 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from heldonce.waiting import ANSWER_SECONDS, waiting
 
 VARIABLE = "HELDONCE_LEDGER_URL"
 LEDGER = f"the ledger at {VARIABLE}"
+SILENCE_SECONDS = 30
 
 _held: ContextVar[tuple[sa.Connection, ...]] = ContextVar("held", default=())
 
@@ -86,6 +88,7 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
     try:
         with waiting(LEDGER), unprepared():
             connection = engine.connect()
+        _limit_silence(connection.connection.driver_connection)
         with connection, connection.begin():
             # The caller may work for minutes without a query, and must not lose its locks.
             connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -98,11 +101,34 @@ def transaction(url: str, *, snapshot: bool = False) -> Iterator[sa.Connection]:
         ) from None
 
 
+def _limit_silence(driver: Any) -> None:
+    """Give up on a server that holds the connection open and says nothing, as a frozen one does."""
+    wait = driver.wait
+
+    def watched(steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        ready, heard = None, time.monotonic()
+        while True:
+            try:
+                ready = yield steps.send(ready)
+            except StopIteration as done:
+                return done.value
+            if ready:
+                heard = time.monotonic()
+            elif time.monotonic() - heard > SILENCE_SECONDS:
+                driver.pgconn.finish()
+                raise driver.OperationalError(f"no answer came in {SILENCE_SECONDS} seconds")
+
+    driver.wait = lambda steps, *rest, **keys: wait(watched(steps), *rest, **keys)
+
+
 def take_lock(connection: sa.Connection, name: str) -> None:
     """Held until the transaction ends, which the death of this process also brings about."""
     key = int.from_bytes(hashlib.sha256(f"heldonce {name}".encode()).digest()[:8], signed=True)
+    # Asking again and again tells a long wait for the lock from a server that has frozen.
     with waiting(f"another run to release the lock `{name}`"):
-        connection.execute(sa.select(sa.func.pg_advisory_xact_lock(key)))
+        pause = 0.02
+        while not connection.scalar(sa.select(sa.func.pg_try_advisory_xact_lock(key))):
+            time.sleep(pause := min(2 * pause, 0.5))
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from heldonce.core.tables.columns import Cells, as_frame, is_text
 from heldonce.core.tables.header import SEARCHED_ROWS, column_names, find_header, hits
 from heldonce.core.tables.numerals import Marks
 from heldonce.errors import DataError, SettingError, counted, listed
+from heldonce.protocols import limits
 from heldonce.protocols.schema import Source
 
 _SEPARATORS = "\t;,|"  # on a tie, commas are more likely to be inside the cells
@@ -104,6 +105,16 @@ def _long_floats(layout: Layout, reading: Reading) -> set[int]:
 
 
 def _parsed(path: Path, source: Source, layout: Layout, floats: set[int]) -> Any:
+    try:
+        return _in_blocks(path, source, layout, floats, _BLOCK)
+    except pa.ArrowInvalid as error:
+        if "straddl" not in str(error):
+            raise
+    # A line must fit in a block.
+    return _in_blocks(path, source, layout, floats, 2 * limits.LINE_BYTES)
+
+
+def _in_blocks(path: Path, source: Source, layout: Layout, floats: set[int], block: int) -> Any:
     def on_ragged(row: Any) -> str:
         return "error" if row.text.replace(layout.separator, "").strip() else "skip"
 
@@ -113,7 +124,7 @@ def _parsed(path: Path, source: Source, layout: Layout, floats: set[int]) -> Any
             text.readline()
         return arrow_csv.read_csv(
             Utf8(text),
-            arrow_csv.ReadOptions(column_names=list(types), use_threads=False, block_size=_BLOCK),
+            arrow_csv.ReadOptions(column_names=list(types), use_threads=False, block_size=block),
             arrow_csv.ParseOptions(
                 delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_ragged
             ),
@@ -146,7 +157,7 @@ def _layout(path: Path, source: Source, reading: Reading) -> Layout:
         and hits(re.split(r"[\s,;|:~^]+", alone), reading.needed)
     ):
         raise DataError(
-            f"Its header reads as one column, `{listed([alone])}`. Set `data.separator`."
+            f"Its header reads as one column (`{listed([alone])}`). Set `data.separator`."
         )
     return best
 

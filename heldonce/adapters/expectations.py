@@ -1,5 +1,6 @@
 """The user's expectations, run by Great Expectations. It is loaded only if there are any."""
 
+import re
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
@@ -16,6 +17,9 @@ from heldonce.protocols.schema import Spec
 
 GX = "great_expectations"
 _COUNTS = ("element_count", "missing_count", "unexpected_count", "partial_unexpected_index_list")
+# What these observe is a count or an average over all rows. Any other may be a cell, as a maximum
+# is.
+_AGGREGATES = ("expect_table_", "_mean_", "_stdev_", "_proportion_", "_value_count_", "_type")
 
 
 Declared = Sequence[tuple[Key, dict[str, Any]]]
@@ -138,9 +142,11 @@ def _outcome(
         broken = None if success or result else _exception_in(outcome["exception_info"])
     except Exception as error:
         result, success, broken = {}, False, str(error)
-    if target in names:
-        # Values and statistics of the target would show the holdout's labels.
-        result = {key: result[key] for key in _COUNTS if key in result}
+    # Even a statistic of the target would show something of the holdout's labels.
+    result = without_values(settings["type"] if target not in names else "", result)
+    examples = [
+        row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)
+    ]
     rows = int(result.get("unexpected_count") or 0)
     subject = f"`{listed(names)}`" if names else "The table"
     status: Status = (
@@ -153,11 +159,12 @@ def _outcome(
     if broken:
         status, message = (
             "failed",
-            f"{settings['type']} could not run on {subject}: {broken[:200]}.",
+            f"{settings['type']} cannot run on {subject}. {_cause(broken)}",
         )
     else:
-        seen = result.get("partial_unexpected_list") or [result.get("observed_value")]
-        detail = f" ({listed(dict.fromkeys(map(str, seen)), 3)})" if seen != [None] else ""
+        seen = result.get("observed_value")
+        detail = "" if seen is None else f": it is {listed([seen])}"
+        detail += f", such as row {listed(examples, 3)}" * bool(examples)
         where = f" in {counted(rows, 'row')}" if rows else ""
         message = f"{subject} fails {settings['type']}{where}{detail}."
         blank = [name for name in names if name in table and table[name].isna().all()]
@@ -166,11 +173,22 @@ def _outcome(
                 "warned",
                 f"{subject} is all blank, so {settings['type']} tested nothing.",
             )
-    examples = [
-        row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)
-    ]
     record = {"success": success, "expectation_config": settings, "result": result}
     return Outcome(status, rows, examples, message, as_json(record), names)
+
+
+def without_values(kind: str, result: dict[str, Any]) -> dict[str, Any]:
+    """Keep what an expectation of this kind counted, and none of the cells that it met."""
+    kept = (*_COUNTS, *["observed_value"] * any(each in kind for each in _AGGREGATES))
+    return {key: result[key] for key in kept if key in result}
+
+
+def _cause(said: str) -> str:
+    # Python's words for a wrong comparison name only the two types.
+    types = re.search(r"not supported between instances of '\w+' and '\w+'", said)
+    return (
+        f"Comparing is {types[0]}." if types else "Check its arguments against the column's type."
+    )
 
 
 def _exception_in(info: dict[str, Any]) -> str | None:

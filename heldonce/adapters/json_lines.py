@@ -1,6 +1,7 @@
 """JSON: one object a line, or one array of objects."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -13,6 +14,9 @@ from heldonce.adapters.delimited import Utf8, open_text
 from heldonce.core.tables.columns import as_frame, count
 from heldonce.core.tables.numerals import EXACT
 from heldonce.errors import DataError
+
+# A table of more than a few cells may have at most so many for each that is filled.
+SAMPLED, FEW_CELLS, MOST_SPARSE = 1000, 5_000_000, 20
 
 
 def read_json_lines(path: Path, encoding: str | None, named: Collection[str]) -> pd.DataFrame:
@@ -28,7 +32,7 @@ def read_json_lines(path: Path, encoding: str | None, named: Collection[str]) ->
         None,
     ):
         cells = [each if isinstance(each, dict) else {} for each in frame.pop(parent).tolist()]
-        frame = frame.join(pd.DataFrame(cells, dtype=object).add_prefix(f"{parent}."))
+        frame = frame.join(_frame(cells).add_prefix(f"{parent}."))
     return frame
 
 
@@ -40,7 +44,9 @@ def _read(path: Path, encoding: str | None) -> pd.DataFrame:
     """Arrow is fast, but refuses a column of mixed types and rounds very long integers."""
     with open_text(path, encoding) as text:
         if text.read(4096).lstrip().startswith("["):
-            return pd.DataFrame(_array(path, encoding), dtype=object)
+            return _frame(_array(path, encoding))
+    if _has_scattered_keys(path, encoding):
+        return _frame(list(_records(path, encoding)))
     try:
         with open_text(path, encoding) as text:
             table = arrow_json.read_json(Utf8(text), arrow_json.ReadOptions(use_threads=False))
@@ -49,7 +55,28 @@ def _read(path: Path, encoding: str | None) -> pd.DataFrame:
             return as_frame(table.column_names, table.columns)
     except pa.ArrowException:
         pass
-    return pd.DataFrame(_records(path, encoding), dtype=object)
+    return _frame(list(_records(path, encoding)))
+
+
+def _has_scattered_keys(path: Path, encoding: str | None) -> bool:
+    """Tell from some lines whether few share their keys. Arrow makes a column of each, at any
+    depth."""
+    with open_text(path, encoding) as text:
+        lines = (line for at, line in enumerate(text) if at < SAMPLED or not at % 97)
+        keys = [re.findall(r'"([^"]{1,200})"\s*:', line[:100_000]) for line in lines]
+    distinct = len({key for each in keys for key in each})
+    return distinct > 100 and distinct * len(keys) > MOST_SPARSE * sum(map(len, keys))
+
+
+def _frame(records: list[dict[str, object]]) -> pd.DataFrame:
+    columns, filled = len({key for each in records for key in each}), sum(map(len, records))
+    if len(records) * columns > max(FEW_CELLS, MOST_SPARSE * filled):
+        raise DataError(
+            f"Its {len(records):,} rows have {columns:,} different keys, so nearly every cell "
+            "would be blank. Give all rows the same keys, and write a name such as an id as a "
+            "value."
+        )
+    return pd.DataFrame(records, dtype=object)
 
 
 def _array(path: Path, encoding: str | None) -> list[dict[str, object]]:

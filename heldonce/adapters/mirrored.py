@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.adapters.mlflow_store import mlflow_client
+from heldonce.adapters.outgoing import clean, cleaned_json, staged
 from heldonce.adapters.store import Store, files_in
 from heldonce.adapters.tracking import metrics_of, run_of, tags_of
 from heldonce.core.records import as_json
@@ -32,21 +33,19 @@ def mirror_faults(store: Store, stored: dict[str, Any], places: Mapping[str, Pat
         logged = scratch
         if client.list_artifacts(run.info.run_id):
             logged = Path(client.download_artifacts(run.info.run_id, "", str(scratch)))
-        return [
-            *faults,
-            *_file_faults(logged, places),
-            *_result_faults(logged / "result.json", stored),
-        ]
+        # Both are cleaned, so a run of an earlier release agrees before `scrub` and after it.
+        clean(logged)
+        with staged(store, places) as ours:
+            faults += _file_faults(logged, ours)
+        return [*faults, *_result_faults(logged / "result.json", cleaned_json(stored))]
 
 
-def _file_faults(logged: Path, places: Mapping[str, Path]) -> Iterator[str]:
-    for place, ours in places.items():
-        for file in files_in(ours) if ours.is_dir() else [ours]:
-            name = place / file.relative_to(ours)
-            if not (logged / name).is_file():
-                yield f"{name} is missing"
-            elif (logged / name).read_bytes() != file.read_bytes():
-                yield f"{name} differs"
+def _file_faults(logged: Path, ours: Path) -> Iterator[str]:
+    for name in (each.relative_to(ours) for each in files_in(ours)):
+        if not (logged / name).is_file():
+            yield f"{name} is missing"
+        elif (logged / name).read_bytes() != (ours / name).read_bytes():
+            yield f"{name} differs"
 
 
 def _result_faults(path: Path, parts: Mapping[str, Any]) -> list[str]:

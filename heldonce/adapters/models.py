@@ -1,9 +1,10 @@
 """Fitted models in MLflow's format: saving ours, and fetching the user's."""
 
 import re
+import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -13,16 +14,24 @@ from heldonce.adapters import portable
 from heldonce.adapters.database import with_driver
 from heldonce.adapters.flavours import described_model, load_foreign
 from heldonce.adapters.mlflow_store import mlflow_client, registry_uri, tracking_uri
+from heldonce.adapters.pickles import new_classes
 from heldonce.adapters.quiet import framework, hushed, without_secrets
 from heldonce.adapters.signatures import input_example, signature_of
 from heldonce.adapters.store import FORMAT, Store
 from heldonce.core.fitting.foreign import Foreign
 from heldonce.core.model import Model
-from heldonce.errors import Key, SettingError
+from heldonce.errors import Key, ProtocolError, SettingError
 from heldonce.protocols.own_code import imports_of
 
 _TO_PREDICT = ("cloudpickle", "numpy", "pandas", "scikit-learn", "scipy")
 _PICKLE = Path("data/model.pkl")
+PICKLES = "MLFLOW_ALLOW_PICKLE_DESERIALIZATION"
+_SAVED_WITH = {
+    "sklearn_version": "scikit-learn",
+    "xgb_version": "xgboost",
+    "lgb_version": "lightgbm",
+    "catboost_version": "catboost",
+}
 
 
 @cache
@@ -47,19 +56,28 @@ def versions(code: Iterable[Any] = ()) -> dict[str, str]:
     return found | {"python": ".".join(map(str, sys.version_info[:3]))}
 
 
-def save_model(store: Store, model: Model, own_code: Mapping[str, bytes], **facts: Any) -> str:
-    """Store a model as an MLflow folder. `own_code` holds the user's files by their paths."""
+def save_model(
+    store: Store,
+    model: Model,
+    shipped: set[str],
+    sources: Callable[[set[str]], Mapping[str, bytes]],
+    **facts: Any,
+) -> str:
+    """Store a model as an MLflow folder.
+
+    `shipped` names the user's packages that can travel as files. Given the modules that the model
+    imports, `sources` returns those of their files that must.
+    """
     facts = {"format": FORMAT, "version": metadata.version("heldonce"), **facts}
     example, signature = input_example(model), signature_of(model)
 
     def write(path: Path) -> None:
         with store.scratch() as scratch:
+            modules = portable.dump(model, scratch / _PICKLE.name, shipped)
+            own_code = sources({each for each in modules if each.split(".")[0] in shipped})
             for name, source in own_code.items():
                 (scratch / "code" / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / "code" / name).write_bytes(source)
-            shipped = {Path(name).parts[0].removesuffix(".py") for name in own_code}
-            modules = portable.dump(model, scratch / _PICKLE.name, shipped)
-            for name, source in own_code.items():
                 modules |= set(imports_of(source, ())) if name.endswith(".py") else set()
             portable.write_package(scratch / "code")
             # With this flavour too, `mlflow.sklearn.load_model` gives the model itself.
@@ -98,13 +116,53 @@ def _requirements(modules: Iterable[str]) -> list[str]:
 
 def load_model(path: Path) -> Model | Foreign:
     """Load one of our models, or a user's."""
-    facts = _facts(path)
-    with hushed("mlflow"), _with_its_own_code(path):
-        if facts.get("format", 1) == 1:
-            return load_foreign(path)
-        sys.path.insert(0, str(path / "code"))
-        model: Model = portable.load(path / _PICKLE)
+    with _opened(path) as model:
         return model
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Model | Foreign]:
+    facts = _facts(path)
+    if facts and not _may_unpickle():
+        raise ProtocolError(
+            f"{PICKLES} is false, and a model that heldonce fitted is a pickle, so it was not "
+            "loaded. Set the variable to true if you trust where the model came from."
+        )
+    with hushed("mlflow"), _with_its_own_code(path), new_classes():
+        if facts.get("format", 1) == 1:
+            yield load_foreign(path)
+        else:
+            sys.path.insert(0, str(path / "code"))
+            yield portable.load(path / _PICKLE)
+
+
+def _may_unpickle() -> bool:
+    return bool(getattr(framework("mlflow.environment_variables"), PICKLES).get())
+
+
+def try_alone(store: Store, reference: str, rows: Any) -> None:
+    """Load a stored model with only its own copy of the user's code, and let it predict."""
+    if _may_unpickle():
+        with store.scratch() as scratch:
+            copy = shutil.copytree(store.path(reference), scratch / "model")
+            with _opened(copy) as model:
+                assert isinstance(model, Model)
+                model.prediction(rows)
+
+
+def other_versions(path: Path) -> str:
+    """Say which libraries saved a model in another version than is installed, and the way on."""
+    said = []
+    for flavour in described_model(path).flavors.values():
+        for key, library in _SAVED_WITH.items():
+            with suppress(metadata.PackageNotFoundError):
+                if key in flavour and (here := metadata.version(library)) != flavour[key]:
+                    said.append(f"It was saved with {library} {flavour[key]}, and this is {here}.")
+    way = (
+        "Save it again with this version, or write its predictions to a column where it runs, and "
+        "name that under `predictions`"
+    )
+    return " ".join([*dict.fromkeys(said), way]) if said else ""
 
 
 def load_for_user(path: Path) -> Any:

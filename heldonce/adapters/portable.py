@@ -19,6 +19,7 @@ from typing import IO, Any
 
 import cloudpickle
 
+from heldonce.adapters.pickles import without_class_id
 from heldonce.protocols.own_code import is_installed
 
 LOADER = "heldonce.adapters.model_loader"
@@ -78,7 +79,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module in _sources() and not inspect.ismethod(value):
                 return pkgutil.resolve_name, (f"{in_copy(module)}:{value.__qualname__}",)
             self._note(module)
-        return super().reducer_override(value)
+        return without_class_id(super().reducer_override(value))
 
     def _note(self, name: str) -> None:
         """A user's module that does not travel as a file is pickled with its code."""

@@ -28,7 +28,7 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
             f"No environment variable {name} is set. Set one to the database's SQLAlchemy URL, "
             "and give its name here.",
         )
-    connected, secrets = False, [os.environ[url_env].strip()]
+    connected, down, secrets = False, False, [os.environ[url_env].strip()]
     try:
         engine = sqlalchemy.create_engine(with_driver(secrets[0]), poolclass=sqlalchemy.NullPool)
         if password := engine.url.password:
@@ -56,10 +56,12 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
             f"({cause[0] if cause else type(error).__name__}). Check that the variable holds an "
             "SQLAlchemy URL, and that the database runs and accepts its user."
         )
+        # A server that is down, or that refuses the login, is no fault of the protocol.
+        down = bool(cause) and not connected
         if connected:
             said = str(getattr(error, "orig", error))
             for secret in secrets:
                 said = said.replace(secret, "***")
             problem = f"The query failed: {said.strip().partition(chr(10))[0]}. Correct `data.sql`."
     # Raised out here, so that the driver's exception is not even its context.
-    raise DataError(problem)
+    raise (HeldonceError if down else DataError)(problem)

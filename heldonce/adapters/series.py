@@ -1,7 +1,7 @@
 """Monitored windows as MLflow time series, each point at its window's own time."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from heldonce.adapters.mlflow_store import finished_run, mlflow_client
 from heldonce.adapters.quiet import framework
 from heldonce.adapters.store import Store
 from heldonce.adapters.tracking import (
+    CLEAN,
     LONGEST_TAG,
     NOTE,
     experiment_id,
@@ -32,23 +33,25 @@ def mirror_series(
     store: Store,
     study: str,
     result: Monitoring,
-    files: Mapping[str, Path],
-    note: str,
+    texts: tuple[Path, Callable[[], str], str],
     corrections: int,
 ) -> Tracking:
     """Log each scored window once. MLflow cannot replace a point, so a corrected score starts a new
-    run. The old run keeps the old history, and is marked as superseded."""
-    series = f"{result.id}-{corrections}"
+    run. The old run keeps the old history, and is marked as superseded.
+
+    `texts` are the table of the history, what draws the page, and the note on top of the run.
+    """
+    (history, page, note), series = texts, f"{result.id}-{corrections}"
     # Not the page's digest: it holds the time, and an idle run would then load MLflow.
     state = digest_of(as_json([result.serving, result.incidents, result.silent_windows]))[:16]
-    shown = f"{series} {files['history'].parent.name} {state}"
+    shown = f"{series} {history.parent.name} {state}"
     if run_id := finished_run(store, "heldonce.page", shown):
         return tracking_of(store, run_id)
     point = framework("mlflow.entities").Metric
     with mlflow_client(store) as client:
         run = run_of(client, series) or client.create_run(
             experiment_id(client, store, result.name),
-            tags=tags_of(replace(result, id=series)),
+            tags=tags_of(replace(result, id=series)) | {CLEAN: "true"},
             run_name=f"monitor-{series}",
         )
         run_id = run.info.run_id
@@ -70,8 +73,8 @@ def mirror_series(
         client.set_tag(run_id, NOTE, note[:LONGEST_TAG])
         client.set_tag(run_id, "heldonce.study", study)
         _supersede(client, run, study, result.id)
-        for path in files.values():
-            client.log_artifact(run_id, str(path))
+        client.log_artifact(run_id, str(history))
+        client.log_text(run_id, page(), "report.html")
         client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
         client.set_tag(run_id, "heldonce.page", shown)
         client.set_terminated(run_id)

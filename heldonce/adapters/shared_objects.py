@@ -55,3 +55,9 @@ def download(url: str, digest: str, folder: Path) -> bool:
             with path.open("ab") as file:
                 file.write(content)
     return any(folder.iterdir())
+
+
+def forget(url: str, digest: str) -> None:
+    with transaction(url) as connection:
+        if sa.inspect(connection).has_table(_pieces.name):
+            connection.execute(_pieces.delete().filter_by(digest=digest))

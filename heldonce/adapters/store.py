@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-import pickle
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
@@ -15,13 +15,18 @@ from typing import Any
 import cloudpickle
 from filelock import FileLock
 
-from heldonce.errors import HeldonceError
+from heldonce.adapters import pickles
+from heldonce.errors import HeldonceError, ProtocolError
+from heldonce.waiting import tell
 
 FOLDER = ".heldonce"
 FORMAT = 3
 # From each older format to the next. One that a crash interrupts is run again. The files of each
 # format are still read as they are, and `study/serve/upgrade.py` fills the ledger's new tables.
-MIGRATIONS: dict[int, Callable[["Store"], None]] = dict.fromkeys((1, 2), lambda store: None)
+MIGRATIONS: dict[int, Callable[["Store"], None]] = {
+    1: lambda store: None,
+    2: lambda store: store.make_private(),
+}
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,15 @@ class Store:
         if home := os.environ.get("HELDONCE_HOME"):
             return cls(Path(home).expanduser().absolute(), shared).checked()
         folder = folder.resolve()
-        existing = (each / FOLDER for each in (folder, *folder.parents))
-        return cls(next(filter(Path.is_dir, existing), folder / FOLDER), shared).checked()
+        for root in filter(Path.is_dir, (each / FOLDER for each in (folder, *folder.parents))):
+            # A store holds pickles, so opening one runs its owner's code.
+            if root.stat().st_uid == os.getuid():
+                return cls(root, shared).checked()
+            said = f"The store {root} belongs to another user. To use it, set HELDONCE_HOME to it."
+            if root.parent == folder:
+                raise ProtocolError(f"{said} For one of your own, set it to another folder.")
+            tell(f"{said} It is passed over, with its looks.")
+        return cls(folder / FOLDER, shared)
 
     @property
     def exists(self) -> bool:
@@ -65,6 +77,7 @@ class Store:
 
     def create(self) -> "Store":
         if not self.exists:
+            self.make_private()
             # The store holds a copy of the data, which must not be committed by accident.
             self.write(self.root / ".gitignore", b"*\n")
             self.write(self.root / "format", f"{FORMAT}\n".encode())
@@ -80,8 +93,23 @@ class Store:
         return path.read_text()
 
     def folder(self, name: str) -> Path:
-        (self.root / name).mkdir(parents=True, exist_ok=True)
+        if not (self.root / name).is_dir():
+            self.root.mkdir(0o700, parents=True, exist_ok=True)
+            (self.root / name).mkdir(0o777 if self._is_shared() else 0o700, exist_ok=True)
         return self.root / name
+
+    def _is_shared(self) -> bool:
+        """A folder that hands its group on to new files was set up for a team."""
+        mode = self.root.stat().st_mode
+        return bool(mode & stat.S_ISGID and mode & stat.S_IWGRP)
+
+    def make_private(self) -> None:
+        """Close the folder to others, unless it is a team's or has other uses than the store."""
+        self.root.mkdir(0o700, parents=True, exist_ok=True)
+        is_own = self.root.stat().st_uid == os.getuid() and not self._is_shared()
+        others = {each.name for each in self.root.iterdir()} - {"scratch", "locks"}
+        if is_own and (self.exists or self.root.name == FOLDER or not others):
+            self.root.chmod(0o700)
 
     def lock(self, name: str) -> FileLock:
         return FileLock(self.folder("locks") / f"{name}.lock")
@@ -160,7 +188,7 @@ class Store:
             return None
         intact = hashlib.sha256(content[32:]).digest() == content[:32]
         try:
-            return pickle.loads(content[32:]) if intact else None
+            return pickles.loads(content[32:]) if intact else None
         except (ImportError, AttributeError):
             return None  # it names a class that has moved since
 

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import pairwise
 from pathlib import Path
-from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
 
 from heldonce.adapters.delimited import read_delimited
+from heldonce.adapters.inspect_logs import is_inspect_json, read_inspect
 from heldonce.adapters.json_lines import read_json_lines
 from heldonce.adapters.queries import read_query
-from heldonce.adapters.sizes import require_bytes, require_shape, require_size
+from heldonce.adapters.sizes import require_bytes, require_shape, require_size, require_total
 from heldonce.adapters.store import Store
 from heldonce.adapters.typed_sources import end_to_end, inferred, read_parquet
 from heldonce.adapters.unfinished import is_cut_short, newest, whole_lines
@@ -24,7 +24,7 @@ from heldonce.core.tables.columns import Cells, joined
 from heldonce.core.tables.header import column_names
 from heldonce.core.tables.numerals import Marks
 from heldonce.core.tables.table import Table
-from heldonce.errors import DataError, SettingError, listed
+from heldonce.errors import DataError, HeldonceError, SettingError, listed
 from heldonce.protocols.buckets import Object
 from heldonce.protocols.files import File, files_of, in_natural_order, local_copy, partition_of
 from heldonce.protocols.schema import Source
@@ -38,12 +38,14 @@ _FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "JSON Lines"),
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
     **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
+    ".eval": "Inspect",
 }
 _KEYS = {
     "CSV": {"path", "missing", "decimal", "encoding", "separator", "skip_rows"},
     "JSON Lines": {"path", "missing", "decimal", "encoding"},
     "Parquet": {"path", "missing"},
     "xlsx": {"path", "missing", "decimal", "sheet", "skip_rows"},
+    "Inspect": {"path", "missing"},
     "SQL": {"sql", "url_env", "missing"},
 }
 
@@ -73,6 +75,8 @@ def read_table(
     else:
         paths = files_of(source, folder)
         _refuse_idle_keys(source, set(map(_format, paths)))
+        if len(paths) > 1 and not store:
+            require_total(p for p in paths if isinstance(p, Path) and _format(p) == "Parquet")
         paths = in_natural_order(paths) if reading.in_order else paths
         read = partial(_read_files, source, folder, reading)
         if store and len(paths) > FILES_A_BLOCK:
@@ -208,6 +212,10 @@ def _read_file(file: File, source: Source, reading: Reading) -> tuple[pd.DataFra
         match kind:
             case "CSV":
                 return read_delimited(path, source, reading)
+            case "Inspect":
+                return read_inspect(path), Marks()
+            case "JSON Lines" if is_inspect_json(path):
+                return read_inspect(path), Marks()
             case "JSON Lines":
                 return read_json_lines(path, source.encoding, reading.named), Marks()
             case "Parquet":
@@ -232,15 +240,10 @@ def _about(path: File, source: Source) -> Iterator[None]:
             f"{path.name} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or set "
             "`data.encoding`: Windows programs often write cp1252 or utf-16."
         ) from None
-    except (
-        OSError,
-        EOFError,
-        SyntaxError,
-        KeyError,
-        BadZipFile,
-        zlib.error,
-        pa.ArrowException,
-    ) as error:
+    except HeldonceError:
+        raise
+    except Exception as error:
+        # A damaged file can make a parser raise anything.
         raise DataError(
             f"{path.name} cannot be read as {_format(path)} ({str(error)[:200]}). Check that the "
             "file is complete and readable, and that its name ends as its format asks."

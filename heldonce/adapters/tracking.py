@@ -22,11 +22,13 @@ from heldonce.adapters.mlflow_store import (
     tracking_uri,
     users_uri,
 )
+from heldonce.adapters.outgoing import cleaned_json, staged
 from heldonce.adapters.quiet import framework, without_secrets
 from heldonce.adapters.store import Store
 from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.comparison import Comparison, Score
-from heldonce.errors import HeldonceError
+from heldonce.core.records import as_json
+from heldonce.errors import HeldonceError, SettingError
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Window
 from heldonce.results.record import Record, Tracking, dumps
@@ -34,6 +36,8 @@ from heldonce.waiting import answer_of
 
 # MLflow shows this tag at the top of a run's page, and keeps this much of a tag.
 NOTE, LONGEST_TAG = "mlflow.note.content", 5000
+# Marks a run that holds no cell, and so needs no `heldonce scrub`.
+CLEAN = "heldonce.clean"
 # The first request also loads the storage's library, here or in the server.
 STORAGE_SECONDS = 30
 # Without it, MLflow opens an experiment on its pages for generative AI.
@@ -96,25 +100,23 @@ def mirror(
     with exclusive(store, f"mirror-{result.id}"), mlflow_client(store) as client:
         run = run_of(client, result.id) or client.create_run(
             experiment_id(client, store, result.name),
-            tags={**tags_of(result), **(tags or {})},
+            tags={**tags_of(result), **(tags or {}), CLEAN: "true"},
             run_name=f"{result.kind}-{result.id[:8]}",
         )
         run_id = run.info.run_id
         tracking = tracking_of(store, run_id)
         if run.info.status == "RUNNING":
-            with blamed_on(artifacts_name(store, run.info.artifact_uri)):
-                for place, path in files.items():
-                    if path.is_dir():
-                        client.log_artifacts(run_id, str(path), place)
-                    else:
-                        client.log_artifact(run_id, str(path), place.rpartition("/")[0] or None)
-            require_locks()
-            client.log_text(run_id, dumps(replace(result, tracking=tracking)), "result.json")
-            if summary := files.get("summary.md"):
-                client.set_tag(run_id, NOTE, summary.read_text(encoding="utf-8")[:LONGEST_TAG])
-            _attach_data(client, run, result)
-            for place in (each for each in ("model", "baseline_model") if each in files):
-                _attach_model(client, run_id, place, files[place])
+            with staged(store, files) as folder:
+                with blamed_on(artifacts_name(store, run.info.artifact_uri)):
+                    client.log_artifacts(run_id, str(folder))
+                require_locks()
+                logged = cleaned_json(as_json(replace(result, tracking=tracking)))
+                client.log_text(run_id, dumps(logged), "result.json")
+                if (summary := folder / "summary.md").exists():
+                    client.set_tag(run_id, NOTE, summary.read_text(encoding="utf-8")[:LONGEST_TAG])
+                _attach_data(client, run, result)
+                for place in (each for each in ("model", "baseline_model") if each in files):
+                    _attach_model(client, run_id, place, folder / place)
             stamp = run.info.start_time or int(time.time() * 1000)
             client.log_batch(
                 run_id,
@@ -158,8 +160,9 @@ def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
         return
     with exclusive(store, f"mirror-{run_id}"), mlflow_client(store) as client:
         if f"heldonce.{place}" not in client.get_run(run_id).data.tags:
-            client.log_artifacts(run_id, str(folder), place)
-            _attach_model(client, run_id, place, folder)
+            with staged(store, {place: folder}) as clean:
+                client.log_artifacts(run_id, str(clean))
+                _attach_model(client, run_id, place, clean / place)
             client.set_tag(run_id, f"heldonce.{place}", run_id)
 
 
@@ -185,7 +188,17 @@ def run_of(client: Any, result_id: str) -> Any:
     return next(search(client, f"tags.`heldonce.id` = '{result_id}'"), None)
 
 
+def _require_path(name: str) -> None:
+    if (users_uri() or "").startswith("databricks") and not name.startswith("/"):
+        raise SettingError(
+            "name",
+            "Databricks names an experiment by a path in its workspace. Write one such as "
+            f"`/Users/YOU/{name}`.",
+        )
+
+
 def experiment_id(client: Any, store: Store, name: str) -> str:
+    _require_path(name)
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         location = None if users_uri() else f"{artifact_root(store)}/{key_part(name)}"
@@ -211,6 +224,7 @@ def experiment_id(client: Any, store: Store, name: str) -> str:
 
 def require_tracking(store: Store, name: str) -> None:
     """Refuse an MLflow that does not answer, or whose storage for this experiment does not."""
+    _require_path(name)
     with mlflow_client(store) as client:
         answer_of(mlflow_name(store), lambda: client.get_experiment_by_name(name))
         place = client.get_experiment(experiment_id(client, store, name)).artifact_location

@@ -17,7 +17,7 @@ def newest(paths: Sequence[File]) -> int:
 
 
 def is_cut_short(path: Path, kind: str) -> bool:
-    if kind == "xlsx":
+    if kind in ("xlsx", "Inspect"):
         return not is_zipfile(path)
     size = path.stat().st_size
     if size and path.suffix.lower() == ".gz":

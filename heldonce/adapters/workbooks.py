@@ -29,8 +29,7 @@ def read_workbook(path: Path, source: Source, reading: Reading) -> pd.DataFrame:
             columns = _columns(sheet, at)
         names = dict(enumerate(header))
         places = sorted({*columns, *(place for place, name in names.items() if name)})
-        empty = {place: names[place] for place in places if place not in columns}
-        _refuse_uncalculated(path, sheet.title, at, empty, reading)
+        _refuse_uncalculated(path, sheet.title, at, names, {*columns}, reading)
     require_shape(max(map(len, columns.values()), default=0), len(places))
     frame = pd.DataFrame({each: pd.Series(columns.pop(each, ()), dtype=object) for each in places})
     frame = frame.set_axis([names.get(place, "") for place in places], axis=1)
@@ -112,17 +111,14 @@ def _chosen(book: Any, source: Source, reading: Reading) -> tuple[Any, int, list
 
 
 def _refuse_uncalculated(
-    path: Path, title: str, at: int, blank: dict[int, str], reading: Reading
+    path: Path, title: str, at: int, names: dict[int, str], filled: set[int], reading: Reading
 ) -> None:
     """A formula that a script wrote has no value until a spreadsheet program saves the file."""
-    empty = [place for place, name in blank.items() if not reading.ignores(name)]
-    if not empty:
-        return
     with closing(openpyxl.load_workbook(path, read_only=True)) as book:
         for row in islice(_rows(book[title]), at + 1, at + SEARCHED_ROWS):
-            for place in empty:
-                if place < len(row) and row[place] is not None:
+            for place in (n for n, cell in enumerate(row) if cell is not None and n not in filled):
+                if not reading.ignores(name := names.get(place) or f"column_{place + 1}"):
                     raise DataError(
-                        f"Column `{blank[place]}` holds formulas without results. Open "
-                        "the workbook in a spreadsheet program and save it again."
+                        f"Column `{name}` holds formulas without results. Open the workbook in a "
+                        "spreadsheet program and save it again."
                     )

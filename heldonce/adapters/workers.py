@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import cache
 from math import inf
 from pathlib import Path
@@ -17,6 +17,8 @@ import cloudpickle
 import pyarrow
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
+from heldonce.adapters import pickles
+from heldonce.adapters.memory import memory_limit
 from heldonce.adapters.store import Store
 from heldonce.core.fitting.tuning import Job
 from heldonce.core.fitting.workbench import Workbench
@@ -30,12 +32,6 @@ PLAINLY_LARGE_CELLS = 5_000_000
 
 # glibc then returns a large column's memory when it is freed.
 _WORKER_SETTINGS = {"MALLOC_MMAP_THRESHOLD_": "4000000", "MALLOC_TRIM_THRESHOLD_": "16000000"}
-
-# By the controllers that /proc/self/cgroup names: none in version 2.
-_LIMIT_FILES = {
-    "": "sys/fs/cgroup/{}/memory.max",
-    "memory": "sys/fs/cgroup/memory/{}/memory.limit_in_bytes",
-}
 
 Outcome = TypeVar("Outcome")
 _bench: Workbench
@@ -62,25 +58,9 @@ def _return_free_memory() -> None:
         trim(0)
 
 
-def _run(work: Callable[..., Outcome], *arguments: Any) -> Outcome:
+def _run(work: Callable[..., object], *arguments: Any) -> bytes:
     _return_free_memory()
-    return work(_bench, *arguments)
-
-
-def memory_limit(root: Path = Path("/")) -> int:
-    """Return the machine's memory, or the least limit of this process's control groups."""
-    found = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    listing = root / "proc/self/cgroup"
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers not in _LIMIT_FILES:
-            continue
-        # In a container the group's own folder is mounted as the top one.
-        for each in (Path(group), *Path(group).parents):
-            with suppress(OSError, ValueError):  # no such file, or the word `max`
-                place = _LIMIT_FILES[controllers].format(each)
-                found.append(int((root / place).read_text()))
-    return min(found)
+    return bytes(cloudpickle.dumps(work(_bench, *arguments)))
 
 
 def _affordable(cells: int) -> int:
@@ -127,7 +107,7 @@ class Workers:
             self._pool = self._pool or self._started()
             future = self._pool.submit(_run, work, job, *arguments)
         try:
-            return future.result()  # type: ignore[no-any-return]
+            return pickles.loads(future.result())  # type: ignore[no-any-return]
         except BrokenProcessPool:
             raise PoolError(
                 "A worker process died, perhaps for lack of memory. Finished folds are kept: run "

@@ -29,6 +29,7 @@ class Columns:
     sites: pd.Series | None
     per: pd.Series | None
     pair: list[pd.Series]
+    query: pd.Series | None
 
 
 def columns_from(
@@ -43,9 +44,16 @@ def columns_from(
     sites: Any,
     per: Any,
     pair: Any,
+    query: Any = None,
+    where: Any = None,
     first_row: int = 0,
 ) -> Columns:
     rows = _Rows(first_row)
+    if where is not None:
+        kept = rows.column("where", where)
+        if not pd.api.types.is_bool_dtype(kept) or kept.hasnans or not kept.any():
+            raise SettingError("where", "should be true or false for each row, and true for some.")
+        rows.kept = kept.to_numpy(bool)
     if isinstance(slices, pd.Series) and slices.name is not None:
         slices = {slices.name: slices}
     by_name = _by_name("groups", groups) if isinstance(groups, Mapping) else {"groups": groups}
@@ -64,6 +72,7 @@ def columns_from(
         rows.column("site", sites),
         rows.column("per", per),
         [rows.column("pair", each) for each in pair or ()],
+        rows.column("query", query),
     )
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")
@@ -95,6 +104,7 @@ class _Rows:
 
     def __init__(self, first_row: int) -> None:
         self._first_row = first_row
+        self.kept: Any = slice(None)
         self._length: tuple[str, int] | None = None
         self._labelled: tuple[str, pd.Index] | None = None
 
@@ -121,7 +131,7 @@ class _Rows:
                 f"`{name}` has {counted(len(table), 'row')} and `{first}` has {rows:,}. "
                 "Give the same rows, in the same order."
             )
-        return table.set_axis(pd.RangeIndex(self._first_row, self._first_row + rows))
+        return table.set_axis(pd.RangeIndex(self._first_row, self._first_row + rows))[self.kept]
 
     def column(self, name: str, values: Any) -> Any:
         if values is None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.api.compare_columns import Columns
+from heldonce.api.compare_failed import failed_runs, with_failed, with_other_labels
 from heldonce.api.compare_settings import Settings
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.guardrails import Guard, guards_of
@@ -26,7 +27,13 @@ from heldonce.errors import DataError, SettingError, listed, nearest
 _OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
 
 
-def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally], list[Guard]]:
+def prepared(
+    columns: Columns, settings: Settings
+) -> tuple[Scored, list[Tally], list[Guard], list[str]]:
+    """Return what is scored, the counts of each kind of error, the guardrails, and notes."""
+    if settings.failed is not None:
+        filled = {name: with_failed(each, settings.failed) for name, each in columns.models.items()}
+        columns = replace(columns, models=filled)
     task = _task(columns, settings)
     metrics = metrics_for(settings.metric, settings.also, task)
     guards = _guards(columns, settings, task)
@@ -43,6 +50,13 @@ def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally],
     require_fit(metrics, problem)
     for guard in guards:
         require_fit([guard.metric], problem, (*guard.key, "metric"))
+    notes = list(_pooling(columns, metrics[0]))
+    # For these two, a label that is neither class would count as rightly left alone.
+    if not {"specificity", "false_positive_rate"} & {
+        e.name for e in (*metrics, *(g.metric for g in guards))
+    }:
+        models, problem, said = with_other_labels(columns.models, problem)
+        columns, notes = replace(columns, models=models), notes + said
     sample = _sample(columns, settings, problem)
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
@@ -51,15 +65,24 @@ def prepared(columns: Columns, settings: Settings) -> tuple[Scored, list[Tally],
             predictions[name], counts = severities(name, table, settings.severity)
             tallies += counts
         else:
-            predictions[name] = _prediction(name, columns, settings, problem)
+            with failed_runs():
+                predictions[name] = _prediction(name, columns, settings, problem)
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)
     if task != "items":
-        return (sample, predictions, metrics), tallies, guards
+        return (sample, predictions, metrics), tallies, guards, notes
     every = [*metrics, *(guard.metric for guard in guards)]
     sample, predictions, every = as_items(sample, predictions, every, settings.severity)
     guards = [replace(g, metric=m) for g, m in zip(guards, every[len(metrics) :], strict=True)]
-    return (sample, predictions, every[: len(metrics)]), tallies, guards
+    return (sample, predictions, every[: len(metrics)]), tallies, guards, notes
+
+
+def _pooling(columns: Columns, metric: Metric) -> Iterator[str]:
+    if metric.name == "average_precision" and len(columns.groups) == 1:
+        yield (
+            f"average_precision pools the rows of all values of `{columns.groups[0].name}` in one "
+            "ranking. If each is a query that is ranked alone, give it as `--query`."
+        )
 
 
 def _guards(columns: Columns, settings: Settings, task: Task) -> list[Guard]:

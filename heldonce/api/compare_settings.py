@@ -59,6 +59,7 @@ class Settings(Section):
     threshold: Number | None = None
     severity: Annotated[dict[Text, Weight], Field(min_length=1)] | None = None
     guardrails: Annotated[tuple[Guardrail, ...], BeforeValidator(_several)] = ()
+    failed: Any = None
     rank: bool = False
     seed: Annotated[int, Field(ge=0)] = 0
     gate: bool = False

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.api.compare_columns import Columns, columns_from
+from heldonce.api.compare_queries import by_query
 from heldonce.api.compare_report import Page
 from heldonce.api.compare_sample import prepared
 from heldonce.api.compare_settings import Settings, checked
@@ -22,6 +23,7 @@ from heldonce.core.inference.ranks import ranks_of
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import slices_in, told_apart
 from heldonce.core.metrics import Metric
+from heldonce.core.ready_made import require_graded
 from heldonce.core.records import as_stored
 from heldonce.errors import SettingError
 from heldonce.protocols.schema import Rule
@@ -49,6 +51,9 @@ def compare(
     sites: Any = None,
     pair: tuple[Any, Any] | None = None,
     per: Any = None,
+    query: Any = None,
+    where: Any = None,
+    failed: Any = None,
     time: Any = None,
     time_format: str | None = None,
     weights: Any = None,
@@ -83,6 +88,9 @@ def compare(
 
     `groups` may map two names to groups that cross, and `pair` gives each row's two members of one
     pool. `per` makes a mean a ratio of sums. `rank=True` gives ranks in place of a verdict.
+
+    `query` ranks each query's rows alone. `where` keeps the rows at which it is true, and `failed`
+    is what a blank prediction scores.
     """
     columns = columns_from(
         y,
@@ -95,6 +103,8 @@ def compare(
         sites=sites,
         per=per,
         pair=pair,
+        query=query,
+        where=where,
     )
     settings = {
         "metric": metric,
@@ -109,6 +119,7 @@ def compare(
         "severity": severity,
         "margin": margin,
         "guardrails": guardrails,
+        "failed": failed,
         "rank": rank,
         "confidence": confidence,
         "resamples": resamples,
@@ -121,7 +132,12 @@ def compare(
 
 
 def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule) -> Result:
-    (sample, predictions, metrics), tallies, guards = prepared(columns, settings)
+    said: list[str] = []
+    if columns.query is not None:
+        columns, settings, said = by_query(columns, settings, columns.query)
+    (sample, predictions, metrics), tallies, guards, notes = prepared(columns, settings)
+    if len(predictions) > 1 and not settings.rank:
+        require_graded(rule.baseline, predictions[rule.baseline], metrics[0])
     challengers = [model for model in predictions if model != rule.baseline and not settings.rank]
     if settings.rank and columns.sites is not None:
         raise SettingError("rank", "does not pool sites. Give them as a group or a slice.")
@@ -153,6 +169,7 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
         challengers = [each.model for each in ranks]
     elif challengers:
         record = _judged(record, scoring, guards)
+    record = record.with_notes(*said, *notes)
     # A run of its own each time that it is tracked, since its report may differ.
     record = replace(record, id=uuid.uuid4().hex[:12]) if settings.track else record.identified()
     drawn = {model: predictions[model] for model in [*challengers[:1], rule.baseline, *challengers]}

@@ -12,7 +12,7 @@ from heldonce.adapters.formats import get_record
 from heldonce.adapters.reports import readable_report
 from heldonce.adapters.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
-from heldonce.errors import MismatchError
+from heldonce.errors import HeldonceError, MismatchError, ProtocolError, counted, listed
 from heldonce.protocols.protocol import name_of
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
@@ -92,6 +92,38 @@ def verify(protocol: ProtocolOrPath) -> Result:
     )
     if failed := [finding.message for finding in findings if finding.status == "failed"]:
         raise MismatchError("\n".join(["Verification failed.", *failed]), result)
+    return result
+
+
+def scrub(protocol: ProtocolOrPath | None = None) -> Result:
+    """Remove from MLflow's runs what releases up to 0.2 logged of the data. Looks stay counted.
+
+    It cleans the MLflow that the protocol's store uses, or else the nearest store's.
+    """
+    from heldonce.adapters.mlflow_store import mlflow_name, users_uri
+    from heldonce.adapters.scrubbing import scrub_runs
+
+    store = request_of(protocol).store if protocol else Store.near(Path.cwd())
+    if not store.exists and not users_uri():
+        raise ProtocolError(
+            f"There is no store at {store.root}. Name a protocol, or set MLFLOW_TRACKING_URI."
+        )
+    with progress("Cleaning the runs"):
+        done = scrub_runs(store)
+    said = (
+        f"{counted(done.runs, 'run')} of {mlflow_name(store)} cleaned: "
+        f"{counted(done.files, 'file')} removed or rewritten."
+    )
+    notes = [f"{counted(done.copies, 'fingerprint')} of other projects left this store."] * bool(
+        done.copies
+    )
+    if done.kept:
+        kept = listed(sorted(done.kept), 20)
+        notes.append(f"These stay, since a model's code names them: {kept}. Check them by hand.")
+    result = Result(Record(kind="scrub", name="all", conclusion=said, notes=notes).identified())
+    if done.failed:
+        lines = [f"Run {run} was not cleaned. {error}" for run, error in done.failed.items()]
+        raise HeldonceError("\n".join([*lines[:20], "Run this again where that works."]), result)
     return result
 
 

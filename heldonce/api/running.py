@@ -24,6 +24,7 @@ from heldonce.study.request import Flags, Request
 from heldonce.study.services import require_services
 from heldonce.system import require_posix
 from heldonce.tasks.embedded import embedded_server
+from heldonce.tasks.engine import whole_errors
 from heldonce.tasks.server import connected, has_users_server, in_users_flow
 
 if TYPE_CHECKING:
@@ -122,7 +123,7 @@ def evaluate(
         with origin_of(request.protocol).locating():
             require_baseline(request.protocol)
     # The gate is the caller's concern, so the flow run completes whatever the verdict.
-    result = run_flow("evaluate", request, prefect, **flags)
+    result = run_flow("evaluate", replace(request, flags=Flags(gated=gate)), prefect, **flags)
     return enforce(result) if gate else result
 
 
@@ -166,7 +167,7 @@ def run_flow(
     name: str, request: Request, prefect: bool, *, embedded: bool = False, **flags: Any
 ) -> Result:
     """Run a flow. A replay, a refusal or an idle `monitor` is worth no server of our own."""
-    request = replace(request, flags=Flags(looks=name == "evaluate", **flags))
+    request = replace(request, flags=replace(request.flags, looks=name == "evaluate", **flags))
     ours = prefect and not in_users_flow() and (embedded or not has_users_server())
     with ExitStack() as stack:
         path = stack.enter_context(request.handed_over())
@@ -187,6 +188,7 @@ def run_flow(
                 _load_meanwhile(name, request)
             if not in_users_flow():
                 stack.enter_context(connected(request.store, server))
+                stack.enter_context(whole_errors())
         return flow(path, **flags)
 
 

@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from heldonce.adapters.tables import read_table
 from heldonce.core.starter import starter_protocol
 from heldonce.core.tables.cells import Reading
-from heldonce.errors import ProtocolError, nearest
+from heldonce.errors import MixedColumnError, ProtocolError, nearest
 from heldonce.protocols.buckets import is_remote
 from heldonce.protocols.schema import Source
 from heldonce.protocols.validation import validated
 from heldonce.results.record import Record
 from heldonce.results.result import Result
+
+# One or two words among numbers, such as `unknown`, more likely stand for a blank.
+FEWEST_CODES = 3
 
 
 def init(
@@ -37,7 +43,7 @@ def init(
     named = tuple(filter(None, (target, group, site, time)))
     groups = tuple(filter(None, (group, site)))
     reading = Reading(named, keys=groups, labels=groups, time=time, time_format=time_format)
-    table = read_table(source, Path.cwd(), reading).cells
+    table, codes = _read(source, reading, target)
     for name in named:
         if name not in table:
             raise ProtocolError(f"The data has no column `{name}`. {nearest(name, table.columns)}")
@@ -47,9 +53,26 @@ def init(
     keys = source.model_dump(exclude_defaults=True) | {"path": relative}
     path.parent.mkdir(parents=True, exist_ok=True)
     roles = {"group": group, "site": site, "time": time, "time_format": time_format}
-    text, notes = starter_protocol(table, keys, target, roles)
+    text, notes = starter_protocol(table, keys, target, roles, codes)
     path.write_text(text, encoding="utf-8")
     artifacts = {"protocol": str(path.absolute())}
     return Result(
         Record(kind="init", name=path.stem, notes=notes, artifacts=artifacts).identified()
     )
+
+
+def _read(source: Source, reading: Reading, target: str) -> tuple[pd.DataFrame, list[str]]:
+    """Return the cells, and the columns that mix numbers with so many words that they are codes."""
+    while True:
+        try:
+            return read_table(source, Path.cwd(), reading).cells, list(reading.categorical)
+        except MixedColumnError as error:
+            if error.column == target and target not in reading.labels:
+                reading = replace(reading, labels=(*reading.labels, target))
+            elif error.words >= FEWEST_CODES and error.column not in (
+                *reading.named,
+                *reading.categorical,
+            ):
+                reading = replace(reading, categorical=(*reading.categorical, error.column))
+            else:
+                raise

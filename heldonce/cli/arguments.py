@@ -175,6 +175,7 @@ def parser() -> argparse.ArgumentParser:
     schedule.add_argument("--timezone", default="UTC", metavar="Z", help="of the cron expression")
     protocol_command("status", "show what serves, and the splits, looks and windows", optional=True)
     protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
+    protocol_command("scrub", "remove what release 0.2 logged of the data", optional=True)
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)
     return root
 

@@ -33,8 +33,17 @@ def _costs(text: str) -> list[str]:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("data").add_argument
     add("files", metavar="FILE", nargs="+", help="tables: CSV, Parquet, JSON Lines or xlsx")
-    add("--id", metavar="COL", help="names each item; several files are joined on it")
+    add("--id", metavar="COL", help="names each item, or COL,COL together; files are joined on it")
     add("--long", metavar="COL", help="names the model, where a row is one item of one model")
+    add(
+        "--where",
+        metavar="COL=VALUE",
+        type=pair,
+        action="append",
+        help="keep only the rows with this value; repeatable",
+    )
+    add("--failed", metavar="VALUE", help="what a blank or missing run scores, such as 0")
+    add("--query", metavar="COL", help="score each query's rows alone, and average the queries")
     add("--target", metavar="COL", help="the true labels or values; none for per-item values")
     add(
         "--model",

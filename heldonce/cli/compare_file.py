@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from heldonce.api.comparing import compare_columns
 from heldonce.cli.compare_join import (
     Joined,
     aligned,
+    by_position,
     from_long,
+    kept_rows,
     names_of,
     one_column,
     require_columns,
+    require_one_filter,
     shared,
 )
 from heldonce.core.inference.slices import slice_columns
@@ -29,10 +33,11 @@ from heldonce.core.metrics import CATALOG
 from heldonce.core.tables.cells import Reading
 from heldonce.errors import DataError, ProtocolError, SettingError, listed
 from heldonce.protocols.own_code import importable
-from heldonce.protocols.schema import Rule, Source
+from heldonce.protocols.schema import AND, Rule, Source
 from heldonce.protocols.validation import validated
 from heldonce.results.result import Result
 
+_HASHES = ("doc_hash", "target_hash")
 _AS_FLAGS = {
     r"`columns\.time_format`": "`--time-format`",
     r"`data\.(\w+)`": r"`--read \1=...`",
@@ -44,6 +49,8 @@ def compare_file(args: argparse.Namespace) -> Result:
     models, bounds = _once("model", args.model), _once("interval", args.interval)
     flags = {key: getattr(args, key, None) for key in Settings.model_fields | Rule.model_fields}
     flags |= {key: _once(key, flags[key]) or None for key in ("priors", "severity")}
+    with suppress(TypeError, ValueError):
+        flags["failed"] = float(args.failed)
     flags["guardrails"] = [_guardrail(each) for each in args.guardrail or ()]
     # The models' names are known only once the files are read, and other faults need not wait.
     early = checked(flags | {"baseline": None}, ["first", "second"])[0]
@@ -54,7 +61,7 @@ def compare_file(args: argparse.Namespace) -> Result:
     slices = list(dict.fromkeys([*(args.slice or ()), *guarded]))
     roles = {
         name: flag
-        for flag in ("target", "site", "time", "weight", "per")
+        for flag in ("target", "site", "time", "weight", "per", "query")
         if (name := getattr(args, flag))
     }
     roles = (
@@ -67,6 +74,14 @@ def compare_file(args: argparse.Namespace) -> Result:
         stem: _read(args, path, stem, early, roles, [*models.values(), *bounds.values()])
         for path, stem in zip(args.files, names_of(args.files), strict=True)
     }
+    files = kept_rows(files, _once("where", args.where))
+    if args.id and not any(args.id in each for each in files.values()) and "," in args.id:
+        for name in _names(args.id):
+            for stem, table in files.items():
+                require_columns({stem: table}, "id", name)
+        files = {
+            s: t.rename(columns={AND.join(_names(args.id)): args.id}) for s, t in files.items()
+        }
     joined, intervals = _joined(args, files, early, roles, models, bounds)
     settings, rule = checked(flags, list(joined.models))
     column = {name: each.reset_index(drop=True) for name, each in joined.roles.items()}
@@ -87,6 +102,7 @@ def compare_file(args: argparse.Namespace) -> Result:
         per=column.get(args.per),
         pair=[column[name] for name in pair] or None,
         slices={name: column[name] for name in slices},
+        query=column.get(args.query),
         first_row=1,
     )
     # The reader has already applied the format.
@@ -106,22 +122,38 @@ def _joined(
     bounds: dict[str, str],
 ) -> tuple[Joined, dict[str, pd.DataFrame]]:
     """Return the items with each model's predictions, and the models' intervals."""
-    if (args.long or len(files) > 1) and not args.id:
-        raise ProtocolError(
-            "--id: is required with several files or `--long`. Name the items' column."
-        )
+    if args.long and not args.id:
+        raise ProtocolError("--id: is required with `--long`. Name the items' column.")
+    if len(files) > 1 and not args.id:
+        by_position(files, args.target)
     if args.long and (len(files) > 1 or len(models) > 1 or bounds):
         raise ProtocolError("--long: takes one file and one `--model` column, and no `--interval`.")
-    if args.id and not args.long:
-        files = aligned(files, args.id)
-    shares = {name: shared(files, flag, name) for name, flag in roles.items()}
+    long = args.long
+    for stem, table in files.items() if args.id else ():
+        require_one_filter(stem, table, list(filter(None, (args.id, long))))
+    if args.id and not long and len(models) == 1 and not bounds and _has_epochs(files, args.id):
+        long, [column] = "(model)", models
+        logs = [t.assign(**{long: s if len(files) > 1 else column}) for s, t in files.items()]
+        files = {listed(files): pd.concat(logs, ignore_index=True)}
+    if args.id and not long:
+        scored = {name for text in models.values() for name in _names(text)} - {args.target}
+        files = aligned(files, args.id, None if settings.failed is None else scored)
+    # The same id with another hash is another question, as after the data set has changed.
+    same = [name for name in _HASHES if all(name in each for each in files.values()) and args.id]
+    shares = {
+        name: shared(files, flag, name)
+        for name, flag in (dict.fromkeys(same, "id") | roles).items()
+    }
     found = {name: require_columns(files, "model", text) for name, text in models.items()}
     [(stem, table), *_] = files.items()
-    if args.long:
+    if long:
         [values] = next(iter(found.values())).values()
         metric = CATALOG.get(str(settings.metric.name).lower())
         average = metric is not None and metric.task == "items" and not settings.severity
-        return from_long(stem, table, args.id, args.long, shares, values, average=average), {}
+        if average and isinstance(settings.failed, str):
+            raise ProtocolError(f"--failed: `{settings.failed}` is no score. Give a number.")
+        keys = {"average": average, "failed": settings.failed}
+        return from_long(stem, table, args.id, long, shares, values, **keys), {}
     if settings.severity and not args.id:
         _refuse_invisible_rows(table, list(models.values()))
     if args.target and len(files) > 1:
@@ -147,6 +179,14 @@ def _joined(
         n: _only("interval", t, require_columns(files, "interval", t)) for n, t in bounds.items()
     }
     return Joined(shares, named), intervals
+
+
+def _has_epochs(files: dict[str, pd.DataFrame], key: str) -> bool:
+    """Tell whether each file is one model's log, with a row for each item and epoch."""
+    if not all({key, "epoch"} <= {*each} for each in files.values()) or key == "epoch":
+        return False
+    repeats = any(each[key].duplicated().any() for each in files.values())
+    return repeats and not any(each.duplicated([key, "epoch"]).any() for each in files.values())
 
 
 def _only(flag: str, text: str, by_file: dict[str, pd.DataFrame]) -> pd.DataFrame:
@@ -203,14 +243,17 @@ def _read(
 
     metric = CATALOG.get(str(settings.metric.name).lower())
     classifies = metric is not None and metric.task == "classification"
-    codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair")]
+    codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair", "query")]
     sliced = own(*(name for name, flag in roles.items() if flag == "slice"))
+    parts = _names(args.id) if "," in (args.id or "") else []
+    filters = [name for name, _ in args.where or ()]
+    ids = own(args.id, AND.join(parts), args.long, *codes, *filters)
     needed = own(
-        args.id, args.long, *roles, *(name for text in predictions for name in _names(text))
+        args.id, *parts, args.long, *roles, *(name for text in predictions for name in _names(text))
     )
     reading = Reading(
         needed=needed,
-        keys=own(args.id, args.long, *codes),
+        keys=ids,
         labels=own(args.target if classifies else None, *codes),
         time=args.time,
         time_format=args.time_format,

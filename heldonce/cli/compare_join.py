@@ -1,16 +1,22 @@
 """Several files, or one in long format, as one table with a row an item. No row is dropped."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from heldonce.api.compare_failed import FAILED, failed_runs, with_failed
+from heldonce.core.arrays import Integers
 from heldonce.core.problem import label_key
 from heldonce.core.ready_made import numbers, which_rows
+from heldonce.core.splitting.recognition import is_irregular
 from heldonce.core.tables.columns import as_text
 from heldonce.errors import DataError, ProtocolError, counted, listed, nearest
+
+FILTER = "filter"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,26 +84,85 @@ def _require_all(items: pd.Index, by_owner: Mapping[str, pd.Index]) -> None:
         if len(lacking := items.difference(own, sort=False)):
             raise DataError(
                 f"`{owner}` lacks {len(lacking):,} of the {counted(len(items), 'item')} "
-                f"({listed(lacking)}). Add them, or remove them everywhere."
+                f"({listed(lacking)}). {FAILED} If they were never run, remove them everywhere."
             )
 
 
-def aligned(files: Mapping[str, pd.DataFrame], key: str) -> dict[str, pd.DataFrame]:
-    """Put every file's rows into the order of the first one's ids, which become the index."""
+def kept_rows(
+    files: Mapping[str, pd.DataFrame], where: Mapping[str, str]
+) -> dict[str, pd.DataFrame]:
+    """Apply `--where` to each file that has the column. The truth's file may not."""
+    files = dict(files)
+    for name, value in where.items():
+        for stem, cells in one_column(files, "where", name).items():
+            codes, distinct = pd.factorize(as_text(cells))
+            wanted = [at for at, each in enumerate(distinct) if label_key(each) == label_key(value)]
+            if not wanted:
+                raise ProtocolError(
+                    f"--where: no row of {stem} has `{value}` in `{name}`. "
+                    f"{nearest(value, distinct)}"
+                )
+            files[stem] = files[stem][np.isin(codes, wanted)].reset_index(drop=True)
+    return files
+
+
+def require_one_filter(stem: str, table: pd.DataFrame, keys: Sequence[str]) -> None:
+    """lm-evaluation-harness scores each answer once for each filter. Those are no repeated runs."""
+    if FILTER in keys or not {FILTER, *keys} <= {*table}:
+        return
+    if (table.groupby(list(keys))[FILTER].nunique() > 1).any():
+        found = table[FILTER].dropna().unique()
+        raise DataError(
+            f"In {stem}, each item is scored once for each `{FILTER}` ({listed(found)}). Choose "
+            f"one, as with `--where {FILTER}={found[0]}`."
+        )
+
+
+def by_position(files: Mapping[str, pd.DataFrame], target: str | None) -> None:
+    """Refuse files without ids, unless each has the truth and shows by it that rows match."""
+    truths = list(one_column(files, "target", target).values()) if target else []
+    if len(truths) == len(files) and len({len(each) for each in truths}) == 1:
+        codes = [pd.factorize(each.map(label_key))[0] for each in truths]
+        if all(np.array_equal(codes[0], each) for each in codes) and is_irregular(codes[0]):
+            return
+    raise ProtocolError(
+        "--id: is required with several files, unless each has the `--target` in the same order, "
+        "and that order is not sorted. Name the items' column."
+    )
+
+
+def aligned(
+    files: Mapping[str, pd.DataFrame], key: str, blanked: Collection[str] | None
+) -> dict[str, pd.DataFrame]:
+    """Put every file's rows into the order of the first one's ids, which become the index.
+
+    An item that a file lacks is refused, or else added with blanks in the `blanked` columns.
+    """
     ids = {stem: pd.Index(_ids(stem, table, "id", key)) for stem, table in files.items()}
     for stem, own in ids.items():
         if len(repeated := own[own.duplicated()].unique()):
             raise DataError(
                 f"In {stem}, `{key}` repeats for {counted(len(repeated), 'item')} "
-                f"({listed(repeated)}). Keep one row an item, or use `--long` for repeated runs."
+                f"({listed(repeated)}). Keep one row an item, name more columns as in `--id a,b`, "
+                "or use `--long` for repeated runs."
             )
     first, *others = ids.values()
     items = first.append(others).unique()
-    _require_all(items, ids)
-    return {stem: table.set_axis(ids[stem]).loc[items] for stem, table in files.items()}
+    tables = {stem: table.set_axis(ids[stem]) for stem, table in files.items()}
+    if blanked is None:
+        _require_all(items, ids)
+    else:
+        known = pd.concat(tables.values())
+        known = known[~known.index.duplicated()].drop(columns=list(blanked), errors="ignore")
+        for stem, table in tables.items():
+            lacking = known.loc[
+                items.difference(table.index), known.columns.intersection(table.columns)
+            ]
+            tables[stem] = pd.concat([table, lacking]) if len(lacking) else table
+    return {stem: table.loc[items] for stem, table in tables.items()}
 
 
-def agreed(name: str, versions: Sequence[pd.Series], where: str) -> pd.Series:
+def agreed(name: str, versions: Sequence[pd.Series], where: str, hint: str = "") -> pd.Series:
     """Return a column that several files or rows give, once they are shown to agree."""
     first = versions[0]
     for other in versions[1:]:
@@ -110,13 +175,16 @@ def agreed(name: str, versions: Sequence[pd.Series], where: str) -> pd.Series:
             raise DataError(
                 f"`{name}` differs between {where} for {counted(len(items), 'item')} "
                 f"({listed(items)}). Make them agree, since the models must face the same items."
+                + hint
             )
     return first
 
 
 def shared(files: Mapping[str, pd.DataFrame], flag: str, name: str) -> pd.Series:
     found = one_column(files, flag, name)
-    return agreed(name, list(found.values()), f"the files {listed(found)}")
+    whose = ", or ".join(f"`--target {stem}.{name}`" for stem in list(found)[:2])
+    hint = f" If only one holds the truth, say which: {whose}." * (flag == "target")
+    return agreed(name, list(found.values()), f"the files {listed(found)}", hint)
 
 
 def from_long(
@@ -128,6 +196,7 @@ def from_long(
     values: pd.DataFrame,
     *,
     average: bool,
+    failed: Any,
 ) -> Joined:
     """Give each value of the `long` column a model. With `average`, an item's runs become one."""
     ids, owners = _ids(stem, table, "id", key), _ids(stem, table, "long", long)
@@ -140,11 +209,28 @@ def from_long(
     rows = pd.Series(np.arange(len(ids))).groupby(owners.to_numpy(), sort=False).indices
     rows = {str(name): rows[name] for name in owners.unique()}
     runs = {name: np.bincount(places[at], minlength=len(items)) for name, at in rows.items()}
-    _require_all(items, {name: items[each > 0] for name, each in runs.items() if not each.all()})
+    planned, values = _planned_runs(runs), values if failed is None else with_failed(values, failed)
+    if failed is None or not average:
+        _require_all(items, {name: items[e > 0] for name, e in runs.items() if not e.all()})
+    for name, each in runs.items() if average and failed is None else ():
+        if len(short := items[each < planned[name]]):
+            raise DataError(
+                f"`{name}` has fewer runs for {counted(len(short), 'item')} ({listed(short)}) than "
+                f"for the others. {FAILED}"
+            )
     if average:
-        sums = numbers(f"`{values.columns[0]}`", values.set_axis(values.index + 1))
+        with failed_runs():
+            sums = numbers(f"`{values.columns[0]}`", values.set_axis(values.index + 1))
         means = {
-            n: [np.bincount(places[at], e[at]) / runs[n] for e in sums.T] for n, at in rows.items()
+            n: [
+                (
+                    np.bincount(places[at], e[at], len(items))
+                    + (planned[n] - runs[n]) * (failed or 0)
+                )
+                / planned[n]
+                for e in sums.T
+            ]
+            for n, at in rows.items()
         }
         return Joined(
             once, {name: pd.DataFrame(np.transpose(each)) for name, each in means.items()}
@@ -160,3 +246,13 @@ def from_long(
     models = {n: values.iloc[at[np.argsort(places[at], kind="stable")]] for n, at in rows.items()}
     repeated = pd.Series(items[order], name=key) if usual.max() > 1 else None
     return Joined({name: each.iloc[order] for name, each in once.items()}, models, repeated)
+
+
+def _planned_runs(runs: Mapping[str, Integers]) -> dict[str, Integers]:
+    """Return how many runs each model should have of each item.
+
+    Models may have had different numbers, and so may items. A shortfall of one model on one item is
+    a run that was lost.
+    """
+    share = np.max([each / each.max() for each in runs.values()], axis=0)
+    return {name: np.maximum(np.floor(share * each.max() + 1e-9), 1) for name, each in runs.items()}

@@ -11,7 +11,7 @@ from heldonce.core.hashing import cell_hashes, digest_of_arrays, frame_hashes
 from heldonce.core.problem import Problem, are_amounts, classification
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.copies import Twins, find_twins
-from heldonce.core.tables.cells import Reading
+from heldonce.core.tables.cells import Reading, parts_of
 from heldonce.core.tables.table import Table, given_hashes
 from heldonce.core.tables.times import as_numbers, duration
 from heldonce.errors import DataError, Key, SettingError, listed, nearest
@@ -52,6 +52,7 @@ class Dataset:
 def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     """Every column that the protocol names, with the key that names it."""
     yield ("target",), spec.target
+    yield from ((("columns", "id"), name) for name in parts_of(spec.columns.id))
     for role in ("id", "group", "site", "time", "weight"):
         if name := getattr(spec.columns, role):
             yield ("columns", role), name

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Integers
+from heldonce.core.arrays import Floats, Integers
 
 BLANK = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,6 +23,16 @@ def _mix(bits: Integers) -> Integers:
     bits *= np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
     return np.asarray(bits)
+
+
+def numbers_of(hashes: Integers) -> Floats:
+    """Run the hashes of numbers backwards. That is why they never leave the store."""
+    bits = hashes ^ (hashes >> np.uint64(31)) ^ (hashes >> np.uint64(62))
+    bits *= np.uint64(pow(0x94D049BB133111EB, -1, 2**64))
+    bits ^= (bits >> np.uint64(27)) ^ (bits >> np.uint64(54))
+    bits *= np.uint64(pow(0xBF58476D1CE4E5B9, -1, 2**64))
+    bits ^= (bits >> np.uint64(30)) ^ (bits >> np.uint64(60))
+    return np.where(hashes == BLANK, np.nan, bits.view(float))
 
 
 def cell_hashes(column: pd.Series, *, rounded: bool = False) -> Integers:

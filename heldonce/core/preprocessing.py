@@ -11,8 +11,9 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from heldonce.core.arrays import Floats
 
-# Rarer categories share one column, so that free text cannot blow up the matrix.
-MOST_CATEGORIES = 64
+# A column with more categories is encoded by the target's means. So are further ones, the widest
+# first, while a column for each category would make a matrix of more cells than this.
+MOST_CATEGORIES, MOST_CELLS = 64, 50_000_000
 
 
 def numbers(frame: pd.DataFrame) -> Floats:
@@ -86,6 +87,71 @@ class Native:
             elif column.dtype.kind in "Mm":
                 found[name] = _seconds(column)
         return found
+
+
+def wide_columns(frame: pd.DataFrame, rows: int, outputs: int) -> list[Any]:
+    """Name the columns to encode by the means of so many `outputs`, for a table of so many rows."""
+    texts = (name for name, dtype in frame.dtypes.items() if dtype.kind == "O")
+    widths, wide = {name: frame[name].nunique(dropna=False) for name in texts}, []
+    for name in sorted(widths, key=lambda each: -widths[each]):
+        too_wide = widths[name] > MOST_CATEGORIES or rows * sum(widths.values()) > MOST_CELLS
+        if too_wide and outputs < min(widths[name], MOST_CATEGORIES):
+            wide.append(name)
+            widths[name] = outputs
+    return wide
+
+
+class WithTargetMeans:
+    """Encodes some columns by how far each category's mean target is from the mean of all rows.
+
+    A training row is encoded by the labels of other rows alone. `rest` takes the other columns.
+    """
+
+    def __init__(self, rest: Any, names: list[Any]) -> None:
+        self.rest, self.names = rest, names
+        self.effects: list[tuple[list[str], Floats]] = []
+
+    def fit_transform(
+        self, frame: pd.DataFrame, y: Floats, weights: Floats | None, parts: list[Any]
+    ) -> Floats:
+        """`y` has a column for each output. Each of `parts` marks rows, and those that they
+        encode."""
+        weights = np.ones(len(y)) if weights is None else weights / weights.mean()
+        y = y / np.where(y.std(axis=0) > 0, y.std(axis=0), 1)
+        blocks = [self.rest.fit_transform(frame.drop(columns=self.names))]
+        for name in self.names:
+            codes, distinct = pd.factorize(categories(frame[[name]])[:, 0])
+            blocks.append(np.zeros(y.shape))
+            for source, rows in parts:
+                found = _effects(codes[source], y[source], weights[source], len(distinct))
+                blocks[-1][rows] = found[codes[rows]]
+            # A value that only one row has says next to nothing, and is that row's own.
+            kept = np.bincount(codes) > 1
+            effects = _effects(codes, y, weights, len(distinct))[kept]
+            self.effects.append((list(distinct[kept]), effects))
+        return np.hstack(blocks)
+
+    def transform(self, frame: pd.DataFrame) -> Floats:
+        blocks = [self.rest.transform(frame.drop(columns=self.names))]
+        for name, (known, effects) in zip(self.names, self.effects, strict=True):
+            places = pd.Index(known, dtype=object).get_indexer(categories(frame[[name]])[:, 0])
+            blocks.append(np.vstack([effects, np.zeros(effects.shape[1])])[places])
+        return np.hstack(blocks)
+
+
+def _effects(codes: Any, y: Floats, weights: Floats, count: int) -> Floats:
+    """Return each category's effect, shrunk by how much of the spread between them is noise."""
+    sizes, found = np.bincount(codes, weights, count), np.zeros((count, y.shape[1]))
+    total, seen = sizes.sum(), int((sizes > 0).sum())
+    if seen < 2 or total <= seen:
+        return found
+    for at, column in enumerate((y - weights @ y / total).T):
+        sums = np.bincount(codes, weights * column, count)
+        between = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0])
+        noise = max(weights @ column**2 - between, 1e-12) / (total - seen)
+        spread = (between - (seen - 1) * noise) / (total - sizes @ sizes / total)
+        found[:, at] = sums / (sizes + noise / spread) if spread > 0 else 0
+    return found
 
 
 def preprocessor_for(frame: pd.DataFrame) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats
+from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem, label_key
 from heldonce.errors import DataError, SettingError, counted, listed
@@ -77,6 +78,16 @@ def numbers(what: str, columns: pd.DataFrame) -> Floats:
         rows = which_rows(columns, ~np.isfinite(found).all(axis=1))
         raise DataError(f"{what} is missing or infinite in {rows}. Fill or remove those rows.")
     return found
+
+
+def require_graded(name: str, prediction: Prediction, metric: Metric) -> None:
+    """Refuse labels under a log loss, where their few errors are so dear that any model wins."""
+    said = prediction.probabilities
+    if "log_loss" in metric.name and said is not None and np.isin(said, (0, 1)).all():
+        raise DataError(
+            f"The baseline `{name}` holds only 0 and 1, so almost any model would beat it in "
+            f"{metric.name}. Give its probabilities, or decide by a metric such as `accuracy`."
+        )
 
 
 def which_rows(table: pd.DataFrame | pd.Series, chosen: Any) -> str:

@@ -75,7 +75,11 @@ def _quoted(value: Any) -> str:
 
 
 def starter_protocol(
-    table: pd.DataFrame, data: dict[str, Any], target: str, declared: dict[str, str | None]
+    table: pd.DataFrame,
+    data: dict[str, Any],
+    target: str,
+    declared: dict[str, str | None],
+    codes: list[str],
 ) -> tuple[str, list[str]]:
     """Return the text, and advice on its design. `declared` holds the keys of `columns`."""
     notes, group, time = [], declared["group"], declared["time"]
@@ -118,7 +122,8 @@ def starter_protocol(
         ),
         target=_quoted(target),
         positive=positive,
-        columns=_columns(table.drop(columns=target), declared),
+        columns=_columns(table.drop(columns=target), declared)
+        + f"\n  categorical: {_quoted(codes)}  # they mix numbers and words" * bool(codes),
         split=split,
         diagnostics=_IMPORTANCE * (table.shape[1] <= MOST_SHUFFLED_COLUMNS),
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",

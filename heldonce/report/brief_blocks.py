@@ -195,6 +195,8 @@ def rule_table(result: Evaluation) -> Iterator[Block]:
 
 
 def next_steps(result: Record) -> Iterator[Block]:
+    if result.kind == "scrub":
+        yield from map(Text, [str(result.conclusion), *result.notes])
     if result.kind == "init":
         yield from map(Text, result.notes)
         path = shlex.quote(os.path.relpath(result.artifacts["protocol"]))

@@ -35,6 +35,8 @@ def decision(result: Evaluation) -> Decision:
     )
     if result.reused:
         headline, tone = f"{headline}, on a reused holdout", tone.replace("pass", "inconclusive")
+    elif result.leak and tone == "pass":
+        headline, tone = f"{headline}, but the target may have leaked", "inconclusive"
     standing = {
         "first": " (first look)",
         "replayed": f" (replayed from {result.created_at})",

@@ -1,7 +1,9 @@
 """The model in service and its incidents, in words."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
+from heldonce.errors import without_cells
 from heldonce.report.blocks import Badge, Block, Heading, Table, Text
 from heldonce.report.figures import figure
 from heldonce.report.words import sentence
@@ -18,6 +20,13 @@ _TONES = {"open": "failed", "acknowledged": "warned", "resolved": "ok"}
 def moment(start: str | int) -> str:
     """Say where a window starts: at a date, or after a number of fresh rows."""
     return start if isinstance(start, str) else f"fresh row {start:,}"
+
+
+def as_sent(incident: IncidentFacts) -> IncidentFacts:
+    """Return an incident as it may leave the machine. One about performance quotes no cell."""
+    if incident.kind == "performance":
+        return incident
+    return replace(incident, message=without_cells(incident.message))
 
 
 def serving_text(serving: Serving) -> str:

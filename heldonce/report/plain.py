@@ -127,6 +127,8 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
     broken = next((words.condition_phrase(c) for c in unmet if c.verdict == Verdict.FAIL), None)
     if verdict == Verdict.PASS and result.reused:
         return f"Not decided: {new} {effect}, but on rows that were used before."
+    if verdict == Verdict.PASS and result.leak:
+        return f"Not decided: {new} {effect}, but the data may give the target away."
     if verdict == Verdict.PASS:
         against = f"against {old}, " * (gain.baseline == NAIVE)
         return f"Ship {new}: {against}it {effect}, and {asked}."

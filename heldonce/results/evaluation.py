@@ -101,6 +101,8 @@ class Evaluation(Tables, Record):
     split: SplitFacts | None = None
     fresh: Fresh | None = None
     metrics: Sequence[MetricFacts] = ()
+    # The warning of an unwaived `target_leak`, under which no pass counts.
+    leak: str | None = None
     # Development.
     leaderboard: Sequence[Standing] = ()
     challenger: str | None = None
@@ -156,8 +158,8 @@ class Evaluation(Tables, Record):
 
     @property
     def passed(self) -> bool:
-        """Whether the challenger has earned its place. On a reused look it never has."""
-        return self.verdict == Verdict.PASS and not self.reused
+        """Whether the challenger has earned its place. Under a leak or reuse it never has."""
+        return self.verdict == Verdict.PASS and not self.reused and not self.leak
 
     @property
     def in_folds(self) -> bool:

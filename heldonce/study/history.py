@@ -38,6 +38,15 @@ def splits_and_looks(book: ledger.Ledger) -> tuple[list[FrozenSplit], list[Look]
     return splits, looks
 
 
+def of_protocol(book: ledger.Ledger, looks: list[Look], digest: str, meaning: str) -> list[Look]:
+    """Keep the looks of this protocol, or of one whose objects' code differs only in its
+    comments."""
+    alike = {
+        e.watch for e in book.all(ledger.Event, kind="code") if e.detail == {"digest": meaning}
+    }
+    return [each for each in looks if each.protocol == digest or each.id in alike]
+
+
 def related(study: Study, splits: Iterable[FrozenSplit]) -> list[Earlier]:
     """Those that share rows with the study."""
     found, ours = [], cache(study.fingerprint)

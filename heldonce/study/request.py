@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from heldonce.adapters.store import Store
-from heldonce.errors import ProtocolError
+from heldonce.errors import HeldonceError, ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.own_code import importable, named_code
 from heldonce.protocols.protocol import Protocol, origin_of
@@ -24,6 +24,7 @@ class Flags:
     """The command's flags. `now` is when the run was due, which a late start does not change."""
 
     looks: bool = False
+    gated: bool = False
     yes: bool = False
     fresh: bool = False
     reuse: str | None = None
@@ -79,7 +80,13 @@ class Request:
         """The user's modules can be imported, and a fault in a setting gets its line."""
         origin = origin_of(self.protocol)
         with origin.locating(), importable(named_code(self.protocol), origin.folder):
-            yield self
+            try:
+                yield self
+            except MemoryError:
+                raise HeldonceError(
+                    "This machine ran out of memory. Finished work is kept. Use fewer workers, "
+                    "fewer columns or a sample of the rows, or a machine with more memory."
+                ) from None
 
 
 def is_handed_over(protocol_path: str) -> bool:
@@ -92,5 +99,7 @@ def opened(protocol_path: str, **flags: Any) -> Iterator[Request]:
     if (request := _handed_over.get(protocol_path)) is None:
         protocol = read_protocol(protocol_path)
         request = Request(protocol, Store.near(origin_of(protocol).folder))
+    # `heldonce.evaluate` applies the gate itself, after the flow.
+    flags["gated"] = flags.get("gated") or request.flags.gated
     with replace(request, flags=Flags(**flags)).active() as active:
         yield active

@@ -22,7 +22,7 @@ from heldonce.core.splitting.history import Earlier
 from heldonce.core.splitting.recognition import Fingerprint, fingerprint
 from heldonce.core.tables.table import Table
 from heldonce.core.views.describe import Views, describe
-from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.digest import digest_of, hashed_spec, meaning_of
 from heldonce.protocols.protocol import Protocol, name_of
 from heldonce.results.evaluation import Evaluation, Fresh
 from heldonce.study.request import Flags, Request
@@ -51,6 +51,8 @@ class Study:
     metrics: list[Metric]
     digests: dict[str, str]
     flags: Flags
+    # The protocol's digest without the comments and layout of code that was passed as objects.
+    meaning: str
     fresh: Fresh | None = None
     continues: Continued | None = None
     # Each earlier split is matched with these rows once, so a transaction has only new ones to do.
@@ -146,7 +148,8 @@ def study_of(request: Request, table: Table) -> Study:
     if len(data.sample.problem.classes) > 1:
         require_fit(metrics, data.sample.problem)
     digests = {"protocol": digest_of(spec), "data": data.digest}
-    return Study(protocol, request.store, spec, table, data, metrics, digests, request.flags)
+    flags, meaning = request.flags, meaning_of(protocol, spec)
+    return Study(protocol, request.store, spec, table, data, metrics, digests, flags, meaning)
 
 
 def fingerprint_of(protocol: Protocol, table: pd.DataFrame) -> Fingerprint:

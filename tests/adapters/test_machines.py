@@ -12,9 +12,9 @@ import pytest
 import heldonce
 from heldonce import HeldonceError, ProtocolError, waiting
 from heldonce.adapters import registry
+from heldonce.adapters.memory import memory_limit
 from heldonce.adapters.servers import Server, child_process
 from heldonce.adapters.store import Store
-from heldonce.adapters.workers import memory_limit
 from heldonce.cli import main
 from heldonce.core.fitting.tuning import Log
 from simulated import patients

@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from datetime import datetime
 
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,7 +20,7 @@ from pandas.testing import assert_frame_equal
 
 from heldonce.adapters.tables import read_table
 from heldonce.core.tables.cells import Reading, tidy
-from heldonce.errors import DataError, SettingError
+from heldonce.errors import DataError, HeldonceError, SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.schema import Source
 from support import real_data
@@ -349,3 +352,98 @@ def test_a_merge_that_reaches_past_the_table_adds_no_row(read, tmp_path):
     book.active.merge_cells("A2:A9")
     book.save(tmp_path / "t.xlsx")
     assert read(path="t.xlsx") == {"k": ["a", "a"], "y": [0, 1]}
+
+
+@pytest.mark.parametrize(
+    ("marker", "kind"),
+    [
+        ("_delta_log/0.json", "Delta"),
+        (".hoodie/a", "Hudi"),
+        ("metadata/v1.metadata.json", "Iceberg"),
+    ],
+)
+@pytest.mark.parametrize("path", ["t", "t/**/*.parquet"])
+def test_a_table_that_keeps_deleted_rows_in_its_files_is_refused(
+    read, tmp_path, marker, kind, path
+):
+    for name in (marker, "data/0.parquet"):
+        (tmp_path / "t" / name).parent.mkdir(parents=True)
+        pd.DataFrame(CLEAN).to_parquet(tmp_path / "t" / name)
+    with pytest.raises(DataError, match=f"a table of {kind}"):
+        read(path=path)
+
+
+def test_a_folder_of_pq_files_is_read_and_judged_as_a_whole_first(read, tmp_path, monkeypatch):
+    (tmp_path / "t").mkdir()
+    for name in "abc":
+        pd.DataFrame(CLEAN).to_parquet(tmp_path / "t" / f"{name}.pq")
+    assert read(path="t")["id"] == [1, 2] * 3
+    monkeypatch.setattr(limits, "ROWS", 5)
+    # Its first row group is damaged, and is never reached.
+    content = (first := tmp_path / "t" / "a.pq").read_bytes()
+    first.write_bytes(content[:4] + bytes(40) + content[44:])
+    with pytest.raises(DataError, match="limit"):
+        read(path="t")
+
+
+def test_a_long_line_is_read_up_to_our_limit_and_refused_in_our_words(read):
+    assert len(read(f"y,note\n1,{'x' * 20_000_000}\n0,a\n")["note"][0]) == 20_000_000
+    with pytest.raises(DataError, match="A line is over 32 MB"):
+        read(f"y,note\n1,{'x' * 34_000_000}\n")
+
+
+CAPPED = """\
+import resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (2 * 10**9,) * 2)
+from heldonce.cli import main
+sys.exit(main(["init", sys.argv[1], "--target", "y"]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "said"), [("text.parquet", "GB"), ("keys.jsonl", "different keys")]
+)
+def test_a_small_file_that_would_fill_the_memory_is_refused(tmp_path, name, said):
+    notes = pd.Categorical.from_codes([0, 1] * 15_000, ["a" * 100_000, "b" * 100_000])
+    table = pa.table({"y": [0, 1] * 15_000, "note": notes})
+    pq.write_table(table, tmp_path / "text.parquet", store_schema=False)
+    lines = (json.dumps({"y": each % 2, f"k{each}": 1}) for each in range(50_000))
+    (tmp_path / "keys.jsonl").write_text("\n".join(lines))
+    done = subprocess.run(
+        [sys.executable, "-c", CAPPED, name], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, said in " ".join(done.stderr.split())) == (2, True), done.stderr
+
+
+def test_a_column_of_formulas_without_a_header_is_named(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["x", "y"], [1, 0, "=A2*2"], [2, 1, "=A3*2"]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(DataError, match="`column_3` holds formulas"):
+        read(path="t.xlsx")
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx", "t.csv.gz", "t.jsonl", "t.eval"])
+@settings(max_examples=15)
+@given(place=st.floats(0, 1), damage=st.binary(min_size=1, max_size=30))
+def test_a_damaged_file_raises_no_error_but_ours(tmp_path_factory, name, place, damage):
+    path, frame = tmp_path_factory.mktemp("damaged") / name, pd.DataFrame(CLEAN)
+    write = {".parquet": frame.to_parquet, ".xlsx": frame.to_excel, ".gz": frame.to_csv}
+    write.get(path.suffix, frame.to_json)(path)
+    at = int(place * len(content := path.read_bytes()))
+    path.write_bytes(content[:at] + damage + content[at + len(damage) :])
+    try:
+        assert len(read_table(Source(path=name), path.parent, Reading())) > 0
+    except DataError as error:
+        assert str(error)
+
+
+def test_a_database_that_refuses_the_connection_is_no_fault_of_the_data(tmp_path, monkeypatch):
+    # Bound, so that nothing else can answer there, but not listening.
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DB", f"postgresql://me@127.0.0.1:{dead.getsockname()[1]}/db")
+        with pytest.raises(HeldonceError) as caught:
+            read_table(Source(sql="select 1", url_env="DB"), tmp_path, Reading())
+    assert caught.value.exit_code == 1

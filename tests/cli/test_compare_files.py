@@ -1,11 +1,13 @@
 """`compare` on files as tools write them: several, long, ranked, with ratios and pairs."""
 
 import json
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 import heldonce
 from benchmarks.findings import ranks_hold, sides
@@ -179,3 +181,109 @@ def test_the_decision_is_true_to_identical_and_to_clearly_better_models():
 
     assert "makes the same predictions" in compared(old)["decision"]
     assert "is better, but" in compared(old + 1.001 + noise - noise.mean())["advice"]
+
+
+LONG = "runs.csv --long model --id item --model score --metric mean_score"
+
+
+def test_failed_runs_are_scored_and_never_left_out(run):
+    rng = np.random.default_rng(0)
+    index = pd.MultiIndex.from_product(
+        [["a", "b"], range(300), range(4)], names=["model", "item", "n"]
+    )
+    scores = 1.0 * (rng.random(1200) < 0.6)
+    runs = index.to_frame(index=False).assign(score=np.r_[scores, rng.permutation(scores)])
+    expected = runs.groupby("model").score.mean().to_dict()
+    failed = (runs.model == "b") & (runs.score == 0) & (rng.random(2400) < 0.3)
+    for spoilt in (runs.assign(score=runs.score.mask(failed)), runs[~failed]):
+        spoilt.to_csv("runs.csv", index=False)
+        assert "--failed" in run(LONG, code=2)
+        parts = run(f"{LONG} --failed 0")
+        assert (estimates(parts), parts["verdict"]) == (pytest.approx(expected), "inconclusive")
+
+
+def test_an_item_that_one_file_lacks_can_be_scored_as_failed(run):
+    pd.DataFrame({"id": range(100), "acc": 1}).to_csv("a.csv", index=False)
+    pd.DataFrame({"id": range(90), "acc": 1}).to_csv("b.csv", index=False)
+    flags = "a.csv b.csv --id id --model acc --metric mean_score"
+    assert "--failed" in run(flags, code=2)
+    assert estimates(run(f"{flags} --failed 0")) == pytest.approx({"a": 1, "b": 0.9})
+
+
+def test_a_harness_log_is_asked_for_its_filter_and_held_to_its_hashes(run):
+    rng, means = np.random.default_rng(0), {}
+    items = pd.DataFrame(
+        {"doc_id": [*range(100)] * 2, "filter": np.repeat(["strict", "loose"], 100)}
+    )
+    for name, salt in (("a", ""), ("b", ""), ("c", "new")):
+        log = items.assign(
+            acc=rng.integers(2, size=200), doc_hash=f"h{salt}" + items.doc_id.astype(str)
+        )
+        log.to_json(f"{name}.jsonl", orient="records", lines=True)
+        means[name] = log.acc[:100].mean()
+    flags = "--id doc_id --model acc --metric mean_score"
+    assert "--where filter=strict" in run(f"a.jsonl b.jsonl {flags}", code=2)
+    found = estimates(run(f"a.jsonl b.jsonl {flags} --where filter=strict"))
+    assert found == pytest.approx({name: means[name] for name in "ab"})
+    assert "doc_hash" in run(f"a.jsonl c.jsonl {flags} --where filter=strict", code=2)
+    assert "strict" in run(f"a.jsonl b.jsonl {flags} --where filter=strikt", code=2)
+
+
+@pytest.mark.parametrize("suffix", ["eval", "json"])
+def test_the_logs_of_inspect_give_its_own_accuracy(run, suffix):
+    """Inspect wrote these, for a simulated model, with two epochs."""
+    with tarfile.open(Path(__file__).with_name("inspect-logs.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    stated = {
+        name: json.loads(Path(f"{name}.json").read_text())["results"]["scores"][0]["metrics"]
+        for name in ("old", "new")
+    }
+    found = estimates(run(f"old.{suffix} new.{suffix} --id id --model match --metric mean_score"))
+    assert found == pytest.approx({name: e["accuracy"]["value"] for name, e in stated.items()})
+
+
+def test_a_predicted_label_that_the_truth_lacks_is_wrong(run):
+    rows = pd.DataFrame({"y": np.tile(["cat", "dog", "fox"], 200)})
+    rows.assign(m=rows.y.mask(rows.index < 6, "owl")).to_csv("t.csv", index=False)
+    parts = run("t.csv --target y --model m --metric accuracy")
+    assert (estimates(parts), "6 rows" in parts["notes"][-1]) == (pytest.approx({"m": 0.99}), True)
+
+
+def test_files_without_ids_are_joined_by_position_if_their_truths_bear_that_out(run, files):
+    flags = "old.csv new.csv --target y --model p --metric roc_auc"
+    assert "--id" in run(flags, code=2)
+    for order, code in (("index", 0), ("y", 2)):
+        for name in ("old", "new"):
+            table = files[name].reset_index().sort_values(order)
+            table[["y", "p"]].to_csv(f"{name}.csv", index=False)
+        said = run(flags, code=code)
+        assert "--id" in said if code else estimates(said)["new"] > 0.9
+
+
+def test_a_submission_is_joined_to_its_truth_on_two_columns(run):
+    days = pd.date_range("2025-01-01", periods=30).strftime("%Y-%m-%d")
+    truth = pd.MultiIndex.from_product([days, range(4)], names=["date", "store"]).to_frame()
+    truth.assign(sales=range(120)).to_csv("truth.csv", index=False)
+    truth.assign(sales=range(2, 122))[::-1].to_csv("mine.csv", index=False)
+    flags = "truth.csv mine.csv --id date,store --model sales --metric mae --target"
+    assert "--target truth.sales" in run(f"{flags} sales", code=2)
+    assert estimates(run(f"{flags} truth.sales")) == pytest.approx({"mine": 2})
+
+
+def test_average_precision_says_that_it_pools_and_can_be_taken_by_query(run):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"query": np.arange(600) // 10, "y": np.tile([1, 1] + [0] * 8, 60)})
+    rows["m"] = rows.y + rng.normal(size=600) + rows["query"]
+    rows.to_csv("t.csv", index=False)
+    flags = "t.csv --target y --model m --metric average_precision"
+    assert "--query" in " ".join(run(f"{flags} --group query")["notes"])
+    mean = np.mean([average_precision_score(e.y, e.m) for _, e in rows.groupby("query")])
+    assert estimates(run(f"{flags} --query query")) == pytest.approx({"m": mean})
+
+
+def test_a_baseline_of_labels_is_not_beaten_in_log_loss(run, files):
+    rows = files["new"]
+    rows.assign(old=rows.y ^ (rows.index < 9), new=0.4 + rows.y / 5).to_csv("t.csv", index=False)
+    assert "only 0 and 1" in run(
+        "t.csv --target y --model old --model new --metric log_loss", code=2
+    )

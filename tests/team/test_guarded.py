@@ -3,6 +3,7 @@
 import gzip
 import os
 import shutil
+import signal
 import time
 import uuid
 from dataclasses import replace
@@ -12,7 +13,7 @@ import pytest
 from team.guarded import BUCKET, Guarded
 
 import heldonce
-from heldonce.adapters import ledger
+from heldonce.adapters import database, ledger
 from heldonce.adapters.store import Store
 from heldonce.adapters.tables import read_table
 from heldonce.cli import main
@@ -294,3 +295,17 @@ def test_postgres_types_give_the_cells_of_the_same_frame(stack, tmp_path, monkey
 
     sql = f"select (g / 50001) * {2**53}::numeric + g as id from generate_series(1, 50100) g"
     assert read_table(Source(sql=sql, url_env="DB"), tmp_path, Reading()).given.id.is_unique
+
+
+def test_a_ledger_that_freezes_is_given_up(stack, monkeypatch):
+    monkeypatch.setattr(database, "SILENCE_SECONDS", 1)
+    pooler = stack.processes["pooler"]
+    try:
+        with (
+            pytest.raises(HeldonceError, match="no answer came in 1 seconds"),
+            database.transaction(stack.pooled("heldonce")) as connection,
+        ):
+            pooler.send_signal(signal.SIGSTOP)
+            connection.exec_driver_sql("select 1")
+    finally:
+        pooler.send_signal(signal.SIGCONT)

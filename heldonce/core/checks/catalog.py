@@ -13,7 +13,7 @@ for module in iter_modules(checks.__path__):
 
 SPLIT_CHECKS = sorted(REGISTERED.values(), key=lambda each: each.place)
 LEAKS = tuple(each.id for each in SPLIT_CHECKS if each.leak)
-WAIVABLE = ("expectations", "provenance", *(each.id for each in SPLIT_CHECKS))
+WAIVABLE = ("expectations", "provenance", "other_looks", *(each.id for each in SPLIT_CHECKS))
 
 
 def require_known_waivers(spec: Spec) -> None:

@@ -4,7 +4,6 @@ import numpy as np
 
 from heldonce.core.checks.evidence import Evidence, check
 from heldonce.core.checks.finding import Finding, skipped
-from heldonce.errors import listed
 
 
 @check(place=10)
@@ -19,12 +18,10 @@ def group_overlap(e: Evidence) -> Finding:
     leaked = e.holdout & (groups >= 0) & np.isin(groups, groups[e.development])
     if not leaked.any():
         return Finding("group_overlap", "passed", 0, f"No `{column}` is on both sides.")
-    names = listed(np.sort(e.data.frame[column][leaked].unique()), 3)
     return e.about(
         "group_overlap",
         "failed",
         leaked,
         f"{leaked.sum():,} of {e.holdout.sum():,} holdout rows have a `{column}` that is also in "
-        f"development ({names}). Split with `split: {{by: group}}`, or waive group_overlap with a "
-        "reason.",
+        "development. Split with `split: {by: group}`, or waive group_overlap with a reason.",
     )

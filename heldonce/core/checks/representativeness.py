@@ -38,7 +38,7 @@ def representativeness(e: Evidence) -> Finding:
         ordered=time in live,
     )
     found.sort(key=lambda each: -(each.effect or 0))
-    differ = [f"`{each.column}` ({each.detail})" for each in found if each.flagged]
+    differ = [f"`{each.column}` (a gap of {each.effect:.2f})" for each in found if each.flagged]
     some = _some(live)
     unlike = _unlike(_some(scored), some, features, group)
     message = (
@@ -49,7 +49,7 @@ def representativeness(e: Evidence) -> Finding:
     if not differ and unlike.mean() <= MOST_UNLIKE + 1 / np.sqrt(min(len(some), len(scored))):
         return Finding("representativeness", "passed", 0, message)
     if differ:
-        message += f" These differ: {'; '.join(differ[:10])}{'; ...' * (len(differ) > 10)}."
+        message += f" These columns differ: {'; '.join(differ[:10])}{'; ...' * (len(differ) > 10)}."
     message += " The result may not carry over. Add such rows to `data`, or narrow the claim."
     count, examples = round(unlike.mean() * len(live)), sorted(some.index[unlike])[:EXAMPLES]
     return Finding("representativeness", "warned", count, message, tuple(examples))

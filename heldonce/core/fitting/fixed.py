@@ -46,6 +46,8 @@ class Fixed:
     columns: tuple[Column, ...] = ()
     meaning: Meaning | None = None
     readings: Mapping[str, Respelling] = field(default_factory=dict)
+    # The likely remedy, should predicting fail.
+    advice: str = ""
 
     @property
     def key(self) -> Key:
@@ -85,7 +87,7 @@ class Fixed:
         rule = DecisionRule(
             self.problem, candidate.fixed_threshold, own=not self.decides_by_protocol
         )
-        with blamed(self.name, "predicting"):
+        with blamed(self.name, "predicting", self.advice):
             if isinstance(model, Model):
                 own = model.prediction(rows.cells if model.columns is None else rows.given)
                 if candidate.threshold is None and self._same_problem(model):

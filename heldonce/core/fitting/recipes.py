@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline
@@ -37,7 +38,7 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextmanager
-def blamed(name: str, doing: str) -> Iterator[None]:
+def blamed(name: str, doing: str, advice: str = "") -> Iterator[None]:
     """Reports what a candidate's own code raises as a fault of that candidate."""
     try:
         yield
@@ -55,18 +56,33 @@ def blamed(name: str, doing: str) -> Iterator[None]:
         said = " ".join(str(error).split())[:400].rstrip(".")
         raise SettingError(
             ("candidates", name),
-            f"{doing} raised {type(error).__name__}: {said}. Correct the candidate and run again; "
-            "no look was spent.",
+            f"{doing} raised {_kind_of(error)}: {said}. {advice or 'Correct the candidate'} and "
+            "run again; no look was spent.",
         ) from error
+
+
+def _kind_of(error: BaseException) -> str:
+    """Name an error by a word after which `without_cells` cuts."""
+    name = type(error).__name__
+    return name if name.endswith(("Error", "Exception", "Exit")) else f"a {name} Exception"
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """`as_given` says that the estimator was found to bring its own preprocessing."""
+
     name: str
     candidate: Candidate
     maker: Any
     settings: list[dict[str, Any]]
     features: tuple[str, ...]
+    as_given: bool = False
+
+    @property
+    def advice(self) -> str:
+        """The likely remedy, should it fail to fit or to predict."""
+        said = "It got the table as given. If it needs blanks filled and text encoded first, set "
+        return f"{said}`preprocess: true`" * self.as_given
 
     @property
     def needs_inner_folds(self) -> bool:
@@ -134,6 +150,23 @@ class Recipe:
         )
 
 
+def holds_pipeline(value: Any, depth: int = 6) -> bool:
+    """Tell whether an estimator is a pipeline, or has one or a column transformer among its
+    parts."""
+    if isinstance(value, Pipeline | ColumnTransformer):
+        return True
+    if isinstance(value, list | tuple | dict):
+        parts = list(value.values() if isinstance(value, dict) else value)[:100]
+    elif hasattr(value, "fit") and not inspect.isclass(value):
+        own = getattr(value, "__dict__", {})
+        # This one's transformer gets the target, and not the table.
+        of_target = isinstance(value, TransformedTargetRegressor)
+        parts = [each for name, each in own.items() if not (of_target and "transformer" in name)]
+    else:
+        return False
+    return depth > 0 and any(holds_pipeline(each, depth - 1) for each in parts)
+
+
 def _completed(estimator: Any) -> Any:
     """Give each stack its default final estimator, without which it hides its methods."""
     for each in list(estimators_in(estimator)):
@@ -155,6 +188,12 @@ def recipe_for(
     """`features` are in the source's order."""
     key: Key = ("candidates", name)
     maker = resolve(candidate.estimator, (*key, "estimator"))
+    recipe = Recipe(name, candidate, maker, settings_of(candidate, seed, key), ())
+    if "preprocess" not in candidate.model_fields_set:
+        built = (recipe.build(each, 0) for each in recipe.settings[:50])
+        if any(map(holds_pipeline, built)):
+            candidate = candidate.model_copy(update={"preprocess": False})
+            recipe = replace(recipe, candidate=candidate, as_given=True)
     # The default preprocessing sorts them, so that its results do not depend on their order.
     usual = sorted(features) if candidate.preprocess is True else features
     features = tuple(dict.fromkeys(candidate.features or usual))
@@ -162,7 +201,7 @@ def recipe_for(
         raise SettingError(
             key, "no column is left as a feature. Exclude fewer, or list `features`."
         )
-    recipe = Recipe(name, candidate, maker, settings_of(candidate, seed, key), features)
+    recipe = replace(recipe, features=features)
     estimator = recipe.example()
     _require_estimator(estimator, problem, (*key, "estimator"))
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator

@@ -46,7 +46,13 @@ def _keyword(estimator: Any) -> str | None:
         return KEYWORD if set(inner) <= {KEYWORD} else None
     if isinstance(estimator, _PASSING_ON):
         return inner[0] if inner else KEYWORD
-    return KEYWORD if _names_weights(estimator) else None
+    if _names_weights(estimator):
+        return KEYWORD
+    # A user's wrapper may hand on whatever it gets. If it cannot, its `fit` says so.
+    kinds = (each.kind for each in inspect.signature(estimator.fit).parameters.values())
+    hands_on = inspect.Parameter.VAR_KEYWORD in kinds
+    is_own = not getattr(estimator.fit, "__module__", "").startswith("sklearn.")
+    return (inner[0] if inner else KEYWORD) if hands_on and is_own else None
 
 
 def _can_route(estimator: Any) -> bool:

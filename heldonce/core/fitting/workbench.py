@@ -1,10 +1,11 @@
 """Fitting one setting on some of the development rows."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Number
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from heldonce.core.arrays import Integers
+from heldonce.core.arrays import Floats, Integers, Mask, generator
 from heldonce.core.fitting.boosters import (
     Labelled,
     estimators_in,
@@ -22,14 +23,15 @@ from heldonce.core.fitting.boosters import (
 )
 from heldonce.core.fitting.ensembles import at_sizes
 from heldonce.core.fitting.naive import class_shares, fit_naive
-from heldonce.core.fitting.recipes import Recipe, blamed
+from heldonce.core.fitting.recipes import Recipe, blamed, holds_pipeline
 from heldonce.core.fitting.row_weights import fit_weighted, takes_weights
 from heldonce.core.metrics import Metric
 from heldonce.core.model import DecisionRule, Model, inputs_of
 from heldonce.core.outputs import Classes, ask, forms_of, has_threshold, last_step
 from heldonce.core.prediction import Prediction
-from heldonce.core.preprocessing import Native, preprocessor_for
+from heldonce.core.preprocessing import Native, WithTargetMeans, preprocessor_for, wide_columns
 from heldonce.core.sample import Sample
+from heldonce.core.splitting.clusters import clusters_of
 from heldonce.core.splitting.folds import Fold, Folding
 from heldonce.core.tables.column import Column
 from heldonce.errors import SettingError
@@ -119,17 +121,46 @@ class Rows:
             self._prepared, preprocessor = {}, None
             columns = columns_for(recipe, self.bench.columns)
             train = inputs_of(self.frame(recipe, self.train), columns)
-            if kind:
-                preprocessor = preprocessor_for(train) if kind is True else Native(as_text=as_text)
+            if kind is True:
                 # In two steps, so that the frame is gone before the matrix is copied.
-                train = preprocessor.fit_transform(train)
-                train = np.ascontiguousarray(train) if kind is True else train
+                preprocessor, train = self._by_default(train)
+                train = np.ascontiguousarray(train)
+            elif kind:
+                train = (preprocessor := Native(as_text=as_text)).fit_transform(train)
             validation = None
             if len(self.validation):
                 validation = inputs_of(self.frame(recipe, self.validation), columns)
                 validation = preprocessor.transform(validation) if preprocessor else validation
             self._prepared = {key: (preprocessor, train, validation)}
         return self._prepared[key]
+
+    def _by_default(self, frame: pd.DataFrame) -> tuple[Any, Floats]:
+        """Fit the default preprocessing, and return it with the training rows' matrix."""
+        sample, classes = self.sample, len(self.sample.problem.classes)
+        targets = np.eye(classes)[:, int(classes == 2) :] if classes else None
+        outputs = 1 if targets is None else targets.shape[1]
+        if not (wide := wide_columns(frame, len(self.bench.frame), outputs)):
+            return (whole := preprocessor_for(frame)), whole.fit_transform(frame)
+        both = WithTargetMeans(preprocessor_for(frame.drop(columns=wide)), wide)
+        y = sample.y[:, None] if targets is None else targets[sample.y]
+        return both, both.fit_transform(frame, y, sample.weights, list(self._encoding_parts()))
+
+    def _encoding_parts(self) -> Iterator[tuple[Mask, Mask]]:
+        """Yield the rows whose labels may encode some others: other groups', and earlier ones."""
+        folding, times = self.bench.folding, self.sample.times
+        everything = np.ones(len(self.sample), bool)
+        apart = [(everything, everything)]
+        if folding.by_group or not folding.by_time:
+            clusters = clusters_of(self.sample, by_group=folding.by_group)
+            part = clusters.deal(count := min(5, len(clusters)), generator(self.seed, "means"))
+            apart = [(part != each, part == each) for each in range(count)]
+        if not folding.by_time or times is None:
+            yield from apart
+            return
+        starts = np.unique(np.quantile(times, np.arange(1, 20) / 20, method="lower"))
+        for start, end in pairwise([*starts, np.inf]):
+            known = (times < start) & (times + folding.label_delay <= start)
+            yield from ((s & known, r & (times >= start) & (times < end)) for s, r in apart)
 
     def fit(self, recipe: Recipe, setting: dict[str, Any]) -> Model:
         sample, problem, candidate = self.sample, self.sample.problem, recipe.candidate
@@ -140,9 +171,16 @@ class Rows:
             )
             return fit_naive(sample, self.bench.metric)
         weighted = sample.weights is not None and takes_weights(estimator)
-        with blamed(recipe.name, f"fitting{f' with {setting}' if setting else ''}"):
+        with blamed(recipe.name, f"fitting{f' with {setting}' if setting else ''}", recipe.advice):
             preprocessor, train, _ = self._prepare(recipe, estimator)
             classes = self._fit(recipe, estimator, train, weighted)
+        if "preprocess" not in candidate.model_fields_set and holds_pipeline(estimator):
+            raise SettingError(
+                ("candidates", recipe.name),
+                "builds a pipeline while it is fitted, which would get a table that is "
+                "preprocessed already. Set `preprocess: false` to give it the table as it is, or "
+                "else `true`.",
+            )
         # Calibration and priors change the probabilities, from which the decisions then follow.
         corrected = candidate.calibrate is not None or problem.priors is not None
         rule = DecisionRule(
@@ -211,7 +249,7 @@ class Rows:
         """Return the raw output on the validation rows: once, or at an ensemble's `sizes`."""
         if not model.features:
             return [self._constant(recipe, model)] * (len(sizes) or 1)
-        with blamed(recipe.name, "predicting"):
+        with blamed(recipe.name, "predicting", recipe.advice):
             inputs = _protected(self._prepare(recipe, model.estimator)[2], model.estimator)
             asked = at_sizes(model.estimator, sizes, inputs) if sizes else [model.estimator]
             problem, decide = self.sample.problem, decide and model.rule.own

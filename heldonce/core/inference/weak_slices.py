@@ -105,7 +105,7 @@ class _Column:
 def _readable(cuts: Floats) -> Floats:
     """Round cuts to a hundredth of their range, which moves them less than their own error."""
     places = 2 - int(np.floor(np.log10(np.ptp(cuts)))) if np.ptp(cuts) else 15
-    return np.unique(np.round(cuts, max(places, 0)))
+    return np.unique(np.round(cuts, places))
 
 
 def _best_clauses(

@@ -36,6 +36,12 @@ class Drift:
     def tested(self) -> bool:
         return self.effect is not None and NOT_TESTED not in self.detail
 
+    def without_values(self) -> "Drift":
+        """Leave out the medians and categories that its detail quotes."""
+        _, untested, why = self.detail.rpartition(NOT_TESTED)
+        said = "its values are on the page in the store"
+        return replace(self, detail=said + (untested + why if untested else ""))
+
 
 def drift(
     reference: pd.DataFrame,

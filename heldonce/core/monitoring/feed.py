@@ -82,12 +82,13 @@ class _Column:
             said = f"is blank in {percent(blank)} of rows, and was in {percent(self.most_blank)}"
             return FeedFinding(name, "blank", f"`{name}` {said} at most.", share=blank)
         if self._is_stuck(profile, usual_size):
-            said = f"is stuck at {listed([profile.only])} in all {profile.filled:,} rows"
-            return FeedFinding(name, "stuck", f"`{name}` {said}, and used to vary.")
+            said = f"is stuck at one value in all {profile.filled:,} rows"
+            value = listed([profile.only])
+            return FeedFinding(name, "stuck", f"`{name}` used to vary, and {said} ({value}).")
         if self.last and profile.quantiles and self._has_jumped(profile):
             self.strayed, self.age = profile.quantiles, self.age - 1
             said = f"a median of {profile.quantiles[2]:,.4g}, from {self.last[2]:,.4g}"
-            return FeedFinding(name, "jump", f"`{name}` jumped to {said}, as if in another unit.")
+            return FeedFinding(name, "jump", f"`{name}` jumped as if to another unit ({said}).")
         return None
 
     def _is_stuck(self, profile: Profile, usual_size: bool) -> bool:

@@ -9,10 +9,11 @@ import pandas as pd
 from scipy.special import pdtrc
 
 from heldonce.core.arrays import Integers, Mask, generator
-from heldonce.core.hashing import BLANK, cell_hashes, repeats, row_hashes, twin_chance
+from heldonce.core.hashing import BLANK, cell_hashes, numbers_of, repeats, row_hashes, twin_chance
 
 PROBES = 20_000
 FALSE_MATCH = 1e-3
+FEWEST_CONFIRMING = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,47 @@ def recognise(new: Fingerprint, old: Fingerprint) -> Integers:
             chances = {name: twin_chance(usual.cells[name]) for name in shared}
             found = attempt(new.take(new_rest), old.take(old_rest), chances)
             match[new_rest] = np.where(found < 0, -1, old_rest[found])
-    return match
+    return match if (match >= 0).any() else _by_ranks(new, old, shared)
+
+
+def _by_ranks(new: Fingerprint, old: Fingerprint, shared: list[str]) -> Integers:
+    """The whole table after every column was scaled or encoded. Rows are paired by their ranks in
+    the columns that are left, or by position, and the target must then bear that out."""
+    nothing, targets = np.full(len(new), -1), [each.roles.get("target") for each in (new, old)]
+    if len(new) != len(old) or len(new) < FEWEST_CONFIRMING or None in targets:
+        return nothing
+    ours, theirs = (
+        pd.factorize(e.cells[str(n)])[0] for e, n in zip((new, old), targets, strict=True)
+    )
+    if not np.array_equal(np.sort(np.bincount(ours)), np.sort(np.bincount(theirs))):
+        return nothing
+    ranks = {n: [_ranks(e.cells[n]) for e in (new, old)] for n in shared if n not in targets}
+    alike = {n: pair for n, pair in ranks.items() if np.mean(np.equal(*map(np.sort, pair))) > 0.99}
+    keys = [row_hashes(((n, p[at]) for n, p in alike.items()), len(new)) for at in (0, 1)]
+    for match in (np.arange(len(new)), _paired(keys[0], keys[1])):
+        rows = np.flatnonzero(match >= 0)
+        pairs = pd.Series(ours[rows]).groupby(theirs[match[rows]])
+        if len(rows) > 0.9 * len(new) and (pairs.nunique() == 1).all():
+            # Where each label occurs once, any pairing fits, so the values themselves must agree.
+            few = ours.max() < len(new) / 10
+            labels = new.cells[str(targets[0])][rows], old.cells[str(targets[1])][match[rows]]
+            same = few or np.mean(np.equal(*map(_ranks, labels))) > 0.99
+            if same and is_irregular(ours[rows]) and is_irregular(theirs):
+                return match
+    return nothing
+
+
+def _ranks(hashes: Integers) -> Integers:
+    values = np.nan_to_num(numbers_of(hashes), nan=-np.inf)
+    return np.asarray(np.searchsorted(np.sort(values), values), np.uint64)
+
+
+def is_irregular(labels: Integers) -> bool:
+    """Tell whether labels in this order are telling. Sorted or cyclic ones fit unrelated tables."""
+    steps = np.diff(labels[:PROBES]) != 0
+    runs = np.lib.stride_tricks.sliding_window_view(steps, min(12, len(steps)))
+    varied = len(np.unique(labels)) > len(labels) / 10
+    return bool(varied or (len(np.unique(runs, axis=0)) >= 30 and steps.sum() >= 10))
 
 
 def _with_columns_edited(new: Fingerprint, old: Fingerprint, chances: dict[str, float]) -> Integers:

@@ -13,19 +13,21 @@ from heldonce.core.tables.columns import (
     NEVER_VALUES,
     Cells,
     as_cells,
+    as_text,
     count,
     filled,
     is_text,
     matches,
     trimmed,
 )
-from heldonce.core.tables.given import Sides, given_column
+from heldonce.core.tables.given import Given, Sides, given_column
 from heldonce.core.tables.header import column_names, folded
 from heldonce.core.tables.kinds import Rules, as_series, typed
 from heldonce.core.tables.numerals import Marks, marks_seen
 from heldonce.core.tables.stray_times import without_stray_times
 from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, NoRowsError
+from heldonce.protocols.schema import AND
 
 # With a column's name after it, a column that names the files which lack that one.
 ABSENT = "(absent) "
@@ -58,10 +60,32 @@ class Reading:
     @property
     def named(self) -> tuple[str, ...]:
         time = (self.time,) if self.time else ()
-        return (*self.needed, *self.keys, *self.labels, *time, *self.ignored, *(self.only or ()))
+        own = (*self.needed, *self.keys, *self.parts, *self.labels, *time, *self.ignored)
+        return (*own, *(self.only or ()))
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The columns that make up an id of several."""
+        return tuple(name for key in self.keys for name in parts_of(key))
 
     def ignores(self, name: str) -> bool:
         return name in self.ignored or (self.only is not None and name not in self.only)
+
+
+def parts_of(key: str | None) -> list[str]:
+    return key.split(AND) if key and AND in key else []
+
+
+def _as_one(parts: list[pd.Series]) -> pd.Series:
+    """Join the parts of an id, so that no two different ids spell alike. One blank makes it
+    blank."""
+    texts = [
+        each.dt.strftime("%FT%T.%f").str.removesuffix("T00:00:00.000000")
+        if each.dtype.kind == "M"
+        else as_text(each).str.replace("|", "||")
+        for each in parts
+    ]
+    return texts[0].astype("str").str.cat([each.astype("str") for each in texts[1:]], sep=" | ")
 
 
 @dataclass(eq=False)
@@ -140,7 +164,8 @@ def as_table(part: Part, reading: Reading, missing: Sequence[str], marks: Marks)
     canonical, given, doubts = {}, {}, {}
     for name in list(part.cells):
         raw, own = part.cells.pop(name), part.own.pop(name, None) if part.own else None
-        roles = name in reading.keys, name in reading.labels, name == reading.time
+        is_key = name in reading.keys or (name in reading.parts and name != reading.time)
+        roles = is_key, name in reading.labels, name == reading.time
         rules = Rules(
             name,
             *roles,
@@ -175,6 +200,12 @@ def as_table(part: Part, reading: Reading, missing: Sequence[str], marks: Marks)
         del raw, own
         # Otherwise Arrow keeps what it has freed, which NumPy cannot use.
         pa.default_memory_pool().release_unused()
+    for key in reading.keys:
+        if (parts := parts_of(key)) and key not in canonical and canonical.keys() >= {*parts}:
+            canonical[key] = _as_one([canonical[name] for name in parts]).rename(key)
+            given[key] = Given(
+                canonical[key], Table.of_cells(canonical[key].to_frame()).columns[key]
+            )
     cells = as_given = pd.DataFrame(canonical, copy=False)
     if any(given[name].values is not canonical[name] for name in canonical):
         as_given = pd.DataFrame({name: each.values for name, each in given.items()}, copy=False)

@@ -73,9 +73,9 @@ def given_column(
         column = _as_codes(column, sides).plain()
         return Given(column.read(pd.Series(pd.arrays.ArrowExtensionArray(sides.raw))), column)
     doubt = None
-    if not rules.key and not rules.time and (lost := _lost_spellings(sides, rules)):
+    if not rules.key and not rules.time and _lost_spellings(sides, rules):
         doubt = (
-            f"`{rules.name}` is read as numbers, which loses the spelling of {listed(lost, 4)}. "
+            f"`{rules.name}` is read as numbers, which loses how some of them are spelled. "
             "If they are codes, list the column under `columns.categorical`."
         )
     return Given(canonical, column, doubt)
@@ -103,8 +103,8 @@ def _of_typed_source(
     values = without_missing(own, rules.missing)
     if rules.label and read_as_numbers and (merged := _merged(_numerals(sides.raw, rules))):
         raise DataError(
-            f"Column `{rules.name}` has {listed(merged, 4)}, which differ as text and not as "
-            "numbers. Spell them alike if they are the same, or put a letter in front of each."
+            f"Column `{rules.name}` has values ({listed(merged, 4)}) that differ as text and not "
+            "as numbers. Spell them alike if they are the same, or put a letter in front of each."
         )
     if categorical or (is_category and canonical.dtype.kind != "b"):
         column = _as_codes(column, sides)

@@ -18,7 +18,7 @@ from heldonce.core.tables.columns import (
     trimmed,
     without_markers,
 )
-from heldonce.errors import DataError, counted
+from heldonce.errors import DataError, MixedColumnError, counted
 
 EXACT = 2**53  # from here on, float64 skips whole numbers
 _GAPS = " '\u2019\u00a0\u202f"
@@ -206,8 +206,11 @@ def _refuse_dirt(text: Cells, name: str, numeric: Cells, label: bool) -> None:
     else:
         dirty = bad * (19 if label else 4) <= good or bad <= min(good - 1, 1 if label else 2)
     if dirty:
-        raise DataError(
+        error = MixedColumnError(
             f"Column `{name}` holds {counted(good, 'number')}, and {examples(text, other)} of "
             "other text. Correct those cells, list them under `data.missing` if they mean "
-            '"no value", or leave the column out with `columns.exclude`.'
+            '"no value", or leave the column out with `columns.exclude`. If it holds codes, list '
+            "it under `columns.categorical`."
         )
+        error.column, error.words = name, count(pc.invert(matches(words, r"#.*|\W*\d[\d.,]*\W*")))
+        raise error

@@ -118,7 +118,8 @@ class Fitting:
         if dask is None:
             cells = len(self.sample) * study.data.frame.shape[1]
             return Workers(self.bench, cells, workers, study.store)
-        code = own_sources(named_code(protocol), protocol)
+        files = [name for each in protocol.candidates.values() for name in each.files]
+        code = own_sources(named_code(protocol), origin_of(protocol).folder, files)
         return Cluster(self.bench, dask, code, self.libraries)
 
     def key(self, recipe: Recipe, job: Job) -> str:

@@ -8,7 +8,6 @@ import numpy as np
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import put_json
-from heldonce.adapters.shared_looks import foreign_looks
 from heldonce.core.arrays import Integers
 from heldonce.core.records import as_json
 from heldonce.core.splitting.fresh import FRESH
@@ -16,7 +15,8 @@ from heldonce.core.splitting.splits import HOLDOUT
 from heldonce.errors import HoldoutUsedError, SettingError
 from heldonce.results.evaluation import EarlierLook, LookFacts
 from heldonce.results.record import now
-from heldonce.study.history import Exposure, exposure_of, splits_and_looks
+from heldonce.study.history import Exposure, exposure_of, of_protocol, refusal, splits_and_looks
+from heldonce.study.look.other_ledgers import cannot_tell, doubtful_looks
 from heldonce.study.look.records import Claim
 from heldonce.study.plan.proposal import propose
 from heldonce.study.study import Study
@@ -28,7 +28,8 @@ Foreign = tuple[list[ledger.FrozenSplit], list[ledger.Look]]
 
 
 def _same_look(study: Study, book: ledger.Ledger) -> ledger.Look | None:
-    looks = book.all(ledger.Look, **study.digests)
+    looks = book.all(ledger.Look, data=study.digests["data"])
+    looks = of_protocol(book, looks, study.digests["protocol"], study.meaning)
     if study.fresh:
         # On data that has not grown, the first evaluation is no answer to `--fresh`.
         looks = [
@@ -43,14 +44,19 @@ def find_look(study: Study) -> ledger.Look | None:
         return _same_look(study, book)
 
 
-def _foreign(study: Study) -> Foreign:
-    looks = foreign_looks(study.store, study.name, _look_ids(study), list(study.table.columns))
+def _foreign(plan: "Plan") -> list[ledger.Look]:
+    """Return the looks that only MLflow knows of, and refuse if one may have used the holdout."""
+    study = plan.study
+    known = _look_ids(study) | {look.id for look in _before_sharing(study)[1]}
+    found = doubtful_looks(study, plan.partition.holdout, known)
     # One of ours may have been claimed and logged during the search.
     ours = _look_ids(study)
-    splits, earlier = _before_sharing(study)
-    known = ours | {look.id for look in earlier}
-    logged = [(split, look) for split, look in looks if look.id not in known]
-    return splits + [split for split, _ in logged], earlier + [look for _, look in logged]
+    found = [each for each in found if each.look.id not in ours]
+    if found and not study.flags.reuse and not find_look(study):
+        for each in (each for each in found if each.look.data == study.digests["data"]):
+            raise refusal(study, each.look, "This holdout is used: these rows were scored")
+        raise cannot_tell(found)
+    return [each.look for each in found]
 
 
 def _before_sharing(study: Study) -> Foreign:
@@ -91,19 +97,22 @@ def refuse_known_holdout(study: Study) -> None:
 
 def refuse_used_holdout(plan: "Plan") -> None:
     """Ask MLflow too, to save the fitting. The claim tests again, and only that test is atomic."""
-    foreign = _foreign(plan.study)
+    earlier = _before_sharing(plan.study)
     with ledger.reading(plan.study.store) as book:
-        _exposure(plan.study, plan.partition.holdout, book, foreign)
+        _exposure(plan.study, plan.partition.holdout, book, earlier)
+    _foreign(plan)
 
 
 def claim_holdout(plan: "Plan", claim: Claim) -> ledger.Look:
     """Test for overlap and insert the claim, in one transaction. A claim is never released."""
-    study, foreign = plan.study, _foreign(plan.study)
+    study, foreign, earlier = plan.study, _foreign(plan), _before_sharing(plan.study)
     assert plan.frozen is not None
     with ledger.writing(study.store) as book:
         if same := _same_look(study, book):
             return same
-        standing = _standing(_exposure(study, plan.partition.holdout, book, foreign), plan)
+        exposure = _exposure(study, plan.partition.holdout, book, earlier)
+        exposure = replace(exposure, looks=[*exposure.looks, *((each, 0) for each in foreign)])
+        standing = _standing(exposure, plan)
         before = study.continues.result if study.continues else None
         number = before.look.number + 1 if before and before.look else 1
         standing = replace(standing, number=number, planned=study.protocol.compare.looks)
@@ -115,6 +124,7 @@ def claim_holdout(plan: "Plan", claim: Claim) -> ledger.Look:
                     f"Another run has just taken look {number}. Run this again to see what is next."
                 )
             book.add(ledger.Event(before.id, "continued", number, result.created_at))
+        book.add(ledger.Event(result.id, "code", 0, result.created_at, {"digest": study.meaning}))
         for each in claim.extra_sets:
             book.add(ledger.Event(result.id, "extra_set", 0, result.created_at, as_json(each)))
         return book.add(

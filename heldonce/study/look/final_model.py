@@ -1,11 +1,13 @@
 """`final_fit`: the challenger's frozen settings, fitted on all labelled rows after the look."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from heldonce.adapters import ledger
+from heldonce.adapters.formats import get_json
 from heldonce.core.fitting.recipes import Recipe, recipe_for
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job
@@ -49,10 +51,10 @@ def fit_final_model(study: Study, look: ledger.Look) -> None:
         trained_on = all_developed(study)
         saved = store_model(study, recipe.name, model, fingerprint=trained_on, scored=False)
     except SettingError as fault:
+        cause = re.split(r"\. Correct the candidate| and run again", fault.problem)[0]
         raise SettingError(
             "final_fit",
-            f"{fault.problem.split('. Correct the candidate')[0]}. The look is recorded: remove "
-            "`final_fit` and run again to see it.",
+            f"{cause}. The look is recorded: remove `final_fit` and run again to see it.",
         ) from None
     detail = {"model": saved, "fingerprint": trained_on, "rows": len(rows)}
     with ledger.writing(study.store) as book:
@@ -65,6 +67,10 @@ def _frozen_recipe(study: Study, look: ledger.Look) -> Recipe:
     protocol = study.continues.declared if study.continues else study.protocol
     name, problem = claim.parts.pair[0], study.data.sample.problem
     candidate = protocol.candidates[name]
+    # As at the look, whatever the default is today. A planned look's own record has no recipe.
+    then = get_json(study.store, claim.parts.artifacts["protocol"])["candidates"][name]
+    if not study.continues:
+        candidate = candidate.model_copy(update={"preprocess": then["preprocess"]})
     recipe = recipe_for(name, candidate, study.features, problem, study.metric, protocol.seed)
     if claim.chosen:
         return replace(recipe, settings=[recipe.settings[claim.chosen[name]]])

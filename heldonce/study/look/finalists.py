@@ -1,13 +1,14 @@
 """The models and predictions of an earlier look."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from heldonce.adapters.formats import get_json, get_table, predictions_from, put_fingerprint
-from heldonce.adapters.models import save_model
+from heldonce.adapters.models import save_model, try_alone
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.fitting.foreign import Foreign
@@ -17,8 +18,9 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.splits import DEVELOPMENT
 from heldonce.errors import HeldonceError
-from heldonce.protocols.own_code import own_sources
-from heldonce.protocols.schema import NAIVE, Candidate
+from heldonce.protocols.own_code import leaves_files_out, module_files, own_sources
+from heldonce.protocols.protocol import origin_of
+from heldonce.protocols.schema import Candidate
 from heldonce.results.evaluation import Evaluation
 from heldonce.study.plan.candidates import fitted_candidate
 from heldonce.study.study import Study
@@ -62,9 +64,17 @@ def all_developed(study: Study) -> str:
 
 def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
     """Save a candidate's fitted model, with the user's modules that it needs."""
-    named = [] if name == NAIVE else [study.protocol.candidates[name].estimator]
+    candidate, folder = study.protocol.candidates.get(name), origin_of(study.protocol).folder
+    named, files = ([candidate.estimator], candidate.files) if candidate else ([], ())
+    shipped = {Path(each).parts[0].removesuffix(".py") for each in module_files(named, folder)}
     with blamed(name, "saving the model"):
-        return save_model(study.store, model, own_sources(named, study.protocol), **facts)
+        sources = partial(own_sources, folder=folder, files=files)
+        saved = save_model(study.store, model, shipped, sources, **facts)
+    if leaves_files_out(named, folder):
+        way = "Only the modules that it imports are saved. List other files under its `files`"
+        with blamed(name, "loading the saved model", way):
+            try_alone(study.store, saved, study.inputs(slice(RECHECKED_ROWS)).given)
+    return saved
 
 
 def stored_candidate(study: Study, result: Evaluation, name: str, artifact: str) -> Candidate:

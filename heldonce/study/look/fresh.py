@@ -106,7 +106,7 @@ def _unfinished(request: Request) -> Study | None:
 
 def _tries(results: Sequence[Evaluation]) -> int:
     """Count the first looks since the last pass, and the one that is about to be taken."""
-    since = takewhile(lambda each: each.verdict != Verdict.PASS or each.reused, reversed(results))
+    since = takewhile(lambda each: not each.passed, reversed(results))
     return 1 + sum(bool(each.look and each.look.number == 1 and not each.reused) for each in since)
 
 

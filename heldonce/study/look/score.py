@@ -6,7 +6,7 @@ import numpy as np
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_record, get_table, put_json, put_table
-from heldonce.adapters.shared_looks import ARTIFACTS, column_tag
+from heldonce.adapters.shared_looks import ENTRY, column_tag
 from heldonce.adapters.store import FORMAT
 from heldonce.adapters.stored_tables import put_rows
 from heldonce.adapters.tracking import add_folder
@@ -20,6 +20,7 @@ from heldonce.results.result import Result
 from heldonce.study.look.final_model import with_final_model
 from heldonce.study.look.finalists import positions, stored_predictions
 from heldonce.study.look.judge import judge
+from heldonce.study.look.other_ledgers import outline
 from heldonce.study.look.records import Claim, full_claim
 from heldonce.study.ownership import note_owner, owner_of
 from heldonce.study.publish.results import logged, result_of, with_report, with_views
@@ -67,7 +68,7 @@ def _reported(study: Study, claim: Claim) -> Evaluation:
     result = replace(
         result.with_notes(*behind_naive(result), *design_notes(result)),
         conclusion=conclusion(result, study.protocol.study),
-        advice=advice(result),
+        advice=result.leak if result.leak and result.verdict == "pass" else advice(result),
         decision=decision_text(result),
     )
     return with_report(study, result, views)
@@ -81,10 +82,8 @@ def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
     put_in_service(study, owner, look, result)
     with ledger.reading(store) as book:
         split = book.all(ledger.FrozenSplit, id=look.split)[0]
-    entry = put_json(store, "entry", {"format": FORMAT, "split": split, "look": look})
-    files = {
-        f"{ARTIFACTS}/{store.path(e).name}": store.verified(e) for e in (entry, split.fingerprint)
-    }
+    entry = {"format": FORMAT, "split": split, "look": look, "outline": outline(study)}
+    files = {ENTRY: store.verified(put_json(store, "entry", entry))}
     tags = column_tag(study.table.columns) | {"heldonce.study": owner.id}
     tracking = logged(study, scored, files=files, tags=tags)
     result = replace(result, tracking=tracking)

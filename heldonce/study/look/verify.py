@@ -17,10 +17,11 @@ from heldonce.core.records import as_json
 from heldonce.core.splitting.history import differences
 from heldonce.core.splitting.partition import split_digest
 from heldonce.errors import DataError, HeldonceError, ProtocolError, listed
-from heldonce.protocols.digest import digest_of, hashed_spec
+from heldonce.protocols.digest import digest_of, hashed_spec, meaning_of
 from heldonce.protocols.protocol import Protocol
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import read_record
+from heldonce.study.history import of_protocol
 from heldonce.study.look.finalists import stored_finalists
 from heldonce.study.look.grown_table import grown_table
 from heldonce.study.look.judge import judge
@@ -41,7 +42,8 @@ def audit(request: Request) -> Iterator[Finding]:
         raise ProtocolError(
             f"The store {request.store.root} has no look of this protocol to verify."
         )
-    own = [look for look in looks if look.protocol == digest_of(spec)]
+    with ledger.reading(request.store) as book:
+        own = of_protocol(book, looks, digest_of(spec), meaning_of(request.protocol, spec))
     edits = (
         []
         if own

@@ -1,6 +1,7 @@
 """Corrections, and labels that arrive apart from their rows. A label once seen is kept."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,8 @@ def _sent(request: Request, source: Source, watching: bool) -> pd.Series:
     key, target, time = str(protocol.columns.id), protocol.target, monitor_of(protocol).label_time
     needed = tuple(filter(None, (key, target, time)))
     reading = Reading(needed, (key,), reading_of(protocol).labels, only=(key,), in_order=True)
+    if (when := protocol.columns.time) in reading.parts:
+        reading = replace(reading, time=when, time_format=protocol.columns.time_format)
     unfinished = unfinished_files(request) if watching else None
     if (table := read_source(protocol, KEY, source, reading, unfinished=unfinished)) is None:
         return pd.Series([], pd.Index([], "str"), "str")

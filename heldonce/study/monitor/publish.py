@@ -1,21 +1,30 @@
 """A monitoring result as a page, a history table and an MLflow series."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import put_json
 from heldonce.adapters.mlflow_store import users_uri
 from heldonce.adapters.series import mirror_series
 from heldonce.adapters.tracking import require_tracking
+from heldonce.core.checks.finding import Finding
+from heldonce.core.monitoring.feed import FeedFinding
+from heldonce.errors import without_cells
 from heldonce.report import monitoring_blocks
 from heldonce.report.blocks import Text
 from heldonce.report.history import history_csv
 from heldonce.report.html import as_html
+from heldonce.report.incidents import as_sent
 from heldonce.report.markdown import as_markdown
-from heldonce.results.monitoring import Monitoring
+from heldonce.report.monitoring import monitoring_conclusion
+from heldonce.results.monitoring import FeedFault, Monitoring
 from heldonce.results.record import now
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.publish.results import with_paths
+
+Said = TypeVar("Said", Finding, FeedFinding, FeedFault)
 
 
 def write_page(reference: Reference, result: Monitoring) -> Monitoring:
@@ -45,7 +54,33 @@ def track_windows(reference: Reference, result: Monitoring) -> Monitoring:
             before, was_scored = latest.get(step, (state, False))
             corrections += was_scored and before != state
             latest[step] = state, scored
-    files = {name: store.path(each) for name, each in result.artifacts.items()}
-    note = as_markdown(replace(result, windows=()), [Text(result.conclusion or "")])
-    shown, study = with_paths(store, result), reference.owner.id
-    return replace(result, tracking=mirror_series(store, study, shown, files, note, corrections))
+    sent = _as_sent(with_paths(store, result))
+    note = as_markdown(replace(sent, windows=()), [Text(sent.conclusion or "")])
+
+    def page() -> str:
+        return as_html(sent, monitoring_blocks.page(sent))
+
+    history, study = store.path(result.artifacts["history"]), reference.owner.id
+    tracking = mirror_series(store, study, sent, (history, page, note), corrections)
+    return replace(result, tracking=tracking)
+
+
+def _as_sent(result: Monitoring) -> Monitoring:
+    """Return the result without the cells that the store's own copy quotes."""
+
+    def cut(found: Sequence[Said]) -> list[Said]:
+        return [replace(each, message=without_cells(each.message)) for each in found]
+
+    windows = [
+        replace(
+            each,
+            reason=each.reason and without_cells(each.reason),
+            checks=cut(each.checks),
+            feed=cut(each.feed),
+            drift=[d.without_values() for d in each.drift],
+        )
+        for each in result.windows
+    ]
+    incidents = list(map(as_sent, result.incidents))
+    sent = replace(result, windows=windows, feed=cut(result.feed), incidents=incidents)
+    return replace(sent, conclusion=monitoring_conclusion(sent))

@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
@@ -13,7 +13,7 @@ from scipy.stats import ranksums
 
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_fingerprint
-from heldonce.adapters.models import fetch_model, load_model, training_fingerprint
+from heldonce.adapters.models import fetch_model, load_model, other_versions, training_fingerprint
 from heldonce.adapters.registry import require_registrable
 from heldonce.core.arrays import Mask
 from heldonce.core.fitting.fixed import Fixed, fixed_model
@@ -25,6 +25,7 @@ from heldonce.core.fitting.recipes import (
 )
 from heldonce.core.fitting.unreached import unreached
 from heldonce.core.prediction import Form, Prediction
+from heldonce.core.ready_made import require_graded
 from heldonce.core.splitting.history import relate
 from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT
@@ -62,6 +63,8 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
         if candidate.estimator is not None:
             recipe = recipe_for(name, candidate, study.features, problem, metric, protocol.seed)
             found.recipes[name], found.forms[name] = recipe, recipe.forms(problem)
+            if recipe.as_given:
+                found.notes.append(f"`{name}` holds a pipeline, so it gets the table as given.")
             found.notes.extend(unreached(recipe, protocol, study.data.sample))
         else:
             require_threshold(name, candidate, problem, probabilities=False)
@@ -93,6 +96,8 @@ def _predict_all_rows(study: Study, fixed: Fixed, found: Candidates) -> None:
     forms = found.forms[name] = set(filter(ready.offers, get_args(Form)))
     if candidate.threshold is not None and "scores" not in forms:
         raise SettingError((*fixed.key, "threshold"), "has no effect: the model gives only labels.")
+    if candidate.predictions and name == study.protocol.compare.baseline:
+        require_graded(name, ready, metric)
     if metric.needs not in forms:
         fix = "Choose another metric"
         if metric.needs == "decisions":
@@ -187,10 +192,12 @@ def _fitted(study: Study, name: str, found: Candidates, record: bool) -> Fixed:
 
 
 def fitted_candidate(study: Study, name: str, candidate: Candidate, path: Path) -> Fixed:
-    with blamed(name, "loading the model"):
+    advice = other_versions(path)
+    with blamed(name, "loading the model", advice):
         model = load_model(path)
     problem, table = study.data.sample.problem, study.table.without(study.protocol.target)
-    return fixed_model(name, candidate, problem, model, table, study.data.features)
+    fixed = fixed_model(name, candidate, problem, model, table, study.data.features)
+    return replace(fixed, advice=advice)
 
 
 def _training_rows(study: Study, reference: str | None) -> Mask | None:

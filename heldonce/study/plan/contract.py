@@ -16,7 +16,8 @@ from heldonce.core.checks.provenance import provenance
 from heldonce.core.column_contract import column_outcomes, columns_finding
 from heldonce.core.splitting.folds import folding_of, outer_folds
 from heldonce.core.splitting.partition import Partition, split_digest
-from heldonce.errors import SettingError
+from heldonce.core.splitting.splits import DEVELOPMENT, GAP
+from heldonce.errors import SettingError, counted
 from heldonce.protocols.digest import read_suite
 from heldonce.protocols.schema import Monitor
 from heldonce.study.look.extra_sets import ExtraSet, read_extra_sets
@@ -44,10 +45,25 @@ class Plan:
         return any(finding.status == "failed" for finding in self.findings)
 
     @property
+    def leak(self) -> str | None:
+        """Return the warning of a target leak that nobody has waived."""
+        warned = (e for e in self.findings if (e.id, e.status) == ("target_leak", "warned"))
+        return next((each.message for each in warned), None)
+
+    @property
     def lacks_labels(self) -> bool:
         monitor, fresh = self.study.protocol.monitor, self.study.fresh
         wanted = monitor.min_labelled if monitor else Monitor.model_fields["min_labelled"].default
         return bool(fresh and fresh.labelled_share + 1e-9 < wanted)
+
+    def counts(self) -> dict[str, int]:
+        """A planned look's models were fitted before the first, so no row since is development."""
+        counts, before = self.partition.counts(), self.study.continues
+        if before and before.result.split:
+            unused = max(counts["development_rows"] - before.result.split.development_rows, 0)
+            counts["development_rows"] -= unused
+            counts["gap_rows"] += unused
+        return counts
 
     @property
     def fewest_rows(self) -> int:
@@ -131,6 +147,11 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
         return plan
     require_usable(study, candidates, partition)
     candidates.notes.extend(_champion_note(study))
+    if spared := int((proposal.spared(np.where(sides == GAP, DEVELOPMENT, sides))).sum()):
+        candidates.notes.append(
+            f"{counted(spared, 'row')} that came after the look stay unused, for `evaluate "
+            "--fresh`. `--resplit WHY` develops on them, after which they cannot judge a model."
+        )
     candidates.notes.extend(unreachable_guardrails(study, partition))
     proposal.require_reason()
     return with_folds(plan)

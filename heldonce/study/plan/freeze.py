@@ -11,7 +11,7 @@ from heldonce.core.checks.catalog import LEAKS
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.splitting.fresh import FRESH
 from heldonce.core.splitting.history import rule_of
-from heldonce.core.splitting.splits import DEVELOPMENT
+from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.errors import ProtocolError, SettingError
 from heldonce.protocols.digest import digest_of
 from heldonce.results.record import now
@@ -55,7 +55,7 @@ def _recorded(plan: Plan) -> Plan | None:
     """None if another process froze another split of these rows since the plan was made."""
     study, sides = plan.study, plan.partition.sides
     if study.in_folds and not study.flags.looks:
-        sides = np.full_like(sides, DEVELOPMENT)  # new rows among them are now developed on
+        sides = np.where(sides == GAP, sides, DEVELOPMENT).astype(sides.dtype)
     rule = FRESH if study.fresh else rule_of(study.protocol)
     fingerprint, owner = study.fingerprint(), owner_of(study)
     order = np.lexsort((sides, study.data.hashes))
@@ -74,7 +74,7 @@ def _recorded(plan: Plan) -> Plan | None:
         if history[-1:] == [split_id]:
             frozen = [split for split in splits if split.id == split_id][-1]
         elif history == plan.proposal.builds_on:
-            counts = plan.partition.counts()
+            counts = plan.counts()
             frozen = book.add(
                 ledger.FrozenSplit(
                     split_id, study.name, now(), rule, counts, rows, plan.proposal.resplit

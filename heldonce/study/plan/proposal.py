@@ -2,11 +2,19 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from heldonce.adapters import ledger
-from heldonce.core.arrays import Integers
+from heldonce.core.arrays import Integers, Mask
 from heldonce.core.splitting.fresh import FRESH
 from heldonce.core.splitting.history import Earlier, differences, known_sides, rule_of
-from heldonce.core.splitting.splits import UNKNOWN, assign_sides, require_both_sides
+from heldonce.core.splitting.splits import (
+    DEVELOPMENT,
+    GAP,
+    UNKNOWN,
+    assign_sides,
+    require_both_sides,
+)
 from heldonce.errors import SettingError, listed
 from heldonce.study.history import past_of, refusal, sides_when_fresh
 from heldonce.study.study import Study
@@ -36,7 +44,19 @@ class Proposal:
             return sides_when_fresh(study)
         sides = _sides(study, self.kept)
         require_both_sides(study.protocol, sides, FROZEN if self.kept else "")
-        return sides
+        return np.where(self.spared(sides), GAP, sides).astype(np.int8)
+
+    def spared(self, sides: Integers) -> Mask:
+        """Mark the rows that came after a look, which `develop` must leave for `--fresh`."""
+        study = self.study
+        if study.flags.looks or study.flags.resplit or not self.looks or not self.kept:
+            return np.zeros(len(sides), bool)
+        is_new = np.all([each.sides != DEVELOPMENT for each in self.history], axis=0)
+        return np.asarray(
+            is_new
+            & (sides_when_fresh(study) != DEVELOPMENT)
+            & ((sides == DEVELOPMENT) | study.in_folds)
+        )
 
     def require_reason(self) -> None:
         if not self.changed or self.resplit:

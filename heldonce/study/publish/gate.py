@@ -24,11 +24,18 @@ def enforce(result: Result) -> Result:
     reason = _unhealthy(record) if isinstance(record, Monitoring | ServiceState) else None
     if isinstance(record, Evaluation) and record.reused:
         reason = "a reused look never passes. Use new rows"
+    elif isinstance(record, Evaluation) and record.leak:
+        reason = _leak(record)
     elif isinstance(record, Evaluation) and record.verdict != "pass":
         reason = f"the verdict is {record.verdict or 'missing'}"
     if reason:
         raise GateError(f"The gate is closed: {reason}.", result)
     return result
+
+
+def _leak(result: Evaluation) -> str:
+    unspent = " No look was spent" * (result.look is None)
+    return f"target_leak is not waived. {result.leak}{unspent}".rstrip(".")
 
 
 def _unhealthy(result: Monitoring | ServiceState) -> str | None:
@@ -48,6 +55,8 @@ def _unhealthy(result: Monitoring | ServiceState) -> str | None:
 def enforce_promise(result: Result, margin: float) -> Result:
     """Raise if nested CV already shows that the challenger falls short of the margin."""
     record = record_of(result)
+    if isinstance(record, Evaluation) and record.leak:
+        raise GateError(f"The gate is closed: {_leak(record)}.", result)
     gain = record.development_gain if isinstance(record, Evaluation) else None
     if gain and gain.high is not None and gain.high < margin:
         raise GateError(

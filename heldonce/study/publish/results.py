@@ -29,7 +29,7 @@ from heldonce.study.study import Study
 def plan_result(plan: Plan, kind: str | None = None) -> Evaluation:
     """Begin a result with what the plan holds."""
     study, problem = plan.study, plan.study.data.sample.problem
-    counts = plan.partition.counts()
+    counts = plan.counts()
     return Evaluation(
         kind=kind or ("evaluate" if study.flags.looks else "develop"),
         name=study.name,
@@ -45,6 +45,7 @@ def plan_result(plan: Plan, kind: str | None = None) -> Evaluation:
         ),
         site_column=study.protocol.columns.site,
         fresh=study.fresh,
+        leak=plan.leak,
         notes=plan.candidates.notes,
     ).identified()
 
@@ -66,8 +67,11 @@ def _days(study: Study, rows: Integers) -> float | None:
 
 def plan_artifacts(plan: Plan) -> dict[str, str]:
     study, store = plan.study, plan.study.store
+    resolved = resolved_spec(study.protocol)
+    for name, recipe in plan.candidates.recipes.items():
+        resolved["candidates"][name]["preprocess"] = recipe.candidate.preprocess
     return {
-        "protocol": put_json(store, "protocol", resolved_spec(study.protocol)),
+        "protocol": put_json(store, "protocol", resolved),
         "validation": put_json(store, "validation", plan.validation),
         "split": put_table(store, "split", plan.partition.table(study.data.rows)),
     }

@@ -12,7 +12,7 @@ from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json, parsed
 from heldonce.errors import HeldonceError, PostError, SettingError, counted
 from heldonce.protocols.protocol import Protocol
-from heldonce.report.incidents import notification
+from heldonce.report.incidents import as_sent, notification
 from heldonce.results.record import now
 from heldonce.study.serve.incidents import facts_of
 from heldonce.waiting import tell
@@ -78,7 +78,7 @@ def _post(study: StudyRecord, message: Message, version: str | None, report: str
     url = address_in(str(study.notify))
     if message.not_before and now() < message.not_before:
         raise PostError(f"it asked us to wait until {message.not_before}", message.not_before)
-    incident = facts_of(parsed(Incident, message.incident))
+    incident = as_sent(facts_of(parsed(Incident, message.incident)))
     # A resolved incident may be that of a model which has left service.
     version = version if incident.stands else None
     title, text = notification(study.name, message.change, incident, version, report)

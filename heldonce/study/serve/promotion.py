@@ -30,6 +30,8 @@ def promote(study: Study, owner: StudyRecord, look: Look, result: Evaluation) ->
     name, alias = target.split("@")
     if result.reused:
         return Promotion(name, alias, None, "the look is reused")
+    if result.leak:
+        return Promotion(name, alias, None, "the warning of target_leak is not waived")
     if not result.passed:
         verdict = str(result.verdict).replace("_", " ")
         return Promotion(name, alias, None, f"the verdict is {verdict}")
