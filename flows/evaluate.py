@@ -6,7 +6,8 @@ from heldonce.study.develop.fitting import Fitting
 from heldonce.study.look.folds import claim_before_fits
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
-from heldonce.study.look.records import Claim
+from heldonce.study.look.records import Claim, full_claim
+from heldonce.study.look.score import handed_over, own_look, with_fits
 from heldonce.study.publish.gate import enforce, require_baseline
 from heldonce.study.publish.results import not_taken
 from heldonce.study.request import opened
@@ -15,7 +16,7 @@ from heldonce.tasks import look as steps
 from heldonce.tasks.develop import nested_cv
 from heldonce.tasks.engine import entrypoint, is_deployed, scheduled_time
 from heldonce.tasks.plan import check_contract, freeze_split
-from heldonce.tasks.publish import track_look
+from heldonce.tasks.publish import log_look
 from heldonce.tasks.services import require_services
 
 
@@ -38,18 +39,14 @@ def method(
             require_baseline(request.protocol)
         require_services(request)
         study = steps.read_study(request)
-        outcome = steps.find_look(study) or develop_and_claim(study)
-        if isinstance(outcome, Look):
-            fitted = fit_folds(study, outcome) if study.in_folds and not outcome.result else None
-            look, replayed = steps.score_holdout(study, outcome, fitted)
-            if steps.lacks_final_model(study, look):
-                steps.fit_final_model(study, look)
-            outcome = track_look(study, look, replayed)
-    return enforce(outcome) if gate else outcome
+        look = steps.find_look(study) or take_look(study)
+        result = finish(study, look) if isinstance(look, Look) else look
+    return enforce(result) if gate else result
 
 
-def develop_and_claim(study: Study) -> Look | Result:
-    """Do all that can fail before the look. A result means that the holdout is kept for later."""
+def take_look(study: Study) -> Look | Result:
+    """Do all that can fail, and then claim the holdout. A result means that it is kept for
+    later."""
     steps.refuse_known_holdout(study)
     plan = check_contract(study)
     if plan.awaits_rows:
@@ -57,7 +54,7 @@ def develop_and_claim(study: Study) -> Look | Result:
     steps.refuse_used_holdout(plan)
     if study.flags.gated and plan.leak:
         return not_taken(plan)
-    if study.in_folds:
+    if study.design.claims_before_fitting:
         return steps.rehearse(plan) or steps.claim_holdout(
             freeze_split(plan), claim_before_fits(plan)
         )
@@ -70,12 +67,28 @@ def develop_and_claim(study: Study) -> Look | Result:
     return steps.claim_holdout(development.plan, steps.predict_holdout(development, finalists))
 
 
-def fit_folds(study: Study, look: Look) -> Claim:
-    """Where the folds are the look, nested CV comes after the claim."""
+def finish(study: Study, look: Look) -> Result:
+    """Decide a claimed look, unless that is done, and then log it and act on it."""
+    own_look(study, look)
+    if not (replayed := look.result is not None):
+        claim = pinned_predictions(study, look)
+        decision = steps.compare_with_baseline(steps.score_holdout(study, claim))
+        look, replayed = steps.record_look(study, look, claim, decision)
+    if steps.lacks_final_model(study, look):
+        steps.fit_final_model(study, look)
+    result = steps.promote_on_pass(study, look, log_look(study, look))
+    return handed_over(study, result, replayed=replayed)
+
+
+def pinned_predictions(study: Study, look: Look) -> Claim:
+    """Where the folds are the look, nested CV comes only now, after the claim."""
+    if not study.design.claims_before_fitting:
+        return full_claim(study.store, look)
     plan = steps.claimed_plan(study, look)
     with Fitting.of(plan).fitter() as fitter:
         development = nested_cv(plan, fitter)
-        return steps.predict_holdout(development, steps.fit_finalists(development, fitter))
+        finalists = steps.fit_finalists(development, fitter)
+    return with_fits(study, look, steps.predict_holdout(development, finalists))
 
 
 __getattr__ = entrypoint("evaluate", method)

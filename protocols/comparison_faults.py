@@ -74,9 +74,9 @@ def _designs(spec: Spec) -> Faults:
 def _guardrails(spec: Spec) -> Faults:
     for position, each in enumerate(spec.compare.guardrails):
         key = ("compare", "guardrails", position)
-        if spec.target in each.columns:
+        for name in spec.outcomes_among(each.columns):
             yield SettingError(
-                (*key, "slice" if spec.target in each.slice else "across"),
+                (*key, "slice" if name in each.slice else "across"),
                 "is the target. Guard `recall` or `specificity` instead.",
             )
         yield from guardrail_faults(each, key)

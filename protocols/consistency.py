@@ -6,6 +6,7 @@ from zoneinfo import available_timezones
 from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols.comparison_faults import comparison_faults, possible_challengers
 from heldonce.protocols.schema import NAIVE, Candidate, Costs, Monitor, Source, Spec, ThresholdGoal
+from heldonce.protocols.tasks import TASKS, takes
 
 Faults = Iterator[SettingError]
 
@@ -15,10 +16,10 @@ def contradictions(spec: Spec) -> Faults:
         yield from source_faults(spec.data, ("data",))
     if spec.contract.deployment:
         yield from source_faults(spec.contract.deployment, ("contract", "deployment"))
-    if spec.target in spec.contract.nuisance:
-        yield SettingError("contract.nuisance", f"`{spec.target}` is the target. Remove it.")
+    for name in spec.outcomes_among(spec.contract.nuisance):
+        yield SettingError("contract.nuisance", f"`{name}` is the target. Remove it.")
     yield from _roles(spec)
-    yield from _decisions(spec)
+    yield from _of_task(spec)
     if not spec.candidates:
         yield from _without_candidates(spec)
         return
@@ -66,13 +67,15 @@ def _roles(spec: Spec) -> Faults:
         if getattr(columns, key) and not columns.time:
             yield SettingError(("columns", key), "has no effect without `columns.time`.")
     for role in ("id", "group", "site", "time", "weight"):
-        if getattr(columns, role) == spec.target:
-            yield SettingError(("columns", role), f"`{spec.target}` is the target. Name another.")
+        for name in spec.outcomes_among([getattr(columns, role)]):
+            yield SettingError(("columns", role), f"`{name}` is the target. Name another.")
     for role in ("time", "weight"):
         if getattr(columns, role) in columns.categorical:
             yield SettingError("columns.categorical", f"lists the {role} column. Remove it.")
-    if spec.target in columns.categorical and spec.task == "regression":
-        yield SettingError("columns.categorical", "lists the target of a regression. Remove it.")
+    if spec.target in columns.categorical and not takes(spec.task, "categorical"):
+        yield SettingError(
+            "columns.categorical", f"lists the target of a {spec.task} task. Remove it."
+        )
     if columns.site and columns.site in (columns.id, columns.group, columns.time):
         yield SettingError("columns.site", f"`{columns.site}` has another role too. Keep one.")
     if spec.aggregate == "groups" and not columns.group:
@@ -122,11 +125,19 @@ def _split(spec: Spec) -> Faults:
         yield SettingError("cv.repeats", "folds by time are the same each repeat. Remove it.")
 
 
-def _decisions(spec: Spec) -> Faults:
-    if spec.task == "regression":
-        for key in ("positive", "costs", "priors"):
-            if getattr(spec, key) is not None:
-                yield SettingError(key, "has no effect on a regression. Remove it.")
+def _of_task(spec: Spec) -> Faults:
+    given = {
+        "positive": spec.positive,
+        "costs": spec.costs,
+        "priors": spec.priors,
+        "diagnostics.minutes_per_flag": spec.diagnostics.minutes_per_flag,
+    }
+    for key, value in given.items():
+        name = key.rpartition(".")[2]
+        if value is not None and not takes(spec.task, name):
+            yield SettingError(key, f"has no effect on a {spec.task} task. Remove it.")
+        elif value is None and name in TASKS[spec.task].needs:
+            yield SettingError(key, f"is required for a {spec.task} task. Add it.")
     yield from cost_faults(spec.costs)
 
 
@@ -158,17 +169,16 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     goal = candidate.threshold
     if isinstance(goal, ThresholdGoal) and (goal.recall is None) == (goal.precision is None):
         yield SettingError((*key, "threshold"), "give either `recall` or `precision`.")
-    of_classes = ("calibrate", "threshold", "classes")
-    for setting in ("interval",) if spec.task == "classification" else of_classes:
-        if getattr(candidate, setting) is not None:
-            yield SettingError((*key, setting), f"has no effect on a {spec.task}. Remove it.")
+    for setting in ("interval", "calibrate", "threshold", "classes"):
+        if getattr(candidate, setting) is not None and not takes(spec.task, setting):
+            yield SettingError((*key, setting), f"has no effect on a {spec.task} task. Remove it.")
     if candidate.trials and not candidate.search:
         yield SettingError((*key, "trials"), "has no effect without `search`.")
     for setting in sorted(candidate.params.keys() & candidate.search.keys()):
         yield SettingError((*key, "params", setting), "is also in `search`. Keep one.")
     for setting in ("features", "predictions", "interval"):
-        if spec.target in (getattr(candidate, setting) or ()):
-            yield SettingError((*key, setting), f"`{spec.target}` is the target. Remove it.")
+        for name in spec.outcomes_among(getattr(candidate, setting) or ()):
+            yield SettingError((*key, setting), f"`{name}` is the target. Remove it.")
     # A model that was fitted elsewhere may read a column that the others must not.
     excluded = set() if candidate.model else set(spec.columns.exclude)
     for column in sorted(set(candidate.features or ()) & excluded):
@@ -181,10 +191,6 @@ def _diagnostics(spec: Spec) -> Faults:
         for key in ("curves", "ablation", "importance"):
             if getattr(wanted, key):
                 yield SettingError(("diagnostics", key), "needs a candidate with an `estimator`.")
-    if wanted.minutes_per_flag and spec.task == "regression":
-        yield SettingError(
-            "diagnostics.minutes_per_flag", "has no effect on a regression. Remove it."
-        )
 
 
 def _final_fit(spec: Spec) -> Faults:
@@ -227,7 +233,9 @@ def _monitor(spec: Spec) -> Faults:
         yield SettingError(
             "monitor.label_time", "orders the labels of an id. Declare `columns.id`."
         )
-    if monitor.threshold is not None and (not monitor.predictions or spec.task == "regression"):
+    if monitor.threshold is not None and not (
+        monitor.predictions and takes(spec.task, "threshold")
+    ):
         yield SettingError(
             "monitor.threshold", "cuts a classifier's logged `predictions`. Remove it."
         )
@@ -255,8 +263,8 @@ def _log(spec: Spec, monitor: Monitor) -> Faults:
         ("predictions", monitor.predictions or ()),
         ("version", [monitor.version]),
     ):
-        if spec.target in columns:
-            yield SettingError(("monitor", key), f"`{spec.target}` is the target. Name another.")
+        for name in spec.outcomes_among(columns):
+            yield SettingError(("monitor", key), f"`{name}` is the target. Name another.")
     if not (period := monitor.reference):
         return
     if not monitor.predictions:

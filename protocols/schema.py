@@ -1,5 +1,6 @@
 """The protocol's keys. Defaults are frozen for `version: 1`: the digest leaves them out."""
 
+from collections.abc import Collection
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -516,6 +517,14 @@ class Spec(Section):
     """After the look, fit the challenger again on all labelled rows."""
     monitor: Monitor | None = None
     """How the model is watched on fresh data."""
+
+    @property
+    def outcomes(self) -> list[str]:
+        """The columns that hold the truth, which no model may read."""
+        return [self.target]
+
+    def outcomes_among(self, names: Collection[str | None]) -> list[str]:
+        return [name for name in self.outcomes if name in names]
 
     @property
     def split_by(self) -> SplitBy:

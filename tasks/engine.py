@@ -29,6 +29,7 @@ R = TypeVar("R")
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 
 in_flow: ContextVar[bool] = ContextVar("in_flow", default=False)
+_on_trial: ContextVar[bool] = ContextVar("on_trial", default=False)
 # The command's handler of SIGTERM, which stays in force inside a flow.
 on_termination: ContextVar[Any] = ContextVar("on_termination", default=None)
 # The task runs on each server, by its URL. The embedded one is kept until it has recorded its own.
@@ -117,11 +118,41 @@ def _restarted(method: Callable[[], R]) -> R:
     return method()
 
 
-def task(name: str, step: Callable[P, R], doing: str | None = None) -> Callable[P, R]:
-    """Wrap a step of the study. `doing` is shown on the terminal while it runs."""
+class WorkAhead(BaseException):
+    """Ends a trial run. It is no `Exception`, so that no step takes it for a failure."""
+
+
+def without_work(method: Callable[[], R]) -> R | None:
+    """Run a method as plain calls, and return None as soon as it meets real work.
+
+    The steps before that can be repeated, so its flow may then start from the top.
+    """
+    token = _on_trial.set(True)
+    try:
+        return method()
+    except WorkAhead:
+        return None
+    finally:
+        _on_trial.reset(token)
+
+
+def begin_work() -> None:
+    if _on_trial.get():
+        raise WorkAhead
+
+
+def task(
+    name: str, step: Callable[P, R], doing: str | None = None, *, is_work: bool = False
+) -> Callable[P, R]:
+    """Wrap a step of the study. `doing` is shown on the terminal while it runs.
+
+    A run that reaches no step that `is_work` is worth no server of our own.
+    """
 
     @wraps(step)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        if is_work:
+            begin_work()
         with progress(doing) if doing else nullcontext():
             return run_task(name, name, lambda: step(*args, **kwargs))
 

@@ -22,12 +22,12 @@ from heldonce.study.request import Flags, Request, is_handed_over
 from heldonce.study.serve import outbox
 from heldonce.study.serve.incidents import facts_of
 from heldonce.tasks.embedded import RECORDING_SECONDS
-from heldonce.tasks.engine import emit_event, in_flow, run_task, task
+from heldonce.tasks.engine import begin_work, emit_event, in_flow, run_task, task
 from heldonce.tasks.server import require_server
 
 load_reference = task("load reference", windows.load_reference, "Reading the reference")
 read_windows = task("read windows", windows.read_windows, "Reading the fresh rows")
-renew = task("renew", marks.renew)
+renew = task("renew", marks.renew, is_work=True)
 judge_windows = task("judge windows", judge.judge_windows)
 record_incidents = task("record incidents", incidents.record_incidents)
 write_page = task("write page", publish.write_page)
@@ -40,6 +40,7 @@ def assess_windows(reference: Reference, arrivals: windows.Arrivals) -> tuple[in
     new = updated = 0
     with progress("Assessing windows"):
         for stale in stale_windows(reference, arrivals.batches):
+            begin_work()
             name = f"assess window {stale.batch.window.start}"
             run_task("assess window", name, partial(assess_window, reference, stale))
             new, updated = new + (stale.before is None), updated + stale.updates
@@ -65,6 +66,8 @@ def _emit_due(request: Request, study: StudyRecord) -> None:
             alarm = {"window": sent.opened, "onset": sent.since, "conclusion": sent.message}
             emit_event("heldonce.alarm", resource, as_json(sent) | alarm)
 
+    if outbox.unemitted(request.store, study):
+        begin_work()
     if in_flow.get():
         run_task("emit alarms", "emit alarms", lambda: outbox.emit_due(request.store, study, emit))
 

@@ -1,26 +1,35 @@
 """Logging a result to MLflow, and showing its summary in Prefect."""
 
-from collections.abc import Callable
 from pathlib import Path
 
+from heldonce.adapters.ledger import Look
 from heldonce.adapters.quiet import framework
+from heldonce.results.evaluation import Evaluation
+from heldonce.results.record import Record
 from heldonce.results.result import Result, record_of
 from heldonce.study.develop import ranking
 from heldonce.study.look import score
-from heldonce.tasks.engine import P, in_flow, task
+from heldonce.study.publish.results import with_paths
+from heldonce.study.study import Study
+from heldonce.tasks.engine import in_flow, task
 
 
-def _tracked(step: Callable[P, Result]) -> Callable[P, Result]:
-    def shown(*args: P.args, **kwargs: P.kwargs) -> Result:
-        record = record_of(result := step(*args, **kwargs))
-        if in_flow.get():
-            summary = Path(record.artifacts["summary"]).read_text(encoding="utf-8")
-            key = f"heldonce-{record.kind}-{record.id}"
-            framework("prefect.artifacts").create_markdown_artifact(summary, key=key)
-        return result
-
-    return task("log result", shown, "Logging to MLflow")
+def _show(result: Record) -> None:
+    if in_flow.get():
+        summary = Path(result.artifacts["summary"]).read_text(encoding="utf-8")
+        key = f"heldonce-{result.kind}-{result.id}"
+        framework("prefect.artifacts").create_markdown_artifact(summary, key=key)
 
 
-track_development = _tracked(ranking.track_development)
-track_look = _tracked(score.track_look)
+def _log_development(development: ranking.Development) -> Result:
+    _show(record_of(result := ranking.track_development(development)))
+    return result
+
+
+def _log_look(study: Study, look: Look) -> Evaluation:
+    _show(with_paths(study.store, result := score.log_look(study, look)))
+    return result
+
+
+track_development = task("log result", _log_development, "Logging to MLflow")
+log_look = task("log result", _log_look, "Logging to MLflow")

@@ -32,17 +32,17 @@ def contract_expectations(spec: Spec, suite: Sequence[dict[str, Any]]) -> Declar
 
 
 def validate(
-    declared: Declared, rows: Table, target: str, *, window: bool = False
+    declared: Declared, rows: Table, outcomes: Sequence[str], *, window: bool = False
 ) -> list[Outcome]:
     """A `window` of fresh rows may lack columns and labels, and need not have the table's shape."""
-    unlabelled = window and rows.cells[target].isna().any()
-    given, target = _as_given(rows, [each for _, each in declared], target)
+    unlabelled = window and rows.cells[outcomes].isna().any(axis=None)
+    given, truth = _as_given(rows, [each for _, each in declared], outcomes)
     if window:
         declared = [
             (key, each)
             for key, each in declared
             if not (key[0] == "contract" and str(each.get("type")).startswith("expect_table_"))
-            and not (unlabelled and target in columns_of(each))
+            and not (unlabelled and truth & {*columns_of(each)})
             and (key[0] != "contract" or all(name in given for name in columns_of(each)))
         ]
     if not declared:
@@ -51,7 +51,7 @@ def validate(
         own = [_expectation(settings, given, key) for key, settings in declared]
         batch = _batch(given)
         return [
-            _outcome(batch, given, each, target, settings.get("suite_parameters"))
+            _outcome(batch, given, each, truth, settings.get("suite_parameters"))
             for each, (_, settings) in zip(own, declared, strict=True)
         ]
 
@@ -65,12 +65,12 @@ def expectations_finding(outcomes: Sequence[Outcome]) -> Finding:
 
 
 def _as_given(
-    rows: Table, declared: Sequence[dict[str, Any]], target: str
-) -> tuple[pd.DataFrame, Any]:
-    """Return the table and its target under the source's names, unless an expectation uses ours."""
+    rows: Table, declared: Sequence[dict[str, Any]], outcomes: Sequence[str]
+) -> tuple[pd.DataFrame, set[Any]]:
+    """Return the table and its outcomes by the source's names, unless an expectation uses ours."""
     named = {name for each in declared for name in columns_of(each)}
     labels = {name: name if name in named else each.label for name, each in rows.columns.items()}
-    return rows.given.rename(columns=labels), labels[target]
+    return rows.given.rename(columns=labels), {labels[name] for name in outcomes}
 
 
 def _batch(table: pd.DataFrame) -> Any:
@@ -128,7 +128,7 @@ def _outcome(
     batch: Any,
     table: pd.DataFrame,
     expectation: Any,
-    target: str,
+    truth: set[str],
     parameters: dict[str, Any] | None,
 ) -> Outcome:
     """Validated one at a time: a suite drops and reorders expectations without saying so."""
@@ -143,7 +143,7 @@ def _outcome(
     except Exception as error:
         result, success, broken = {}, False, str(error)
     # Even a statistic of the target would show something of the holdout's labels.
-    result = without_values(settings["type"] if target not in names else "", result)
+    result = without_values(settings["type"] if truth.isdisjoint(names) else "", result)
     examples = [
         row for row in result.get("partial_unexpected_index_list") or () if isinstance(row, int)
     ]

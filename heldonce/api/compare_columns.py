@@ -31,6 +31,10 @@ class Columns:
     pair: list[pd.Series]
     query: pd.Series | None
 
+    @property
+    def outcomes(self) -> list[pd.Series]:
+        return [] if self.target is None else [self.target]
+
 
 def columns_from(
     y: Any,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,18 +12,23 @@ from heldonce.api.compare_settings import Settings
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.guardrails import Guard, guards_of
 from heldonce.core.inference.slices import told_apart
-from heldonce.core.items import Scored, Tally, as_items, severities
+from heldonce.core.kind import Scored, kind_named
 from heldonce.core.metrics import CATALOG, Metric, metric_for
 from heldonce.core.metrics.lookup import metrics_for, require_fit
-from heldonce.core.metrics.metric import Task
 from heldonce.core.prediction import Prediction
-from heldonce.core.problem import Problem, are_amounts, classification, label_key
-from heldonce.core.ready_made import holds_labels, numbers, prediction_from, which_rows
+from heldonce.core.problem import Problem
+from heldonce.core.ready_made import (
+    distinct_values,
+    holds_labels,
+    numbers,
+    prediction_from,
+    which_rows,
+)
 from heldonce.core.sample import Sample
+from heldonce.core.severities import Tally, severities
 from heldonce.core.tables.columns import as_text
-from heldonce.errors import DataError, SettingError, listed, nearest
-
-_OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
+from heldonce.errors import DataError, SettingError, nearest
+from heldonce.protocols.tasks import takes
 
 
 def prepared(
@@ -34,30 +38,29 @@ def prepared(
     if settings.failed is not None:
         filled = {name: with_failed(each, settings.failed) for name, each in columns.models.items()}
         columns = replace(columns, models=filled)
-    task = _task(columns, settings)
-    metrics = metrics_for(settings.metric, settings.also, task)
-    guards = _guards(columns, settings, task)
-    for key, why in _without_effect(
-        columns, settings, task, [*metrics, *(g.metric for g in guards)]
-    ):
+    kind = kind_named(task := _task(columns, settings))
+    metrics, guards = (
+        metrics_for(settings.metric, settings.also, task),
+        _guards(columns, settings, task),
+    )
+    every = [*metrics, *(guard.metric for guard in guards)]
+    for key, why in _without_effect(columns, settings, task, every):
         raise SettingError(key, f"has no effect {why}. Remove it.")
-    if task != "items" and columns.target is None:
+    if takes(task, "target") and columns.target is None:
         raise SettingError(
             "metric",
             f"`{metrics[0].name}` needs a target. Give one, or use `mean_score` or `mean_loss`.",
         )
-    problem = _problem(columns, settings) if task == "classification" else Problem()
+    truth = kind.compared(columns.outcomes, columns.models, settings)
+    problem, notes = truth.problem, list(_pooling(columns, metrics[0]))
     require_fit(metrics, problem)
     for guard in guards:
         require_fit([guard.metric], problem, (*guard.key, "metric"))
-    notes = list(_pooling(columns, metrics[0]))
     # For these two, a label that is neither class would count as rightly left alone.
-    if not {"specificity", "false_positive_rate"} & {
-        e.name for e in (*metrics, *(g.metric for g in guards))
-    }:
+    if not {"specificity", "false_positive_rate"} & {each.name for each in every}:
         models, problem, said = with_other_labels(columns.models, problem)
         columns, notes = replace(columns, models=models), notes + said
-    sample = _sample(columns, settings, problem)
+    sample = _with_units(replace(truth, problem=problem), columns, settings)
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
     for name, table in columns.models.items():
@@ -69,10 +72,7 @@ def prepared(
                 predictions[name] = _prediction(name, columns, settings, problem)
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)
-    if task != "items":
-        return (sample, predictions, metrics), tallies, guards, notes
-    every = [*metrics, *(guard.metric for guard in guards)]
-    sample, predictions, every = as_items(sample, predictions, every, settings.severity)
+    sample, predictions, every = kind.as_scored((sample, predictions, every), settings)
     guards = [replace(g, metric=m) for g, m in zip(guards, every[len(metrics) :], strict=True)]
     return (sample, predictions, every[: len(metrics)]), tallies, guards, notes
 
@@ -85,7 +85,7 @@ def _pooling(columns: Columns, metric: Metric) -> Iterator[str]:
         )
 
 
-def _guards(columns: Columns, settings: Settings, task: Task) -> list[Guard]:
+def _guards(columns: Columns, settings: Settings, task: str) -> list[Guard]:
     names = dict.fromkeys(name for rail in settings.guardrails for name in rail.columns)
     for name in (name for name in names if name not in columns.slices):
         raise SettingError("guardrails", f"`{name}` is not among the `slices`. Add it there.")
@@ -94,7 +94,7 @@ def _guards(columns: Columns, settings: Settings, task: Task) -> list[Guard]:
     return guards_of(settings.guardrails, task, frame, ("guardrails",))
 
 
-def _task(columns: Columns, settings: Settings) -> Task:
+def _task(columns: Columns, settings: Settings) -> str:
     """The first built-in metric says. With only the user's own functions, the columns do."""
     for spec in (settings.metric, *settings.also):
         if spec.function is None:
@@ -115,11 +115,11 @@ def _task(columns: Columns, settings: Settings) -> Task:
 
 
 def _without_effect(
-    columns: Columns, settings: Settings, task: Task, metrics: list[Metric]
+    columns: Columns, settings: Settings, task: str, metrics: list[Metric]
 ) -> Iterator[tuple[str, str]]:
     needs, on_metric = {metric.needs for metric in metrics}, f"on `{metrics[0].name}`"
     for key in ("positive", "priors", "costs", "threshold"):
-        used = task == "classification" if key in ("positive", "priors") else "decisions" in needs
+        used = takes(task, key) if key in ("positive", "priors") else "decisions" in needs
         if getattr(settings, key) is not None and not used:
             yield key, on_metric
     costed = any(metric.uses_costs for metric in metrics)
@@ -127,90 +127,39 @@ def _without_effect(
         yield "costs", f"{on_metric} beside a threshold"
     if settings.severity and any(metric.name != "mean_loss" for metric in metrics):
         yield "severity", "on any metric but `mean_loss`"
-    if task == "items" and columns.target is not None:
+    if not takes(task, "target") and columns.target is not None:
         yield "target", f"{on_metric}, which averages each model's own values"
-    if columns.bounds and "bounds" not in needs and not (settings.report and task == "regression"):
+    if (
+        columns.bounds
+        and "bounds" not in needs
+        and not (settings.report and takes(task, "interval"))
+    ):
         yield "interval", "without `interval_coverage`, `interval_width` or a report"
     if settings.aggregate == "groups" and len(columns.groups) != 1:
         yield "aggregate", "without groups, or with two that cross"
-    if columns.per is not None and task != "items":
+    if columns.per is not None and not takes(task, "per"):
         yield "per", f"{on_metric}; it makes a ratio of `mean_loss` or `mean_score`"
     if settings.time_format and columns.time is None:
         yield "time_format", "without a time"
 
 
-def _problem(columns: Columns, settings: Settings) -> Problem:
-    target: Any = columns.target
-    labels = list(_distinct(target, "target")[1])
-    if len({label_key(label) for label in labels}) < len(labels):
-        _refuse_merged(target, labels)
-    if are_amounts(labels):
-        raise DataError(
-            f"The target `{target.name}` holds {len(labels):,} distinct numbers, not classes. "
-            "Use a regression metric such as `rmse`."
-        )
-    if len({label_key(label) for label in labels}) == 1:
-        labels += _absent_class(labels[0], columns, settings.positive)
-    problem = classification(labels, settings.positive, settings.costs, settings.priors)
-    if len(problem.classes) < 2:
-        raise DataError(f"Every target is `{labels[0]}`. Say which class is `positive`.")
-    return problem
-
-
-def _refuse_merged(target: pd.Series, labels: list[Any]) -> None:
-    """Refuse classes such as Car and car, or 01 and 1. Yes and yes, or 1 and 1.0, are one."""
-    alike: dict[str, set[str]] = {}
-    for label in labels:
-        if isinstance(label, str) and label.strip().lower() not in ("yes", "no", "true", "false"):
-            alike.setdefault(label_key(label), set()).add(label.strip().removesuffix(".0"))
-    for spellings in (sorted(each) for each in alike.values() if len(each) > 1):
-        raise DataError(
-            f"The target `{target.name}` has {listed(map(repr, spellings))}, which differ only by "
-            "letter case or spelling. Spell them alike if they are the same class, and give them "
-            "distinct names if they are not."
-        )
-
-
-def _absent_class(only: object, columns: Columns, positive: object) -> list[object]:
-    """Rows of one class still pose a problem of two."""
-    key = label_key(only)
-    if positive is not None and label_key(positive) != key:
-        return [positive]
-    if key in _OPPOSITE:
-        return [_OPPOSITE[key]]
-    predicted = [
-        label
-        for table in columns.models.values()
-        if table.dtypes.iloc[0].kind != "f"
-        for label in table.iloc[:, 0].dropna().unique()
-        if label_key(label) != key
-    ]
-    return predicted[:1] or ([] if positive is None else [f"not {only}"])
-
-
-def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
-    target = columns.target
-    if target is None:
-        y = np.zeros(len(next(iter(columns.models.values()))))
-    elif problem.classes:
-        y = problem.codes(target)
-    else:
-        y = numbers(f"The target `{target.name}`", target.to_frame())[:, 0]
+def _with_units(truth: Sample, columns: Columns, settings: Settings) -> Sample:
     sites, names = (
-        (None, ()) if columns.sites is None else _distinct(told_apart(columns.sites), "site")
+        (None, ()) if columns.sites is None else distinct_values(told_apart(columns.sites), "site")
     )
-    groups, crossed = [*(_distinct(each, "group")[0] for each in columns.groups), None, None][:2]
+    groups, crossed = [*(distinct_values(each, "group")[0] for each in columns.groups), None, None][
+        :2
+    ]
     partners = None
     if columns.pair:
         if columns.groups or settings.priors:
             raise SettingError("pair", "cannot go with groups or priors. Keep one.")
         groups, partners = _members(*columns.pair)
-    return Sample(
-        problem,
-        y,
-        None if columns.weights is None else _amounts(columns.weights, "weight"),
-        groups,
-        None if columns.time is None else _times(columns.time, settings.time_format),
+    return replace(
+        truth,
+        weights=None if columns.weights is None else _amounts(columns.weights, "weight"),
+        groups=groups,
+        times=None if columns.time is None else _times(columns.time, settings.time_format),
         equal_groups=settings.aggregate == "groups",
         sites=sites,
         site_names=tuple(map(str, names)),
@@ -222,25 +171,10 @@ def _sample(columns: Columns, settings: Settings, problem: Problem) -> Sample:
 
 def _members(first: pd.Series, second: pd.Series) -> list[Integers]:
     """Number the members of both columns as one pool, in which 7 and "7" are the same."""
-    sides = [_distinct(each, "member") for each in (first, second)]
+    sides = [distinct_values(each, "member") for each in (first, second)]
     names = [as_text(pd.Series(distinct)).to_numpy(object) for _, distinct in sides]
     pool = pd.Index(np.unique(np.concatenate(names)))
     return [pool.get_indexer(own)[index] for own, (index, _) in zip(names, sides, strict=True)]
-
-
-def _distinct(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
-    if role == "group" and column.dtype.kind == "f":
-        told_apart(column)  # refuses ids that were rounded
-    index, distinct = pd.factorize(column, sort=True)
-    blank = index < 0
-    if distinct.dtype.kind == "O":
-        blank |= np.append(distinct.astype(str).str.strip() == "", True)[index]
-    if blank.any():
-        raise DataError(
-            f"The {role} `{column.name}` is blank in {which_rows(column, blank)}. "
-            "Fill or remove those rows."
-        )
-    return index, distinct
 
 
 def _amounts(column: pd.Series, role: str) -> Floats:

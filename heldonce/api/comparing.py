@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,9 +14,9 @@ from heldonce.api.compare_sample import prepared
 from heldonce.api.compare_settings import Settings, checked
 from heldonce.core.inference.breakdown import by_group
 from heldonce.core.inference.comparison import Bootstrap, MetricFacts
-from heldonce.core.inference.conditions import gain_condition, verdict_over
+from heldonce.core.inference.decision import decide
 from heldonce.core.inference.floors import loss_autocorrelation, sizes
-from heldonce.core.inference.guardrails import Guard, guardrail_condition
+from heldonce.core.inference.guardrails import Guard
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.ranks import ranks_of
 from heldonce.core.inference.scoring import Scoring
@@ -148,7 +147,7 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
     record = Evaluation(
         kind="compare",
         name=name,
-        positive=sample.problem.classes[1] if sample.problem.binary else None,
+        positive=sample.kind.positive(sample.problem),
         metrics=[MetricFacts.of(each) for each in metrics],
         scores=scoring.scores() + in_slices,
         gains=gains,
@@ -187,29 +186,13 @@ def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule)
 
 
 def _judged(record: Evaluation, scoring: Scoring, guards: Sequence[Guard]) -> Evaluation:
-    whole, challengers, found = scoring.deciding, scoring.challengers, scoring.comparisons()
-    # Any challenger that passes may be chosen, so their guardrails must hold together too.
-    guarded, baseline = copy(whole), scoring.rule.baseline
-    guarded.tail /= len(challengers)
-    conditions = [(each.challenger, gain_condition(each, whole)) for each in found]
-    conditions += [
-        (name, guardrail_condition(guard, guarded, slice(None), (name, baseline)))
-        for name in challengers
-        for guard in guards
-    ]
-    several = len(found) > 1
-    named = [
-        replace(each, challenger=name, reason=f"{name}: {each.reason}") if several else each
-        for name, each in conditions
-    ]
-    record = replace(
-        record,
-        notes=_warnings(whole, scoring.metrics[0], challengers, baseline),
-        comparisons=found,
-        conditions=named,
-        verdict=verdict_over(named),
+    answer, challengers = (
+        decide(scoring.deciding, scoring.question(guards=guards)),
+        scoring.challengers,
     )
-    step = advice_on_several(record) if several else advice(record)
+    notes = _warnings(scoring.resampled, scoring.metrics[0], challengers, scoring.rule.baseline)
+    record = replace(record, notes=notes, **vars(answer))
+    step = advice_on_several(record) if challengers[1:] else advice(record)
     record = replace(
         record, conclusion=conclusion(record), advice=step, decision=decision_text(record)
     )

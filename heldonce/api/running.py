@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import date
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -18,13 +19,12 @@ from heldonce.errors import GateError, ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.protocol import Protocol, origin_of
 from heldonce.results.result import Result
-from heldonce.study.pending import has_look_to_take, has_windows_due
 from heldonce.study.publish.gate import enforce, enforce_promise, require_baseline
 from heldonce.study.request import Flags, Request
 from heldonce.study.services import require_services
 from heldonce.system import require_posix
 from heldonce.tasks.embedded import embedded_server
-from heldonce.tasks.engine import whole_errors
+from heldonce.tasks.engine import whole_errors, without_work
 from heldonce.tasks.server import connected, has_users_server, in_users_flow
 
 if TYPE_CHECKING:
@@ -175,11 +175,14 @@ def run_flow(
             # Before the seconds that our server takes to start.
             with request.active():
                 require_services(request, monitoring=name == "monitor")
-        if ours and not _has_work(name, request):
-            prefect = ours = False
         if not prefect:
-            method: Callable[..., Result] = import_module(f"heldonce.flows.{name}").method
-            return method(path, **flags)
+            return _plainly(name, path, flags)
+        if (
+            ours
+            and _may_be_idle(name, request)
+            and (found := without_work(partial(_plainly, name, path, flags)))
+        ):
+            return found
         with progress("Starting Prefect"):
             # It starts while the libraries load.
             server = embedded_server(request.store).server if ours else None
@@ -192,11 +195,19 @@ def run_flow(
         return flow(path, **flags)
 
 
-def _has_work(name: str, request: Request) -> bool:
-    if name == "develop" or not request.store.exists:
-        return True
-    with request.active(), progress("Reading the data"):
-        return (has_look_to_take if name == "evaluate" else has_windows_due)(request)
+def _plainly(name: str, path: str, flags: dict[str, Any]) -> Result:
+    method: Callable[..., Result] = import_module(f"heldonce.flows.{name}").method
+    return method(path, **flags)
+
+
+def _may_be_idle(name: str, request: Request) -> bool:
+    """Where work is certain, the server can start before the libraries load."""
+    from heldonce.adapters import ledger
+
+    with ledger.reading(request.store) as book:
+        return request.store.exists and (
+            name == "monitor" or (name == "evaluate" and bool(book.all(ledger.Look)))
+        )
 
 
 def _load_meanwhile(name: str, request: Request) -> None:

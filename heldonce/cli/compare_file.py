@@ -28,12 +28,14 @@ from heldonce.cli.compare_join import (
     shared,
 )
 from heldonce.core.inference.slices import slice_columns
-from heldonce.core.items import NO_ERROR
+from heldonce.core.kind import kind_named
 from heldonce.core.metrics import CATALOG
+from heldonce.core.severities import NO_ERROR
 from heldonce.core.tables.cells import Reading
 from heldonce.errors import DataError, ProtocolError, SettingError, listed
 from heldonce.protocols.own_code import importable
 from heldonce.protocols.schema import AND, Rule, Source
+from heldonce.protocols.tasks import takes
 from heldonce.protocols.validation import validated
 from heldonce.results.result import Result
 
@@ -149,7 +151,7 @@ def _joined(
     if long:
         [values] = next(iter(found.values())).values()
         metric = CATALOG.get(str(settings.metric.name).lower())
-        average = metric is not None and metric.task == "items" and not settings.severity
+        average = metric is not None and not takes(metric.task, "target") and not settings.severity
         if average and isinstance(settings.failed, str):
             raise ProtocolError(f"--failed: `{settings.failed}` is no score. Give a number.")
         keys = {"average": average, "failed": settings.failed}
@@ -242,7 +244,8 @@ def _read(
         return tuple(dict.fromkeys(each for both in spellings for each in both))
 
     metric = CATALOG.get(str(settings.metric.name).lower())
-    classifies = metric is not None and metric.task == "classification"
+    outcomes = list(filter(None, [args.target]))
+    labels = kind_named(metric.task).label_columns(outcomes) if metric else ()
     codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair", "query")]
     sliced = own(*(name for name, flag in roles.items() if flag == "slice"))
     parts = _names(args.id) if "," in (args.id or "") else []
@@ -254,7 +257,7 @@ def _read(
     reading = Reading(
         needed=needed,
         keys=ids,
-        labels=own(args.target if classifies else None, *codes),
+        labels=own(*labels, *codes),
         time=args.time,
         time_format=args.time_format,
         only=(*needed, *own(*predictions)),

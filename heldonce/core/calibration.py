@@ -30,9 +30,8 @@ class Calibrator:
 
 def fit_calibrator(method: str, raw: Prediction, sample: Sample) -> Calibrator:
     scores = _unbounded(raw)
-    weights = (
-        np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
-    )
+    own = sample.fit_weights()
+    weights = np.ones(len(sample)) if own is None else own / own.mean()
     curves = {}
     for label in [1] if sample.problem.binary else range(scores.shape[1]):
         score, hit = scores[:, [label]], sample.y == label

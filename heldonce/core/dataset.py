@@ -8,7 +8,8 @@ import pandas as pd
 
 from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.hashing import cell_hashes, digest_of_arrays, frame_hashes
-from heldonce.core.problem import Problem, are_amounts, classification
+from heldonce.core.kind import learnable
+from heldonce.core.problem import Problem
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.copies import Twins, find_twins
 from heldonce.core.tables.cells import Reading, parts_of
@@ -90,7 +91,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     """Further rows are read `like` an earlier table, whose columns of text stay text."""
     columns = spec.columns
     labels = (
-        spec.target if spec.task == "classification" else None,
+        *learnable(spec.task).label_columns(spec.outcomes),
         columns.group,
         columns.site,
         spec.split.column,
@@ -152,7 +153,7 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
     frame = frame[sorted(frame.columns)].take(order).reset_index(drop=True)
     features = features_of(spec, frame.columns)
     twins = find_twins(frame[list(features)])
-    problem = _problem(spec, table)
+    problem = learnable(spec.task).problem(spec, table)
     together = {
         "together": twins.nature != "none",
         "auto": twins.nature == "copies" or (twins.nature, spec.split_by) == ("unsure", "random"),
@@ -168,14 +169,22 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
     return Dataset(frame, order, hashes[order], sample, features, twins, delay, held)
 
 
+def has_outcome(spec: Spec, frame: pd.DataFrame) -> Mask:
+    """Mark the rows whose truth is filled in."""
+    return np.asarray(frame.reindex(columns=spec.outcomes).notna().all(axis=1))
+
+
+def truth_of(spec: Spec, frame: pd.DataFrame, problem: Problem) -> Sample:
+    return learnable(spec.task).truth(problem, [frame[name] for name in spec.outcomes])
+
+
 def sample_of(
     spec: Spec, frame: pd.DataFrame, problem: Problem, copies: Integers | None = None
 ) -> Sample:
-    columns, target = spec.columns, frame[spec.target]
-    return Sample(
-        problem,
-        problem.codes(target) if spec.task == "classification" else _numbers(target, "target"),
-        weights=_numbers(frame[columns.weight], "weight") if columns.weight else None,
+    columns = spec.columns
+    return replace(
+        truth_of(spec, frame, problem),
+        weights=_weights(frame[columns.weight]) if columns.weight else None,
         groups=_group_codes(frame[columns.group]) if columns.group else None,
         times=as_numbers(frame[columns.time]) if columns.time else None,
         copies=copies,
@@ -183,28 +192,12 @@ def sample_of(
     )
 
 
-def _problem(spec: Spec, table: Table) -> Problem:
-    if spec.task == "regression":
-        return Problem()
-    target = table.cells[spec.target]
-    labels = target.dropna().unique()
-    if are_amounts(labels):
-        raise SettingError(
-            "task", f"`{target.name}` holds {len(labels):,} distinct numbers. Use `regression`."
-        )
-    problem = classification(labels, spec.positive, spec.costs, spec.priors)
-    if target.dtype.kind == "O" or not table.columns[spec.target].holds_text:
-        return problem
-    # The text "1" is the class 1, and an estimator still gets and gives the text.
-    spelled = table.given[spec.target].astype("str").groupby(problem.codes(target)).min()
-    return replace(problem, spelled=tuple(spelled[code] for code in range(len(problem.classes))))
-
-
-def _numbers(column: pd.Series, role: str) -> Floats:
+def _weights(column: pd.Series) -> Floats:
     if column.dtype.kind not in "fib":
-        advice = "Use `task: classification`." if role == "target" else "Name another column."
-        examples = f" ({listed(column.dropna().unique(), 3)})" if role != "target" else ""
-        raise DataError(f"The {role} `{column.name}` does not hold numbers{examples}. {advice}")
+        raise DataError(
+            f"The weight `{column.name}` does not hold numbers "
+            f"({listed(column.dropna().unique(), 3)}). Name another column."
+        )
     return np.asarray(column.to_numpy(float))
 
 

@@ -35,6 +35,12 @@ class Problem:
     priors: Floats | None = None
     # The classes as the source spells them, where it holds numbers or truths as text.
     spelled: tuple[str, ...] = ()
+    # The kind of task, where the classes do not tell. No model of format 1 or 2 names it.
+    kind: str | None = None
+
+    @property
+    def task(self) -> str:
+        return self.kind or ("classification" if self.classes else "regression")
 
     @property
     def binary(self) -> bool:
@@ -104,7 +110,7 @@ def classification(
     # Two spellings of one label would leave a class without rows.
     classes = list({label_key(label): label for label in reversed(classes)}.values())
     if len(classes) < 2:
-        return Problem(tuple(classes))
+        return Problem(tuple(classes), kind="classification")
     classes.sort(key=None if len({type(label) for label in classes}) == 1 else str)
     problem = Problem(_positive_last(classes, positive))
     if costs:

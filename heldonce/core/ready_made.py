@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Floats
+from heldonce.core.arrays import Floats, Integers
+from heldonce.core.inference.slices import told_apart
 from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem, label_key
@@ -198,3 +199,18 @@ def _decided(what: str, found: Prediction, problem: Problem, threshold: float | 
     if not problem.binary and problem.costs is None:
         return replace(found, decisions=found.get("scores").argmax(axis=1).astype(np.int16))
     return found
+
+
+def distinct_values(column: pd.Series, role: str) -> tuple[Integers, pd.Index]:
+    if role == "group" and column.dtype.kind == "f":
+        told_apart(column)  # refuses ids that were rounded
+    index, distinct = pd.factorize(column, sort=True)
+    blank = index < 0
+    if distinct.dtype.kind == "O":
+        blank |= np.append(distinct.astype(str).str.strip() == "", True)[index]
+    if blank.any():
+        raise DataError(
+            f"The {role} `{column.name}` is blank in {which_rows(column, blank)}. "
+            "Fill or remove those rows."
+        )
+    return index, distinct

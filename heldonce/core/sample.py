@@ -1,12 +1,16 @@
 """The labelled rows that a metric is computed on, with what makes them dependent."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from heldonce.core.arrays import Floats, Integers, Mask
+from heldonce.core.kind import Learnable, TaskKind, kind_named, learnable
 from heldonce.core.problem import Problem
+
+_TRUTH = ("y",)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +40,40 @@ class Sample:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def kind(self) -> TaskKind:
+        return kind_named(self.problem.task)
+
+    @property
+    def learnable(self) -> Learnable:
+        return learnable(self.problem.task)
+
     def take(self, rows: Integers | Mask) -> "Sample":
-        arrays: Any = {
-            name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)
-        }
-        return replace(self, **{name: a[rows] for name, a in arrays.items()})
+        held = ((each.name, getattr(self, each.name)) for each in fields(self))
+        arrays: Any = {name: each[rows] for name, each in held if isinstance(each, np.ndarray)}
+        return replace(self, **arrays)
+
+    def with_truth(self, other: "Sample") -> "Sample":
+        """Return these rows with the truth of as many others."""
+        return replace(self, **{name: getattr(other, name) for name in _TRUTH})
 
     @property
     def is_weighted(self) -> bool:
         return self.row_weights() is not None or self.problem.priors is not None
 
+    @cached_property
+    def truth_weights(self) -> Floats | None:
+        return self.kind.weights(self)
+
     def row_weights(self) -> Floats | None:
+        """What each row weighs in a score."""
+        return _product(self.declared_weights(), self.truth_weights)
+
+    def fit_weights(self) -> Floats | None:
+        """What each row weighs in a fit, which `aggregate` does not change."""
+        return _product(self.weights, self.truth_weights)
+
+    def declared_weights(self) -> Floats | None:
         """The declared weights; with `aggregate: groups`, scaled to 1 in each group."""
         if not self.equal_groups or self.groups is None:
             return self.weights
@@ -58,6 +85,10 @@ class Sample:
         if self.problem.binary:
             return np.array([np.count_nonzero(self.y == code) for code in (0, 1)])
         return np.bincount(self.y[self.y >= 0], minlength=len(self.problem.classes))
+
+
+def _product(first: Floats | None, second: Floats | None) -> Floats | None:
+    return second if first is None else first if second is None else first * second
 
 
 def within(sample: Sample, rows: Integers) -> Sample:

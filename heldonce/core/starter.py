@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from heldonce.core.checks.undeclared_groups import GROUP_NAMES
+from heldonce.core.kind import learnable
 from heldonce.core.logistic import PENALTY
 from heldonce.core.problem import label_key
 
@@ -36,7 +37,7 @@ candidates:
   linear:
     estimator: sklearn.linear_model.{linear}
   boosted:
-    estimator: sklearn.ensemble.HistGradientBoosting{kind}
+    estimator: sklearn.ensemble.{boosted}
     search: {{max_leaf_nodes: [4, 31]}}
 
 compare:
@@ -52,20 +53,6 @@ compare:
 """
 MOST_SHUFFLED_COLUMNS = 500
 _IMPORTANCE = "\ndiagnostics: {importance: true}  # which columns the challenger relies on\n"
-_BY_TASK = {
-    "classification": {
-        "metric": "# If you know what errors cost, use `expected_cost` with `costs`.\n"
-        "metric: log_loss\nalso: [roc_auc, accuracy]",
-        "linear": "LogisticRegression\n    params: {max_iter: 1000}\n"
-        f"    search: {{{PENALTY}: [0.1, 1, 10]}}",
-        "kind": "Classifier",
-    },
-    "regression": {
-        "metric": "# `rmse` rewards the mean and `mae` the median.\nmetric: rmse\nalso: [mae, r2]",
-        "linear": "Ridge\n    search: {alpha: [0.1, 10, 1000]}",
-        "kind": "Regressor",
-    },
-}
 
 
 def _quoted(value: Any) -> str:
@@ -127,7 +114,7 @@ def starter_protocol(
         split=split,
         diagnostics=_IMPORTANCE * (table.shape[1] <= MOST_SHUFFLED_COLUMNS),
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
-        **_BY_TASK[task],
+        **{k: v.replace("PENALTY", PENALTY) for k, v in vars(learnable(task).starter).items()},
     )
     return text, notes
 

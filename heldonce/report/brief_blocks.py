@@ -24,9 +24,9 @@ def contract(result: Evaluation) -> Iterator[Block]:
     if (split := result.split) is None:
         return
     gap, checks = f", {split.gap_rows:,} in the gap" if split.gap_rows else "", result.checks
-    sides = f"{split.development_rows:,} development rows, {split.holdout_rows:,} held out{gap}"
-    if split.in_folds:
-        sides = f"{split.holdout_rows:,} rows, each held out in turn"
+    sides = result.design.wording.sides.format(
+        development=f"{split.development_rows:,}", rows=f"{split.holdout_rows:,}", gap=gap
+    )
     yield Heading(f"{result.name}: {sides} ({split.by} split)")
     if result.kind != "check":
         passed = [check.id for check in checks if check.status == "passed" and not check.count]
@@ -51,9 +51,7 @@ def findings(checks: Sequence[Finding]) -> Iterator[Block]:
 
 def development(result: Evaluation) -> Iterator[Block]:
     if board := result.leaderboard:
-        yield Heading(
-            f"Nested CV on {'all' if result.in_folds else 'development'} rows: {board[0].metric}"
-        )
+        yield Heading(f"Nested CV on {result.design.wording.developed} rows: {board[0].metric}")
         roles = {result.baseline: "baseline", result.challenger: "challenger"}
         rows = [[r.model, *interval(r), words.joined(roles.get(r.model), r.reason)] for r in board]
         yield Table("", (), rows)
@@ -77,8 +75,11 @@ def scores(result: Evaluation) -> Iterator[Block]:
     )
     shown = result.metrics[0].name if result.ranks else shown
     whole = [row for row in result.scores if not row.slice and row.metric != shown]
-    titles = {"development": "Other metrics", "holdout": "Holdout", "all": "All rows"}
-    titles |= {"holdout": "Out of fold"} if result.in_folds else {}
+    titles = {
+        "development": "Other metrics",
+        "holdout": result.design.wording.title,
+        "all": "All rows",
+    }
     for name in dict.fromkeys(row.set for row in whole):
         rows, first = [row for row in whole if row.set == name], name == whole[0].set
         title = titles[name] if first else f"Extra set {name}"
@@ -117,7 +118,7 @@ def _resampled(result: Evaluation) -> str:
         "crossed": "two groups that cross",
         "pair": f"{counted(facts.units, 'member')} of pairs",
     }.get(facts.unit, f"{counted(facts.units, 'group')} and time blocks")
-    units = "folds" if result.in_folds and result.split and result.split.by != "site" else units
+    units = result.design.wording.units or units
     unsaid = result.positive is not None and not result.split
     positive = f", positive class {result.positive}" * unsaid
     return f", {facts.confidence * 100:g}% intervals over {units}{positive}"
@@ -206,12 +207,9 @@ def next_steps(result: Record) -> Iterator[Block]:
         moved = f"Promoted to {target} as version {promotion.version}."
         yield Text(moved if promotion.version else f"{target} was not moved: {promotion.reason}.")
     lines = []
-    if result.kind == "check" and all(check.status != "failed" for check in result.checks):
-        lines.append(
-            "Next: `heldonce evaluate` judges the candidates on the folds, once."
-            if isinstance(result, Evaluation) and result.in_folds
-            else "Next: `heldonce develop` freezes this split and ranks the candidates."
-        )
+    sound = result.kind == "check" and all(check.status != "failed" for check in result.checks)
+    if sound and isinstance(result, Evaluation):
+        lines.append(f"Next: {result.design.wording.after_check}")
     if isinstance(result, Evaluation) and result.kind == "develop" and result.power:
         lines.append(result.advice or "Next: `heldonce evaluate` scores the holdout, once.")
     if result.tracking:

@@ -51,12 +51,7 @@ def _result(result: Evaluation, study: Declaration) -> str:
         said.append(f"see the table for {counted(rest, 'more challenger')}")
     where = "these rows"
     if result.split:
-        rows = f"{result.split.holdout_rows:,}"
-        where = (
-            f"all {rows} rows, each held out in turn"
-            if result.in_folds
-            else f"the {rows} holdout rows"
-        )
+        where = result.design.wording.where.format(rows=f"{result.split.holdout_rows:,}")
     if result.pooled_gains:
         where += f", pooled over {result.pooled_gains[0].sites} sites"
     if result.look and result.look.number > 1:

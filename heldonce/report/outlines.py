@@ -98,9 +98,7 @@ def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
         rows = counted(drawings.rows, "row")
         source = {
             "develop": f"From out-of-fold predictions for {rows} of the development data.",
-            "evaluate": f"From out-of-fold predictions for {rows}, so the curves mix several fits."
-            if result.in_folds
-            else f"From the holdout's {rows}.",
+            "evaluate": result.design.wording.drawn.format(rows=rows),
         }.get(result.kind, f"From all {rows}.")
         if drawings.weighted:
             source += f" Counts, shares and totals are weighted, and scaled to {rows}."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison
 from heldonce.core.inference.conditions import verdict_over
-from heldonce.core.inference.decision import Verdict
+from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
 from heldonce.errors import counted, listed
 from heldonce.protocols.schema import NAIVE
@@ -191,12 +191,10 @@ def reason(result: Evaluation) -> Iterator[str]:
         tested = (
             "The models were compared on the development cases. The final test is still unused."
         )
-    elif result.in_folds:
-        tested = f"Each of the {rows} was predicted by models that had not seen it."
     elif result.look and result.look.number > 1:
         tested = f"Both models met {rows} that were new, and the earlier looks count too."
     elif result.split:
-        tested = f"Both models were tested on the same {rows}, which were set aside beforehand."
+        tested = result.design.wording.tested.format(rows=rows)
     else:
         tested = f"The models were compared on the same {rows}."
     yield f"{tested} The range is where the true difference lies, with {level} confidence."

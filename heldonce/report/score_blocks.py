@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from heldonce.core.fitting.records import Standing
 from heldonce.core.inference.comparison import Score
-from heldonce.core.items import Tally
+from heldonce.core.severities import Tally
 from heldonce.errors import counted
 from heldonce.report import words
 from heldonce.report.blocks import Block, Table, Text

@@ -91,11 +91,8 @@ def next_look(before: Evaluation, rows: int) -> str:
 
 def design_notes(result: Evaluation) -> Iterator[str]:
     """Say what the verdict is about, where that is not one fitted model on one holdout."""
-    if result.in_folds:
-        yield (
-            "Every row was held out in turn, so the verdict is about the recipe. The stored model "
-            "is that recipe fitted on all rows, and was not itself scored."
-        )
+    if note := result.design.wording.note:
+        yield note
     if result.look and result.look.planned > 1:
         earlier = "holds the evidence of all looks so far, and " * (result.look.number > 1)
         yield (

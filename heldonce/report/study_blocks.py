@@ -129,24 +129,24 @@ def _split(result: Evaluation, spec: Spec) -> str | None:
     }
     sides = [f"{rows:,} {side}" for side, rows in counts.items() if rows]
     holdout, cv = spec.split.holdout, spec.cv
-    text = f"{_SPLITS[split.by]}: {' and '.join(sides)} rows."
-    if split.in_folds:
-        text = f"{_SPLITS[split.by]}: each of the {split.holdout_rows:,} rows is held out in turn."
+    wording = result.design.wording
+    held = wording.split.format(sides=" and ".join(sides), rows=f"{split.holdout_rows:,}")
+    text = f"{_SPLITS[split.by]}: {held}."
     if holdout.start:
         text += f" The holdout starts at {holdout.start}."
     if named := holdout.groups or holdout.sites:
         text += f" Held out: {listed(named, 10)}."
     if delay := spec.columns.label_delay:
         text += f" Labels take {delay} to arrive."
-    outer = "an outer fold a site" if split.by == "site" and split.in_folds else f"{cv.outer} outer"
+    outer = wording.outer_folds.format(outer=cv.outer)
     return f"{text} Nested cross-validation has {outer} and {cv.inner} inner folds."
 
 
 def _variation(result: Evaluation) -> str:
     if result.pooled_gains:
         return "For the gain, the sampling of sites, and of the rows within each."
-    if result.in_folds and result.split and result.split.by != "site":
-        return "The variation between folds, allowing for their overlap. That includes refitting."
+    if variation := result.design.wording.variation:
+        return variation
     if not (facts := result.bootstrap):
         return "The variation between folds of the development rows, allowing for their overlap."
     units = counted(facts.units, _UNITS.get(facts.unit, "unit"))

@@ -9,17 +9,19 @@ from heldonce.core.inference.breakdown import ByGroup, Gain
 from heldonce.core.inference.budget import Timing
 from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
 from heldonce.core.inference.conditions import Condition
-from heldonce.core.inference.decision import Verdict
 from heldonce.core.inference.gaps import Gap
 from heldonce.core.inference.pooling import Pooled
 from heldonce.core.inference.power import Power
 from heldonce.core.inference.ranks import Rank, Separation
 from heldonce.core.inference.refits import Refits
-from heldonce.core.inference.series import Evidence
+from heldonce.core.inference.series import LookIntervals
+from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
-from heldonce.core.items import Tally
 from heldonce.core.records import Sparse
+from heldonce.core.severities import Tally
 from heldonce.core.views.records import Tables
+from heldonce.designs import DESIGNS
+from heldonce.designs.design import Design
 from heldonce.results.record import Record
 
 
@@ -34,6 +36,7 @@ class SplitFacts:
     in_folds: bool = False
     # How long a holdout of dated rows lasts.
     holdout_days: float | None = None
+    design: str | None = None
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class Evaluation(Tables, Record):
     refits: Refits | None = None
     bootstrap: Bootstrap | None = None
     conditions: Sequence[Condition] = ()
-    evidence: Sequence[Evidence] = ()
+    evidence: Sequence[LookIntervals] = ()
     verdict: Verdict | None = None
     decision: str | None = None
     advice: str | None = None
@@ -162,8 +165,11 @@ class Evaluation(Tables, Record):
         return self.verdict == Verdict.PASS and not self.reused and not self.leak
 
     @property
-    def in_folds(self) -> bool:
-        return self.split is not None and self.split.in_folds
+    def design(self) -> Design:
+        """Results of formats 1 and 2 do not name theirs, and those of `compare` have none."""
+        if (split := self.split) and not split.design and split.in_folds:
+            return DESIGNS["sites" if split.by == "site" else "folds"]
+        return DESIGNS[(split and split.design) or "holdout"]
 
     @property
     def can_continue(self) -> bool:

@@ -68,11 +68,15 @@ def past_of(study: Study) -> tuple[list[Earlier], list[Look]]:
     return history, [look for look in looks if look.split in {each.id for each in history}]
 
 
-def sides_when_fresh(study: Study) -> Integers:
+def seen_before(study: Study) -> tuple[list[Earlier], set[str]]:
+    """Return every split that shares rows with the study, and the ids of those with a look."""
     with ledger.reading(study.store) as book:
         splits, looks = splits_and_looks(book)
-    spent = {look.split for look in looks}
-    return fresh_sides(study.protocol, study.data, related(study, splits), spent)
+    return related(study, splits), {look.split for look in looks}
+
+
+def sides_when_fresh(study: Study) -> Integers:
+    return fresh_sides(study.protocol, study.data, *seen_before(study))
 
 
 def exposure_of(

@@ -22,6 +22,8 @@ from heldonce.core.splitting.history import Earlier
 from heldonce.core.splitting.recognition import Fingerprint, fingerprint
 from heldonce.core.tables.table import Table
 from heldonce.core.views.describe import Views, describe
+from heldonce.designs import design_of
+from heldonce.designs.design import Design
 from heldonce.protocols.digest import digest_of, hashed_spec, meaning_of
 from heldonce.protocols.protocol import Protocol, name_of
 from heldonce.results.evaluation import Evaluation, Fresh
@@ -59,9 +61,8 @@ class Study:
     matched: dict[str, Earlier | None] = field(default_factory=dict)
 
     @property
-    def in_folds(self) -> bool:
-        """Whether the folds are the look. New rows after it are an ordinary holdout."""
-        return self.protocol.split.holdout.folds and self.fresh is None
+    def design(self) -> Design:
+        return design_of(self.protocol, fresh=self.fresh is not None)
 
     @cached_property
     def guards(self) -> list[Guard]:
@@ -119,7 +120,7 @@ class Study:
 
     def inputs(self, rows: Integers | slice) -> Table:
         """All but the target: a model that was fitted elsewhere may read an excluded column."""
-        return self.table.without(self.protocol.target).take(self.data.rows[rows])
+        return self.table.without(self.protocol.outcomes).take(self.data.rows[rows])
 
     @property
     def features(self) -> list[str]:

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from heldonce.core.arrays import Floats
-from heldonce.core.checks.evidence import Evidence
 from heldonce.core.checks.representativeness import representativeness
 from heldonce.core.dataset import sample_of
+from heldonce.core.inference.evidence import Evidence
 from heldonce.core.monitoring.alarms import health
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from lab.data import INFORMATIVE, STRENGTH, Rows, absent, labelled, public, table

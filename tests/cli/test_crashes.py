@@ -54,7 +54,7 @@ STEPS = {
     "tuning": ("after", "heldonce.adapters.store.Store.remember", False),
     "saving the model": ("after", "mlflow.pyfunc.save_model", False),
     "inside the claim": ("before", "heldonce.study.look.claim._standing", False),
-    "after the claim": ("before", "heldonce.study.look.score.judge", True),
+    "after the claim": ("before", "heldonce.study.look.judge.stored_holdout", True),
     "finishing the look": ("after", f"{LEDGER}.finish", True),
     "logging": ("before", "mlflow.MlflowClient.log_batch", True),
 }

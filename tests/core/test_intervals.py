@@ -8,8 +8,8 @@ from scipy import stats
 from scipy.special import expit
 
 from heldonce.core.inference.comparison import comparisons, scores
-from heldonce.core.inference.decision import decide
 from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.verdicts import judge_gain
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem
@@ -250,7 +250,7 @@ def test_clipped_probabilities_are_counted():
     ],
 )
 def test_the_verdict_compares_the_interval_with_the_margin(low, high, margin, verdict):
-    assert decide(Interval(low, low, high), margin)[0] == verdict
+    assert judge_gain(Interval(low, low, high), margin)[0] == verdict
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=80))

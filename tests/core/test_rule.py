@@ -9,10 +9,10 @@ import heldonce
 from heldonce.core.inference.budget import Timing, budget_condition, time_predictions
 from heldonce.core.inference.comparison import comparisons
 from heldonce.core.inference.conditions import growth_to_settle, verdict_over
-from heldonce.core.inference.decision import decide
 from heldonce.core.inference.guardrails import guardrail_condition, guards_of
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.inference.refits import compare_methods, refit_folds
+from heldonce.core.inference.verdicts import judge_gain
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem
@@ -22,9 +22,12 @@ from simulated import protocol
 
 
 def test_precisely_better_below_the_margin_reads_apart_from_worse_and_from_unknown():
-    assert decide(Interval(0.05, 0.03, 0.07), 0.5) == ("fail", "better, but below the margin")
-    assert decide(Interval(-0.05, -0.07, -0.03), 0.5) == ("fail", "worse")
-    assert decide(Interval(0.6, -0.2, 1.4), 0.5) == ("inconclusive", "cannot tell which is better")
+    assert judge_gain(Interval(0.05, 0.03, 0.07), 0.5) == ("fail", "better, but below the margin")
+    assert judge_gain(Interval(-0.05, -0.07, -0.03), 0.5) == ("fail", "worse")
+    assert judge_gain(Interval(0.6, -0.2, 1.4), 0.5) == (
+        "inconclusive",
+        "cannot tell which is better",
+    )
 
 
 @pytest.mark.parametrize(

@@ -183,7 +183,7 @@ def test_a_planted_bias_and_a_badly_covered_slice_are_found():
         (BINARY, [0, 1], Prediction(probabilities=np.full((2, 2), 0.5)), set()),
         (Problem(), [1.0, 2], Prediction(bounds=np.array([[0.0, 3], [0, 1]])), {"coverage"}),
         (Problem(), [0.0], Prediction(values=np.zeros(1)), {"residuals"}),
-        (Problem((0,)), [0], Prediction(np.zeros(1, int)), set()),
+        (Problem((0,), kind="items"), [0], Prediction(np.zeros(1, int)), set()),
     ],
 )
 def test_each_form_of_prediction_gets_the_views_it_allows(problem, y, prediction, expected):

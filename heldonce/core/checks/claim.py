@@ -1,12 +1,12 @@
 """The design must be able to support the kind of claim that the study makes."""
 
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.protocols.schema import Spec
 
 
 @check(place=100)
-def claim(e: Evidence) -> Finding:
+def claim(e: Checked) -> Finding:
     kinds = list(dict.fromkeys(e.spec.study.kind))
     if not kinds:
         return skipped("claim", "No `study.kind` is declared.")

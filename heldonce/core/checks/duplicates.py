@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.errors import counted
 
 
 @check(place=20, leak=True)
-def duplicates(e: Evidence) -> Finding:
+def duplicates(e: Checked) -> Finding:
     if not e.data.features:
         return skipped("duplicates", "There is no feature to compare rows by.")
     mode, nature = e.spec.contract.duplicates, e.data.twins.nature

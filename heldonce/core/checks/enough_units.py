@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
 
 
 @check(place=90)
-def enough_units(
-    e: Evidence, autocorrelation: float = 0.0, *, before_look: bool = False
-) -> Finding:
+def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool = False) -> Finding:
     """Only warns until a look is about to be spent."""
     if not e.scored.any():
         return skipped("enough_units", "There is no holdout.")
     sample = e.data.sample
-    usable = e.scored & (sample.y >= 0 if sample.problem.classes else True)
+    usable = e.scored & sample.learnable.labelled(sample)
     if sample.weights is not None:
         usable &= np.isfinite(sample.weights)
     if not usable.any():
@@ -39,7 +37,7 @@ def enough_units(
     )
 
 
-def _better_design(e: Evidence) -> str:
+def _better_design(e: Checked) -> str:
     """Recommend the design that the whole table supports, where a part of it is too little."""
     spec, sample = e.spec, e.data.sample
     if e.in_folds or spec.split_by not in ("random", "group"):
@@ -49,7 +47,7 @@ def _better_design(e: Evidence) -> str:
             f" So few groups are sites: declare `{spec.columns.group}` as `columns.site`, with "
             "`split: {holdout: folds}`."
         )
-    labelled = sample.take(sample.y >= 0) if sample.problem.classes else sample
+    labelled = sample.take(sample.learnable.labelled(sample))
     if shortfall(sizes(labelled, e.metric)):
         return ""
     return " Before any `develop`, you can let all rows decide, with `split: {holdout: folds}`."

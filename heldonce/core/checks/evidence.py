@@ -24,7 +24,7 @@ TOO_FEW = "There are too few complete development rows to tell."
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class Checked:
     spec: Spec
     data: Dataset
     sides: Integers
@@ -37,7 +37,9 @@ class Evidence:
     def probe(self) -> Probe | None:
         """A bounded sample of the development rows."""
         sample = self.data.sample
-        labelled = sample.y >= 0 if sample.problem.classes else np.isfinite(sample.y)
+        labelled = sample.learnable.labelled(sample)
+        if sample.truth_weights is not None:
+            labelled &= sample.truth_weights > 0
         dated = True if sample.times is None else ~np.isnan(sample.times)
         rows = np.flatnonzero(self.development & labelled & dated)
         rows = np.sort(generator(0, "probe").permutation(rows)[:MOST_PROBED])
@@ -86,7 +88,7 @@ class Evidence:
 @dataclass(frozen=True)
 class Check:
     id: str
-    run: Callable[[Evidence], Finding]
+    run: Callable[[Checked], Finding]
     place: int
     leak: bool
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 
 
 @check(place=10)
-def group_overlap(e: Evidence) -> Finding:
+def group_overlap(e: Checked) -> Finding:
     groups, column = e.data.sample.groups, e.spec.columns.group
     if groups is None:
         return skipped("group_overlap", "No group column is declared.")

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from heldonce.core.arrays import Floats, Integers, generator
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.neighbours import MOST_DIMENSIONS, finest_first, folded_text, standardised
 
@@ -16,7 +16,7 @@ MOST_SEARCHED = 20_000
 
 
 @check(place=30, leak=True)
-def near_duplicates(e: Evidence) -> Finding:
+def near_duplicates(e: Checked) -> Finding:
     if not e.holdout.any() or not e.data.features:
         return skipped(
             "near_duplicates", "There is no holdout." if e.data.features else "There is no feature."
@@ -67,7 +67,7 @@ def near_duplicates(e: Evidence) -> Finding:
     )
 
 
-def _search(e: Evidence, searched: Integers, numbers: list[str]) -> tuple[Floats, KDTree, Floats]:
+def _search(e: Checked, searched: Integers, numbers: list[str]) -> tuple[Floats, KDTree, Floats]:
     """The distance to the nearest development row with the same text, infinite if that is far;
     the development rows' tree; and the searched rows' points."""
     frame, development = e.data.frame, np.flatnonzero(e.development)

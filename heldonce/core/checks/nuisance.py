@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.evidence import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import is_clear
 from heldonce.core.units import units_of
@@ -10,7 +10,7 @@ from heldonce.errors import listed
 
 
 @check(place=70, leak=True)
-def nuisance(e: Evidence) -> Finding:
+def nuisance(e: Checked) -> Finding:
     columns = e.spec.contract.nuisance
     if not columns:
         return skipped("nuisance", "No nuisance column is declared.")

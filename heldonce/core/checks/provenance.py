@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.evidence import Evidence
+from heldonce.core.checks.evidence import Checked
 from heldonce.core.checks.finding import Finding
 from heldonce.errors import listed
 
 
-def provenance(e: Evidence, trained_on: Mapping[str, Mask | None]) -> Finding:
+def provenance(e: Checked, trained_on: Mapping[str, Mask | None]) -> Finding:
     """`trained_on` marks each fitted candidate's training rows; None where they are not known."""
     leaks = {name: rows & e.scored for name, rows in trained_on.items() if rows is not None}
     leaks = {name: rows for name, rows in leaks.items() if rows.any()}

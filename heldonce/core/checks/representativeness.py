@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from heldonce.core.arrays import Floats, Mask, generator
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import EXAMPLES, Finding, skipped
 from heldonce.core.checks.neighbours import finest_first, standardised
 from heldonce.core.hashing import cell_hashes
@@ -18,7 +18,7 @@ QUICK = "(a quick model's prediction)"
 
 
 @check(place=80)
-def representativeness(e: Evidence) -> Finding:
+def representativeness(e: Checked) -> Finding:
     """`count` and `examples` are of the deployment sample's rows."""
     if e.deployment is None:
         return skipped("representativeness", "No deployment sample is declared.")
@@ -56,7 +56,7 @@ def representativeness(e: Evidence) -> Finding:
 
 
 def _watched(
-    e: Evidence, scored: pd.DataFrame, live: pd.DataFrame
+    e: Checked, scored: pd.DataFrame, live: pd.DataFrame
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The features, and what a linear model makes of them: that moves when they only combine in
     another way. Without a holdout, one side would be its own training rows."""

@@ -6,28 +6,27 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.evidence import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import DOMINATES, Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks
 from heldonce.core.logistic import logistic
 from heldonce.errors import listed
 
-GIVES_AWAY = {"classification": 0.8, "regression": 0.97}
 # Among a few features, one that dominates is no surprise.
 FEWEST_FOR_DOMINANCE, MOST_CATEGORIES = 8, 31
 STRONG_MEASUREMENT = 0.92
 
 
 @check(place=50, leak=True)
-def target_leak(e: Evidence) -> Finding:
+def target_leak(e: Checked) -> Finding:
     if e.probe is None or not e.data.features:
         return skipped("target_leak", TOO_FEW if e.data.features else "There is no feature.")
-    probe, limit = e.probe, GIVES_AWAY[e.spec.task]
+    probe, limit = e.probe, e.data.sample.learnable.gives_away
     alone = {name: probe.alone(probe.table[name]) for name in e.data.features}
     ranked = sorted(alone, key=lambda name: -alone[name])
     single = [name for name in ranked if alone[name] >= _limit(probe, name, limit)]
     # An exact sum is the whole story, even where its largest term is nearly enough.
-    exact = _combination(probe, ranked) if not single or e.spec.task == "regression" else []
+    exact = _combination(probe, ranked) if not single or not probe.sample.problem.classes else []
     if len(exact) > 1 or (exact and not single):
         return _warning(
             e, exact, "together give the target away" if exact[1:] else "gives the target away"
@@ -67,7 +66,7 @@ def _limit(probe: Probe, name: str, limit: float) -> float:
     return max(limit, STRONG_MEASUREMENT) if measured and not column.hasnans else limit
 
 
-def _warning(e: Evidence, columns: list[str], finding: str) -> Finding:
+def _warning(e: Checked, columns: list[str], finding: str) -> Finding:
     excluded = json.dumps([*e.spec.columns.exclude, *columns[:10]], ensure_ascii=False)
     message = (
         f"{listed(f'`{name}`' for name in columns)} {finding}. Is that known when the prediction "

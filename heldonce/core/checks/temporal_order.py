@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import Evidence, check
+from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.tables.times import shown
 
 
 @check(place=40)
-def temporal_order(e: Evidence) -> Finding:
+def temporal_order(e: Checked) -> Finding:
     times = e.data.sample.times
     if times is None:
         return skipped("temporal_order", "No time column is declared.")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats
-from heldonce.core.checks.evidence import TOO_FEW, Evidence, check
+from heldonce.core.checks.evidence import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks, is_clear
 
@@ -21,11 +21,11 @@ FEWEST_GROUPS = 10
 
 
 @check(place=60, leak=True)
-def undeclared_groups(e: Evidence) -> Finding:
+def undeclared_groups(e: Checked) -> Finding:
     if e.probe is None or not e.probe_folds or not e.data.features:
         return skipped("undeclared_groups", TOO_FEW if e.data.features else "There is no feature.")
     roles = e.spec.columns
-    declared = (e.spec.target, roles.group, roles.site, roles.time, e.spec.split.column)
+    declared = (*e.spec.outcomes, roles.group, roles.site, roles.time, e.spec.split.column)
     suspects = {
         name: _suspicion(e.probe, name, e.data.features)
         for name in e.probe.table
@@ -77,7 +77,7 @@ def _alike(codes: Floats, values: Floats) -> float:
     return float(np.sum(centred * means) / spread) if spread else 0.0
 
 
-def _priced(e: Evidence, probe: Probe, name: str) -> Finding | None:
+def _priced(e: Checked, probe: Probe, name: str) -> Finding | None:
     codes = as_ranks(probe.table[name]) + 1
     role = "time" if probe.table[name].dtype.kind == "M" else "group"
     if role == "time":

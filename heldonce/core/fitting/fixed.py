@@ -20,6 +20,7 @@ from heldonce.core.fitting.foreign import (
 )
 from heldonce.core.fitting.readings import Respelling, as_written, known_reading
 from heldonce.core.fitting.recipes import blamed
+from heldonce.core.kind import learnable
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.outputs import Classes, ask, by_class, has_threshold
 from heldonce.core.prediction import Prediction
@@ -99,11 +100,12 @@ class Fixed:
             return rule.apply(self._asked(model, inputs))
 
     def _same_problem(self, model: Model) -> bool:
-        return model.rule.problem.decisions == self.problem.decisions
+        theirs, ours = model.rule.problem, self.problem
+        return (theirs.task, theirs.decisions) == (ours.task, ours.decisions)
 
     def _renamed(self, own: Prediction, theirs: Problem) -> Prediction:
         """Put the output of a model from another protocol into this one's order of classes."""
-        if bool(theirs.classes) != bool(self.problem.classes):
+        if theirs.task != self.problem.task:
             raise SettingError(self.key, "was fitted for the other task. Name another model.")
         parts = own.parts()
         if own.decisions is not None:
@@ -121,8 +123,9 @@ class Fixed:
             # The order of the columns was settled, which is all that this warns of.
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
             if model.predict is None:
-                self.meaning = self.meaning or Meaning("decisions", self._classes(model.estimator))
-                return ask(model.estimator, inputs, problem, self.meaning.classes)
+                estimator = learnable(problem.task).predictor(model.estimator, problem)
+                self.meaning = self.meaning or Meaning("decisions", self._classes(estimator))
+                return ask(estimator, inputs, problem, self.meaning.classes)
             output = pd.DataFrame(model.predict(inputs))
         if len(output) != len(inputs):
             raise ValueError(f"it gave {len(output):,} predictions for {len(inputs):,} rows")

@@ -1,16 +1,18 @@
 """The outer folds as the look: scores and gains with corrected-t intervals."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.out_of_fold import OutOfFold
-from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.evidence import BeyondRows
+from heldonce.core.inference.intervals import Interval
 from heldonce.core.metrics import Metric
 
 
-class InFolds(Resampled):
+@dataclass(frozen=True, eq=False)
+class InFolds(BeyondRows):
     """Its own rows and predictions are those of the first repeat.
 
     With `cautious`, an interval also holds the one over rows. A guardrail may be about a rare class
@@ -18,26 +20,24 @@ class InFolds(Resampled):
     """
 
     folded: OutOfFold
-    cautious: bool
+    cautious: bool = False
 
-    @classmethod
-    def of(cls, whole: Resampled, folded: OutOfFold, *, cautious: bool = False) -> "InFolds":
-        found = cls.__new__(cls)
-        vars(found).update(vars(whole), folded=folded, cautious=cautious)
-        return found
+    @property
+    def size(self) -> tuple[int, str]:
+        return self.rows.size
 
     def take(self, rows: Integers) -> "InFolds":
-        return InFolds.of(super().take(rows), self.folded.take(rows), cautious=True)
+        return InFolds(self.rows.part(rows), self.folded.take(rows), cautious=True)
 
     def score(self, metric: Metric, model: str, tail: float | None = None) -> Interval:
         found = self.folded.score(metric, model, 1 - 2 * (tail or self.tail))
-        return _holding(found, super().score(metric, model, tail)) if self.cautious else found
+        return _holding(found, self.rows.score(metric, model, tail)) if self.cautious else found
 
     def gain(
         self, metric: Metric, model: str, baseline: str, tail: float | None = None
     ) -> Interval:
         found = self.folded.gain(metric, model, baseline, 1 - 2 * (tail or self.tail))
-        by_rows = super().gain(metric, model, baseline, tail) if self.cautious else None
+        by_rows = self.rows.gain(metric, model, baseline, tail) if self.cautious else None
         return _holding(found, by_rows) if by_rows else found
 
 

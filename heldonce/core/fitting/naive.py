@@ -23,28 +23,43 @@ def class_shares(sample: Sample, weights: Floats | None) -> Floats | None:
     return np.asarray(totals / totals.sum())
 
 
-def fit_naive(sample: Sample, metric: Metric) -> Model:
+def _best(
+    sample: Sample,
+    metric: Metric,
+    options: Sequence[Option],
+    predict: Callable[[Option], Prediction],
+) -> Option:
+    # A user's function need not be defined for a constant.
+    values = [metric.direction * tolerant(metric).value(sample, predict(o)) for o in options]
+    return options[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
+
+
+def constant_regressor(sample: Sample, metric: Metric) -> Model:
+    rows, weights = len(sample), sample.row_weights()
+    options = _constants(sample.y, np.ones(rows) if weights is None else weights, metric)
+    value = options[0]
+    if metric.needs == "values":
+        value = _best(sample, metric, options, lambda each: Prediction(values=np.full(rows, each)))
+    regressor = DummyRegressor(strategy="constant", constant=value)
+    return Model(
+        (), None, regressor.fit(np.empty((rows, 0)), sample.y), DecisionRule(sample.problem)
+    )
+
+
+def constant_classifier(sample: Sample, metric: Metric) -> Model:
     problem, rows, weights = sample.problem, len(sample), sample.row_weights()
-    no_inputs = np.empty((rows, 0))
-
-    def best(options: Sequence[Option], predict: Callable[[Option], Prediction]) -> Option:
-        # A user's function need not be defined for a constant.
-        values = [metric.direction * tolerant(metric).value(sample, predict(o)) for o in options]
-        return options[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
-
-    if not problem.classes:
-        options = _constants(sample.y, np.ones(rows) if weights is None else weights, metric)
-        value = options[0]
-        if metric.needs == "values":
-            value = best(options, lambda each: Prediction(values=np.full(rows, each)))
-        regressor = DummyRegressor(strategy="constant", constant=value).fit(no_inputs, sample.y)
-        return Model((), None, regressor, DecisionRule(problem))
     shares, decision = class_shares(sample, weights), None
     if metric.needs == "decisions":
         decisions = range(len(problem.decisions))
-        decision = best(decisions, lambda each: Prediction(np.full(rows, each, np.int16)))
-    classifier = DummyClassifier().fit(no_inputs, problem.labels[sample.y], weights)
+        decision = _best(
+            sample, metric, decisions, lambda e: Prediction(np.full(rows, e, np.int16))
+        )
+    classifier = DummyClassifier().fit(np.empty((rows, 0)), problem.labels[sample.y], weights)
     return Model((), None, classifier, DecisionRule(problem, shares=shares, constant=decision))
+
+
+def fit_naive(sample: Sample, metric: Metric) -> Model:
+    return sample.learnable.naive(sample, metric)
 
 
 def _constants(y: Floats, weights: Floats, metric: Metric) -> list[float]:

@@ -26,6 +26,7 @@ from heldonce.core.fitting.boosters import (
     uses,
 )
 from heldonce.core.fitting.search import settings_of
+from heldonce.core.kind import learnable
 from heldonce.core.metrics import Metric
 from heldonce.core.outputs import forms_of
 from heldonce.core.prediction import Form
@@ -142,9 +143,14 @@ class Recipe:
         """Build the first setting, to see what kind of estimator this is."""
         return _completed(self.build(self.settings[0], 0))
 
+    def own_forms(self, problem: Problem) -> set[Form]:
+        """Return what the estimator gives in every setting, before any calibration."""
+        kind, built = learnable(problem.task), (self.build(each, 0) for each in self.settings[:50])
+        asked = (kind.predictor(_completed(each), problem) for each in built)
+        return set.intersection(*(forms_of(each, problem) for each in asked))
+
     def forms(self, problem: Problem) -> set[Form]:
-        built = (_completed(self.build(each, 0)) for each in self.settings[:50])
-        forms = set.intersection(*(forms_of(each, problem) for each in built))
+        forms = self.own_forms(problem)
         return (
             forms | {"probabilities"} if self.candidate.calibrate and "scores" in forms else forms
         )
@@ -203,7 +209,7 @@ def recipe_for(
         )
     recipe = replace(recipe, features=features)
     estimator = recipe.example()
-    _require_estimator(estimator, problem, (*key, "estimator"))
+    learnable(problem.task).require_estimator(estimator, (*key, "estimator"))
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     if candidate.early_stopping and not can_stop_early(last):
         raise SettingError(
@@ -242,7 +248,8 @@ def require_threshold(
         raise SettingError(key, "is compared with a probability. Give a number from 0 to 1.")
 
 
-def _require_estimator(estimator: Any, problem: Problem, key: Key) -> None:
+def require_type(estimator: Any, wanted: str, key: Key) -> None:
+    """Refuse an estimator that is not the `wanted` one of a classifier and a regressor."""
     if not hasattr(estimator, "fit") or not (
         hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")
     ):
@@ -251,6 +258,5 @@ def _require_estimator(estimator: Any, problem: Problem, key: Key) -> None:
         kind = get_tags(estimator).estimator_type
     except AttributeError:
         return  # a plain class declares no tags
-    wanted = "classifier" if problem.classes else "regressor"
     if kind in ("classifier", "regressor") and kind != wanted:
         raise SettingError(key, f"is a {kind}, and this task needs a {wanted}.")

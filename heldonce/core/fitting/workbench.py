@@ -27,7 +27,7 @@ from heldonce.core.fitting.recipes import Recipe, blamed, holds_pipeline
 from heldonce.core.fitting.row_weights import fit_weighted, takes_weights
 from heldonce.core.metrics import Metric
 from heldonce.core.model import DecisionRule, Model, inputs_of
-from heldonce.core.outputs import Classes, ask, forms_of, has_threshold, last_step
+from heldonce.core.outputs import Classes, ask, has_threshold, last_step
 from heldonce.core.prediction import Prediction
 from heldonce.core.preprocessing import Native, WithTargetMeans, preprocessor_for, wide_columns
 from heldonce.core.sample import Sample
@@ -74,19 +74,6 @@ def columns_for(recipe: Recipe, columns: Mapping[str, Column]) -> tuple[Column, 
     return tuple(form(columns[name]) for name in recipe.features)
 
 
-def _classes_for(estimator: Any, sample: Sample, *, stops_early: bool) -> Classes:
-    """Name the classes, or number them for a booster that needs it: the positive one is then 1.
-
-    XGBoost takes no other labels. LightGBM and scikit-learn misread the rows that stop them early.
-    """
-    labels = sample.problem.labels[np.unique(sample.y)].tolist()
-    if sorted(labels) == list(range(len(labels))):
-        return Classes(tuple(sorted(labels)))
-    if uses(estimator, "xgboost"):
-        return Classes(tuple(labels), numbered=True)
-    return Classes(tuple(sorted(labels)), stops_early and not uses(estimator, "catboost"))
-
-
 def _renumber_class_weights(estimator: Any, classes: Classes) -> None:
     for each in estimators_in(estimator):
         if isinstance(weights := getattr(each, "class_weight", None), dict):
@@ -94,7 +81,9 @@ def _renumber_class_weights(estimator: Any, classes: Classes) -> None:
             each.class_weight = {numbers.get(label, label): w for label, w in weights.items()}
 
 
-def _rows_of(inputs: Any, rows: Integers) -> Any:
+def _rows_of(inputs: Any, rows: Integers | None) -> Any:
+    if rows is None:
+        return inputs
     return inputs.iloc[rows] if isinstance(inputs, pd.DataFrame) else inputs[rows]
 
 
@@ -143,7 +132,9 @@ class Rows:
             return (whole := preprocessor_for(frame)), whole.fit_transform(frame)
         both = WithTargetMeans(preprocessor_for(frame.drop(columns=wide)), wide)
         y = sample.y[:, None] if targets is None else targets[sample.y]
-        return both, both.fit_transform(frame, y, sample.weights, list(self._encoding_parts()))
+        return both, both.fit_transform(
+            frame, y, sample.fit_weights(), list(self._encoding_parts())
+        )
 
     def _encoding_parts(self) -> Iterator[tuple[Mask, Mask]]:
         """Yield the rows whose labels may encode some others: other groups', and earlier ones."""
@@ -173,7 +164,7 @@ class Rows:
         weighted = sample.weights is not None and takes_weights(estimator)
         with blamed(recipe.name, f"fitting{f' with {setting}' if setting else ''}", recipe.advice):
             preprocessor, train, _ = self._prepare(recipe, estimator)
-            classes = self._fit(recipe, estimator, train, weighted)
+            classes = self._fit(recipe, estimator, train)
         if "preprocess" not in candidate.model_fields_set and holds_pipeline(estimator):
             raise SettingError(
                 ("candidates", recipe.name),
@@ -192,40 +183,42 @@ class Rows:
             and (not corrected or has_threshold(estimator)),
         )
         columns = columns_for(recipe, self.bench.columns)
+        estimator = sample.learnable.predictor(estimator, problem)
         return Model(recipe.features, preprocessor, estimator, rule, columns, classes)
 
-    def _fit(self, recipe: Recipe, estimator: Any, train: Any, weighted: bool) -> Classes | None:
-        problem, rounds = self.sample.problem, recipe.candidate.early_stopping
+    def _fit(self, recipe: Recipe, estimator: Any, train: Any) -> Classes | None:
+        kind, rounds, more = self.sample.learnable, recipe.candidate.early_stopping, {}
         fitted_on = self.sample.take(self._stopping.train) if rounds else self.sample
-        classes = (
-            _classes_for(estimator, fitted_on, stops_early=bool(rounds))
-            if problem.classes
-            else None
-        )
-        y = self.sample.y.copy() if classes is None else problem.labels[self.sample.y]
+        classes = kind.classes_for(estimator, fitted_on, stops_early=bool(rounds))
         if classes and classes.numbered:
-            y = pd.Index(classes.labels).get_indexer(y)
             _renumber_class_weights(estimator, classes)
-        weights, more = self.sample.weights if weighted else None, {}
+
+        def labelled(rows: Integers | None) -> Labelled:
+            told = kind.training(
+                estimator, self.sample if rows is None else self.sample.take(rows), classes
+            )
+            weights = (
+                told.weights if told.weights is not None and takes_weights(estimator) else None
+            )
+            return Labelled(_rows_of(_rows_of(train, rows), told.rows), told.y, weights)
+
         native = recipe.candidate.preprocess == "native" and library_of(estimator) == "catboost"
         if native and "cat_features" not in estimator.get_params():
             more["cat_features"] = np.flatnonzero(train.dtypes == "category").tolist()
         if rounds:
-            parts = [
-                Labelled(_rows_of(train, rows), y[rows], None if weights is None else weights[rows])
-                for rows in (self._stopping.train, self._stopping.validation)
-            ]
+            fitted, judged = labelled(self._stopping.train), labelled(self._stopping.validation)
             if isinstance(estimator, Pipeline) and len(estimator) > 1:
                 steps = estimator[:-1]
-                inputs = steps.fit_transform(parts[0].inputs, parts[0].y)
-                parts[0] = replace(parts[0], inputs=inputs)
-                parts[1] = replace(parts[1], inputs=steps.transform(parts[1].inputs))
+                fitted = replace(fitted, inputs=steps.fit_transform(fitted.inputs, fitted.y))
+                judged = replace(judged, inputs=steps.transform(judged.inputs))
                 estimator.steps[:-1] = steps.steps
-            fit_until_no_gain(last_step(estimator), parts[0], parts[1], rounds, more)
-        elif weights is None:
-            estimator.fit(_protected(train, estimator), y, **more)
+            fit_until_no_gain(last_step(estimator), fitted, judged, rounds, more)
+        elif (whole := labelled(None)).weights is None:
+            estimator.fit(_protected(whole.inputs, estimator), whole.y, **more)
         else:
-            fit_weighted(estimator, _protected(train, estimator), y, weights, **more)
+            fit_weighted(
+                estimator, _protected(whole.inputs, estimator), whole.y, whole.weights, **more
+            )
         return classes
 
     @cached_property
@@ -257,7 +250,9 @@ class Rows:
 
     def _constant(self, recipe: Recipe, model: Model) -> Prediction:
         raw = model.prediction(self.frame(recipe, self.validation))
-        if "probabilities" in forms_of(recipe.example(), self.sample.problem):
+        if "probabilities" in replace(recipe, settings=recipe.settings[:1]).own_forms(
+            self.sample.problem
+        ):
             return raw
         return Prediction(raw.decisions, scores=np.zeros_like(raw.get("probabilities")))
 

@@ -9,7 +9,7 @@ from scipy.special import bdtr
 from threadpoolctl import threadpool_limits
 
 from heldonce.core.inference.conditions import Condition
-from heldonce.core.inference.decision import Verdict
+from heldonce.core.inference.verdicts import Verdict
 
 MOST_ROWS = 10_000
 FEWEST_ROUNDS, MOST_ROUNDS, ENOUGH_SECONDS = 9, 51, 2.0

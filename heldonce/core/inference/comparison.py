@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from heldonce.core.inference.decision import Verdict, decide
+from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.inference.series import Series
+from heldonce.core.inference.verdicts import Verdict, judge_gain
 from heldonce.core.metrics import Metric
 
 
@@ -46,11 +47,13 @@ def scores(
     metrics: Sequence[Metric],
     set_name: str,
     within: Mapping[str, object] | None = None,
+    evidence: Evidence | None = None,
 ) -> list[Score]:
+    """The intervals are those of the `evidence`, which by default is the resampled rows."""
     rows, found = len(resampled.sample), []
     for metric in metrics:
         for model in resampled.predictions:
-            score = with_caveat(resampled.score(metric, model), resampled, metric)
+            score = with_caveat((evidence or resampled).score(metric, model), resampled, metric)
             found.append(Score(model, metric.name, set_name, within, rows, **vars(score)))
     return found
 
@@ -66,7 +69,7 @@ def with_caveat(found: Interval, resampled: Resampled, metric: Metric, models: i
 
 
 def comparisons(
-    resampled: Resampled,
+    evidence: Evidence,
     metric: Metric,
     challengers: Sequence[str],
     baseline: str,
@@ -76,17 +79,17 @@ def comparisons(
 ) -> list[Comparison]:
     """The intervals hold for all challengers together. `autocorrelation` is that of the loss
     difference; unless it was estimated beforehand, it is estimated on these rows."""
-    tail = resampled.shared_tail(metric, challengers, baseline)
+    tail = evidence.shared_tail(metric, challengers, baseline)
     found = []
     for name in challengers:
-        pair = resampled.predictions[name], resampled.predictions[baseline]
+        pair = evidence.predictions[name], evidence.predictions[baseline]
         dependence = autocorrelation
         if dependence is None:
-            dependence = loss_autocorrelation(resampled.sample, *pair)
-        lacking = shortfall(sizes(resampled.sample, metric, dependence))
-        at = partial(resampled.gain, metric, name, baseline)
+            dependence = loss_autocorrelation(evidence.sample, *pair)
+        lacking = shortfall(sizes(evidence.sample, metric, dependence))
+        at = partial(evidence.gain, metric, name, baseline)
         gain = (series or Series(1)).combined("gain", at, tail, usable=not lacking)
-        verdict, reason = decide(gain, margin)
+        verdict, reason = judge_gain(gain, margin)
         if pair[0].same_as(pair[1]):
             verdict, reason = Verdict.INCONCLUSIVE, "the two models' predictions are identical"
         elif lacking:

@@ -8,9 +8,10 @@ from typing import Literal
 from scipy.special import ndtri
 
 from heldonce.core.inference.comparison import Comparison
-from heldonce.core.inference.decision import Verdict, overall
-from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.evidence import Evidence
+from heldonce.core.inference.intervals import Interval
 from heldonce.core.inference.power import POWER
+from heldonce.core.inference.verdicts import Verdict, overall
 
 Action = Literal["stop", "redesign", "more_data"]
 
@@ -38,7 +39,7 @@ class Condition:
     challenger: str | None = None
 
 
-def gain_condition(gain: Comparison, resampled: Resampled) -> Condition:
+def gain_condition(gain: Comparison, evidence: Evidence) -> Condition:
     condition = Condition(
         "gain",
         gain.metric,
@@ -50,13 +51,13 @@ def gain_condition(gain: Comparison, resampled: Resampled) -> Condition:
         gain.verdict,
         gain.reason,
     )
-    models = resampled.predictions
+    models = evidence.predictions
     if gain.verdict == Verdict.FAIL or models[gain.challenger].same_as(models[gain.baseline]):
         return replace(condition, action="stop")
-    return advised(condition, resampled, gain.margin, inf)
+    return advised(condition, evidence, gain.margin, inf)
 
 
-def advised(condition: Condition, resampled: Resampled, least: float, most: float) -> Condition:
+def advised(condition: Condition, evidence: Evidence, least: float, most: float) -> Condition:
     """More data helps a condition only if its estimate lies between `least` and `most`."""
     if condition.verdict == Verdict.PASS:
         return condition
@@ -65,8 +66,8 @@ def advised(condition: Condition, resampled: Resampled, least: float, most: floa
     if condition.verdict == Verdict.INSUFFICIENT_DATA or condition.estimate is None:
         return replace(condition, action="more_data")
     found = Interval(condition.estimate, condition.low, condition.high)
-    size, unit = resampled.size
-    growth = growth_to_settle(found, least, most, resampled.tail)
+    size, unit = evidence.size
+    growth = growth_to_settle(found, least, most, evidence.tail)
     return replace(
         condition,
         action="more_data" if least < condition.estimate < most else "redesign",

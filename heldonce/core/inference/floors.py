@@ -37,22 +37,9 @@ class Size:
 
 
 def sizes(sample: Sample, metric: Metric, autocorrelation: float = 0.0) -> list[Size]:
-    found = [
-        size for units in units_of(sample) for size in _of_units(sample, units, autocorrelation)
-    ]
-    classes = sample.problem.classes
-    # Pseudo-rows keep their coverage however rare a class is.
-    if len(classes) > 1 and metric.outcome_values(sample.problem) is None:
-        found.append(_rarest_class(sample))
-    return found
-
-
-def _rarest_class(sample: Sample) -> Size:
-    classes, counts, rows = sample.problem.classes, sample.class_counts(), "rows"
-    if (weights := sample.row_weights()) is not None:
-        mass, square = (np.bincount(sample.y, w, len(classes)) for w in (weights, weights**2))
-        counts, rows = mass**2 / np.where(square > 0, square, 1), "effective rows"
-    return Size(f"{rows} of class `{classes[counts.argmin()]}`", counts.min(), 20, 50)
+    units = units_of(sample)
+    found = [size for each in units for size in _of_units(sample, each, autocorrelation)]
+    return found + sample.kind.floors(sample, metric, units)
 
 
 def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[Size]:
@@ -63,11 +50,6 @@ def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[
     elif units.kind == "group":
         yield Size("groups", units.count, FEWEST_GROUPS, FEWEST_GROUPS)
         yield Size("effective groups", units.effective(weights), 5, 20)
-        classes = sample.problem.classes
-        if len(classes) > 1:
-            pairs = np.unique(units.index * len(classes) + sample.y)
-            spread = np.bincount(pairs % len(classes), minlength=len(classes))
-            yield Size(f"groups with class `{classes[spread.argmin()]}`", spread.min(), 5, 5)
     else:
         yield Size("distinct times", len(pd.unique(sample.times)), 2, TIME_BLOCKS)
         yield Size("rows", len(sample), 50, 50)

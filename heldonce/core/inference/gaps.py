@@ -11,10 +11,11 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr
 
-from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.evidence import Evidence
+from heldonce.core.inference.intervals import Interval
 from heldonce.core.metrics import Metric
 
-Parts = Sequence[tuple[object, Resampled]]
+Parts = Sequence[tuple[object, Evidence]]
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,15 @@ import pandas as pd
 
 from heldonce.core.arrays import Integers, Mask
 from heldonce.core.inference.conditions import Condition, advised
-from heldonce.core.inference.decision import Verdict, decide
+from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.gaps import gap_interval
-from heldonce.core.inference.intervals import Interval, Resampled
+from heldonce.core.inference.intervals import Interval
 from heldonce.core.inference.series import Series
 from heldonce.core.inference.slices import slices_in
+from heldonce.core.inference.verdicts import Verdict, judge_gain
 from heldonce.core.metrics import Metric, metric_for
-from heldonce.core.metrics.metric import NEITHER, Task
+from heldonce.core.metrics.metric import NEITHER
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.problem import label_key
 from heldonce.errors import Key, SettingError, listed, nearest
@@ -52,7 +53,7 @@ class Guard:
         return f"a gap of {said}" if rail.across else said
 
 
-def guarded_metric(rail: Guardrail, task: Task, key: Key) -> Metric:
+def guarded_metric(rail: Guardrail, task: str, key: Key) -> Metric:
     metric = metric_for(rail.metric, task, (*key, "metric"))
     if rail.margin is not None and metric.direction == NEITHER:
         raise SettingError(
@@ -71,7 +72,7 @@ def guarded_metric(rail: Guardrail, task: Task, key: Key) -> Metric:
 
 def guards_of(
     rails: Sequence[Guardrail],
-    task: Task,
+    task: str,
     frame: pd.DataFrame,
     under: Key = ("compare", "guardrails"),
 ) -> list[Guard]:
@@ -119,7 +120,7 @@ def _spelled(column: pd.Series, text: str, key: Key) -> object:
 
 def guardrail_condition(
     guard: Guard,
-    whole: Resampled,
+    whole: Evidence,
     scored: Integers | slice,
     pair: tuple[str, str],
     series: Series | None = None,
@@ -143,7 +144,9 @@ def guardrail_condition(
     dependence = loss_autocorrelation(part.sample, *(part.predictions[name] for name in models))
     lacking = shortfall(sizes(part.sample, metric, dependence))
     found = series.combined(f"guardrail {guard.key[-1]}", at, whole.tail, usable=not lacking)
-    verdict, reason = _bounded(found, *guard.limits) if margin is None else decide(found, margin)
+    verdict, reason = (
+        _bounded(found, *guard.limits) if margin is None else judge_gain(found, margin)
+    )
     if lacking:
         verdict, reason = Verdict.INSUFFICIENT_DATA, lacking
     condition = Condition(
@@ -153,7 +156,7 @@ def guardrail_condition(
 
 
 def _across(
-    guard: Guard, whole: Resampled, scored: Integers | slice, model: str, series: Series
+    guard: Guard, whole: Evidence, scored: Integers | slice, model: str, series: Series
 ) -> Condition:
     """A value with too little data may hide a gap. The others can still show one."""
     column, metric, parts, lacking = str(guard.declared.across), tolerant(guard.metric), [], []

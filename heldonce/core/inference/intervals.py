@@ -1,6 +1,7 @@
 """The default interval for a score or a paired gain, whatever the metric and the units."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import hypot, inf, isnan
@@ -73,9 +74,16 @@ class Resampled:
             skew=self.skew,
         )
 
+    def shared_by(self, claims: int) -> "Resampled":
+        shared = copy(self)
+        shared.tail /= claims
+        return shared
+
     def take(self, rows: Integers) -> "Resampled":
-        if len(rows) == len(self.sample) and type(self) is Resampled:
-            return self
+        return self if len(rows) == len(self.sample) else self.part(rows)
+
+    def part(self, rows: Integers) -> "Resampled":
+        """Resample some rows anew, at the declared confidence."""
         models = {name: prediction.take(rows) for name, prediction in self.predictions.items()}
         return self.like(within(self.sample, rows), models)
 

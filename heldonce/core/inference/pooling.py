@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
 from heldonce.core.arrays import Floats, Integers
+from heldonce.core.inference.evidence import BeyondRows, Evidence
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.calibration import observed_expected
@@ -73,17 +74,12 @@ def _between_sites(values: Floats, variances: Floats) -> float:
     return float(minimize_scalar(deviance, bounds=bounds, options=precision).x)
 
 
-class BySite(Resampled):
+@dataclass(frozen=True, eq=False)
+class BySite(BeyondRows):
     """Gives pooled intervals. Where fewer than three sites have one, it gives that of all rows."""
 
-    @classmethod
-    def of(cls, whole: Resampled) -> "BySite":
-        found = cls.__new__(cls)
-        vars(found).update(vars(whole))
-        return found
-
     def take(self, rows: Integers) -> "BySite":
-        return BySite.of(super().take(rows))
+        return BySite(self.rows.part(rows))
 
     @property
     def size(self) -> tuple[int, str]:
@@ -94,22 +90,19 @@ class BySite(Resampled):
         sites, names = self.sample.sites, self.sample.site_names
         assert sites is not None
         rows = {names[code]: np.flatnonzero(sites == code) for code in np.unique(sites)}
-        return {name: Resampled.take(self, each) for name, each in rows.items()}
+        return {name: self.rows.part(each) for name, each in rows.items()}
 
     def score(self, metric: Metric, model: str, tail: float | None = None) -> Interval:
         if found := self.pooled(metric, model, tail=tail):
             return Interval(found.estimate, found.low, found.high)
-        return super().score(metric, model, tail)
+        return self.rows.score(metric, model, tail)
 
     def gain(
         self, metric: Metric, model: str, baseline: str, tail: float | None = None
     ) -> Interval:
         if found := self.pooled(metric, model, baseline, tail):
             return Interval(found.estimate, found.low, found.high)
-        return super().gain(metric, model, baseline, tail)
-
-    def shared_tail(self, metric: Metric, challengers: Sequence[str], baseline: str) -> float:
-        return self.tail / len(challengers)
+        return self.rows.gain(metric, model, baseline, tail)
 
     def pooled(
         self, metric: Metric, model: str, baseline: str | None = None, tail: float | None = None
@@ -135,7 +128,7 @@ class BySite(Resampled):
             and (metric.of_decisions or metric.needs == "scores")
         ):
             ends, inverse = logit(np.clip(ends, 0.5 / (sizes + 1), 1 - 0.5 / (sizes + 1))), expit
-        variances = ((ends[2] - ends[1]) / (2 * ndtri((1 + self.confidence) / 2))) ** 2
+        variances = ((ends[2] - ends[1]) / (2 * ndtri((1 + self.rows.confidence) / 2))) ** 2
         usual = np.average(variances * sizes, weights=sizes) / sizes
         floor = np.where(sizes < FEWEST_TRUSTED_ROWS, usual, 1e-6 * usual)
         if not usual.any():
@@ -150,9 +143,7 @@ class BySite(Resampled):
         )
 
 
-def over_sites(whole: Resampled) -> Resampled:
+def over_sites(whole: Resampled) -> Evidence:
     """Return the evidence that decides: pooled, if there are enough sites."""
     sites = whole.sample.sites
-    return (
-        BySite.of(whole) if sites is not None and len(np.unique(sites)) >= FEWEST_SITES else whole
-    )
+    return BySite(whole) if sites is not None and len(np.unique(sites)) >= FEWEST_SITES else whole

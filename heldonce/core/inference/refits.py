@@ -8,9 +8,9 @@ from scipy.special import stdtrit
 
 from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.inference.comparison import Comparison
-from heldonce.core.inference.decision import Verdict, decide
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.inference.resampling import Replicates
+from heldonce.core.inference.verdicts import Verdict, judge_gain
 from heldonce.core.metrics import Metric
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.clusters import clusters_of
@@ -66,7 +66,7 @@ def compare_methods(
     else:
         gain, refit_error, test_error = _mean_gain(refitted, metric, pairs, singles)
         facts = replace(facts, refit_error=refit_error, test_error=test_error)
-    verdict, reason = decide(gain, of_models.margin)
+    verdict, reason = judge_gain(gain, of_models.margin)
     models = refitted.predictions
     identical = all(models[ours].same_as(models[theirs]) for ours, theirs in pairs)
     if identical or of_models.verdict == Verdict.INSUFFICIENT_DATA:

@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, product
+from typing import Any
 
 from heldonce.core.inference.breakdown import Gain
-from heldonce.core.inference.comparison import Comparison, Score, comparisons, scores, with_caveat
+from heldonce.core.inference.comparison import Score, scores, with_caveat
+from heldonce.core.inference.decision import Question
+from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.gaps import Gap, largest_gap
 from heldonce.core.inference.intervals import UNSEEN_SKEW, Resampled
 from heldonce.core.inference.pooling import BySite, Pooled, over_sites
@@ -55,15 +58,13 @@ class Scoring:
         return scores(self.resampled, self.metrics, self.name, self.within)
 
     @cached_property
-    def deciding(self) -> Resampled:
+    def deciding(self) -> Evidence:
         """The evidence that conditions are judged on."""
         return over_sites(self.resampled)
 
-    def comparisons(self, autocorrelation: float | None = None) -> list[Comparison]:
-        """Judge each challenger's gain over the baseline against the margin."""
-        rule, metric = self.rule, self.metrics[0]
-        return comparisons(
-            self.deciding, metric, self.challengers, rule.baseline, rule.margin, autocorrelation
+    def question(self, **more: Any) -> Question:
+        return Question(
+            self.metrics[0], self.challengers, self.rule.baseline, self.rule.margin, **more
         )
 
     def pooled(self) -> tuple[list[Pooled], list[Pooled]]:

@@ -16,7 +16,7 @@ from heldonce.core.inference.intervals import Interval
 FIRST_SHARE = 0.8
 
 # For each condition, one look's own interval at the level of every planned look.
-Evidence = Mapping[str, Sequence[Interval]]
+LookIntervals = Mapping[str, Sequence[Interval]]
 
 
 @cache
@@ -45,7 +45,7 @@ class Series:
     """`earlier` has the evidence of each look so far. This look's is gathered in `own`."""
 
     planned: int
-    earlier: Sequence[Evidence] = ()
+    earlier: Sequence[LookIntervals] = ()
     own: dict[str, list[Interval]] = field(default_factory=dict)
 
     def combined(

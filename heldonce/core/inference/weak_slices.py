@@ -159,7 +159,8 @@ def find_weak_slices(
     (loss_name, losses), weights, found = named, weigh(sample).of_replicate(0), []
     taken = np.zeros(len(sample), bool)
     # One wild row must not make its neighbours a slice.
-    tamed = np.minimum(losses, np.quantile(losses, 0.995) or np.inf)
+    tamed = losses if sample.truth_weights is None else losses * sample.truth_weights
+    tamed = np.minimum(tamed, np.quantile(tamed, 0.995) or np.inf)
     for _, places in zip(range(2 * MOST_SLICES), _search(columns, tamed), strict=False):
         clauses = [columns[at].clauses[clause] for at, clause in places]
         rows = np.all([each.holds(features) for each in clauses], axis=0)

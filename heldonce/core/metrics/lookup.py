@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from heldonce.core.metrics.metric import CATALOG, NEITHER, Metric, Task
+from heldonce.core.kind import kind_named
+from heldonce.core.metrics.metric import CATALOG, NEITHER, Metric
 from heldonce.core.metrics.own import own_metric
 from heldonce.core.problem import Problem
 from heldonce.errors import Key, SettingError, nearest
@@ -11,7 +12,7 @@ from heldonce.protocols.own_code import resolve
 from heldonce.protocols.schema import MetricSpec
 
 
-def metric_for(spec: MetricSpec, task: Task, key: Key = ("metric",)) -> Metric:
+def metric_for(spec: MetricSpec, task: str, key: Key = ("metric",)) -> Metric:
     given = {name: value for name, value in spec if value is not None}
     if spec.function is not None:
         if spec.higher_is_better is None or given.keys() - {"function", "higher_is_better", "name"}:
@@ -19,12 +20,10 @@ def metric_for(spec: MetricSpec, task: Task, key: Key = ("metric",)) -> Metric:
         own = own_metric(resolve(spec.function, key), spec.higher_is_better, task, key)
         return replace(own, name=spec.name or own.name)
     name = str(given.pop("name", "")).lower()
+    fitting = kind_named(task).metrics()
     if name not in CATALOG:
-        fitting = [each.name for each in CATALOG.values() if each.task == task]
         raise SettingError(key, f"unknown metric `{name}`. {nearest(name, fitting)}")
-    metric = CATALOG[name]
-    if metric.task != task:
-        fitting = [each.name for each in CATALOG.values() if each.task == task]
+    if (metric := fitting.get(name)) is None:
         raise SettingError(key, f"`{name}` is no {task} metric. {nearest('', fitting)}")
     for parameter in sorted(given.keys() - metric.params.keys()):
         raise SettingError((*key, parameter), f"has no effect on `{name}`. Remove it.")
@@ -36,7 +35,7 @@ def metric_for(spec: MetricSpec, task: Task, key: Key = ("metric",)) -> Metric:
     return replace(metric, params=params)
 
 
-def metrics_for(main: MetricSpec, also: Sequence[MetricSpec], task: Task) -> list[Metric]:
+def metrics_for(main: MetricSpec, also: Sequence[MetricSpec], task: str) -> list[Metric]:
     """The deciding metric first. Where a name recurs, the later ones carry their parameters."""
     first = metric_for(main, task)
     if first.direction == NEITHER:

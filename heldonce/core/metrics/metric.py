@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from heldonce.core.problem import Problem
 from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights, weigh
 
-Task = Literal["classification", "regression", "items"]
 Formula = TypeVar("Formula", bound=Callable[..., Floats])
 
 HIGHER, LOWER, NEITHER = 1, -1, 0
@@ -25,7 +24,7 @@ class Metric:
 
     name: str
     formula: Callable[..., Floats]
-    task: Task
+    task: str
     needs: Form
     direction: int
     range: tuple[float, float] = (-inf, inf)
@@ -85,7 +84,11 @@ class Metric:
 CATALOG: dict[str, Metric] = {}
 
 
-def metric(task: Task, needs: Form, direction: int, **facts: Any) -> Callable[[Formula], Formula]:
+def metrics_of(task: str) -> dict[str, Metric]:
+    return {name: each for name, each in CATALOG.items() if each.task == task}
+
+
+def metric(task: str, needs: Form, direction: int, **facts: Any) -> Callable[[Formula], Formula]:
     """Registers a formula under its function's name. A parameter's default of None: required."""
 
     def register(formula: Formula) -> Formula:

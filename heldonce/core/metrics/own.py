@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from heldonce.core.arrays import Floats
-from heldonce.core.metrics.metric import HIGHER, LOWER, Metric, Task
+from heldonce.core.metrics.metric import HIGHER, LOWER, Metric
 from heldonce.core.prediction import Form
 from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights
 from heldonce.errors import Key, SettingError
+from heldonce.protocols.tasks import takes
 
 # Names that ask for something finer than decisions, without saying what.
 _UNCLEAR = re.compile(r"pred_decision|decision_(f|v)|logit|margin|conf|risk|raw|dist|likel|odds")
 
 
-def own_metric(function: Callable[..., float], higher: bool, task: Task, key: Key) -> Metric:
+def own_metric(function: Callable[..., float], higher: bool, task: str, key: Key) -> Metric:
     """The name of the function's second parameter says which predictions it gets."""
     try:
         names = list(inspect.signature(function).parameters)
@@ -29,7 +30,7 @@ def own_metric(function: Callable[..., float], higher: bool, task: Task, key: Ke
     if len(names) < 2:
         raise SettingError(key, "must be a function of `(y_true, y_pred, sample_weight=None)`.")
     needs: Form = "values"
-    if task == "classification":
+    if takes(task, "threshold"):
         second = names[1].lower()
         probabilities = "prob" in second or second == "p"
         if not probabilities and "score" not in second and _UNCLEAR.search(second):

@@ -4,7 +4,6 @@ It holds while the probabilities mean what they meant in the reference. It canno
 how the features bear on the label, so it informs, and never raises or clears an alarm.
 """
 
-from dataclasses import replace
 from math import hypot, inf, isnan, sqrt
 
 import numpy as np
@@ -75,9 +74,14 @@ class Estimator:
             )
             labels = ((edges < each[:, None]).sum(axis=1).astype(np.int16) for each in draws)
             return float(
-                np.mean([self.metric.value(replace(sample, y=y), predicted) for y in labels])
+                np.mean(
+                    [
+                        self.metric.value(sample.with_truth(Sample(sample.problem, y)), predicted)
+                        for y in labels
+                    ]
+                )
             )
-        own = sample.row_weights()
+        own = sample.declared_weights()
         weights = chances if own is None else chances * own[:, None]
         y = np.tile(np.arange(classes, dtype=np.int16), rows)
         each_class = Sample(sample.problem, y, weights.ravel())

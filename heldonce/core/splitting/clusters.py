@@ -60,10 +60,9 @@ def clusters_of(sample: Sample, *, by_group: bool) -> Clusters:
         index = _numbered(connected_components(graph, directed=False)[1][groups])
     sizes = np.bincount(index)
     strata = np.zeros(len(sizes), int)
-    if sample.problem.classes:
-        rarity = np.argsort(np.argsort(sample.class_counts(), kind="stable"))
-        strata += len(rarity)
-        np.minimum.at(strata, index, np.append(rarity, len(rarity))[sample.y])
+    if (own := sample.learnable.strata(sample)) is not None:
+        strata += own.max(initial=0)
+        np.minimum.at(strata, index, own)
     return Clusters(index, sizes, strata)
 
 

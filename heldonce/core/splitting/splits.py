@@ -19,8 +19,7 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
     if not spec.has_holdout:
         return np.full(len(data), DEVELOPMENT, np.int8)
     holdout = spec.split.holdout
-    if holdout.folds:
-        return np.full(len(data), HOLDOUT, np.int8)
+
     if spec.columns.site and holdout.sites is not None:
         proposed = _is_one_of(data, spec.columns.site, holdout.sites)
     elif spec.split_by == "file":
@@ -35,19 +34,6 @@ def assign_sides(spec: Spec, data: Dataset, known: Integers, known_groups: Integ
     else:
         proposed = _at_random(spec, data, known, known_groups)
     return np.where(known == UNKNOWN, proposed, known).astype(np.int8)
-
-
-def require_both_sides(spec: Spec, sides: Integers, advice: str) -> None:
-    counts = np.bincount(sides, minlength=3)
-    if spec.split.holdout.folds:
-        return
-    if not counts[DEVELOPMENT] or (spec.has_holdout and not counts[HOLDOUT]):
-        raise SettingError(
-            "split.holdout",
-            f"this split leaves {counts[DEVELOPMENT]:,} development rows, {counts[HOLDOUT]:,} "
-            f"holdout rows and {counts[GAP]:,} in the gap. "
-            + (advice or "Change it, or bring more data."),
-        )
 
 
 def _is_one_of(data: Dataset, column: str, values: tuple[str, ...]) -> Mask:

@@ -59,8 +59,8 @@ class Table:
         columns = Table.of_cells(cells).columns | self.columns
         return replace(self, cells=cells, given=given, columns={n: columns[n] for n in names})
 
-    def without(self, name: str) -> "Table":
-        return self.select(each for each in self.columns if each != name)
+    def without(self, names: Collection[str]) -> "Table":
+        return self.select(each for each in self.columns if each not in names)
 
     def with_cells(self, columns: dict[str, Any]) -> "Table":
         """Replace columns in both views."""

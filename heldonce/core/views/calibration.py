@@ -4,7 +4,7 @@ Each test is of a mean of signed gaps, which is 0 for a calibrated model. Unlike
 error, such a mean has no bias from noise, and the units give its standard error.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from math import sqrt
 
@@ -37,7 +37,12 @@ class Forecast:
 
 
 def calibration(
-    sample: Sample, weights: Floats, models: Mapping[str, Prediction], confidence: float, seed: int
+    sample: Sample,
+    weights: Floats,
+    models: Mapping[str, Prediction],
+    class_name: Callable[[int], str],
+    confidence: float,
+    seed: int,
 ) -> tuple[list[Calibration], dict[str, list[list[float]]]]:
     """A finding and a reliability diagram for each model that gives probabilities."""
     given = {
@@ -47,11 +52,11 @@ def calibration(
     }
     # The classes count as tests, since the one that is most off is picked from all of them.
     tests = 2 if sample.problem.binary else 2 + len(sample.problem.classes)
-    findings, diagrams, resampled = [], {}, None
+    findings, diagrams, resampled, known = [], {}, None, sample.kind.metrics()
     if given and sample.problem.binary:
         resampled = Resampled(sample, models, resamples=RESAMPLES, confidence=confidence, seed=seed)
     for name, probabilities in given.items():
-        forecasts = list(_forecasts(sample, weights, probabilities))
+        forecasts = list(_forecasts(sample, weights, probabilities, class_name))
         main, tail = forecasts[0], FALSE_WARNINGS / (2 * tests * len(given))
         bins = equal_bins(main.chance, weights, min(max(len(sample) // ROWS_A_BIN, 2), MOST_BINS))
         said, seen = (
@@ -61,7 +66,7 @@ def calibration(
         shares = [weights[rows].sum() for rows in bins]
         fault = _fault(sample, weights, forecasts, tail, seed)
         predicted, observed = (float(np.average(each, weights=shares)) for each in (said, seen))
-        figures = [resampled.score(CATALOG[each], name) for each in REPORTED] if resampled else []
+        figures = [resampled.score(known[each], name) for each in REPORTED] if resampled else []
         findings.append(
             Calibration(name, main.event, predicted, observed, bool(fault), fault, *figures)
         )
@@ -83,7 +88,9 @@ def _graded(probabilities: Floats) -> bool:
     return not (constant or (probabilities.max(axis=1) == 1).all())
 
 
-def _forecasts(sample: Sample, weights: Floats, probabilities: Floats) -> Iterator[Forecast]:
+def _forecasts(
+    sample: Sample, weights: Floats, probabilities: Floats, class_name: Callable[[int], str]
+) -> Iterator[Forecast]:
     classes, code = sample.problem.classes, 1
     if not sample.problem.binary:
         top = probabilities.argmax(axis=1)
@@ -91,7 +98,7 @@ def _forecasts(sample: Sample, weights: Floats, probabilities: Floats) -> Iterat
         expected = weights @ probabilities
         gaps = np.abs(expected - np.bincount(sample.y, weights, len(classes)))
         code = int(np.argmax(gaps / np.sqrt(expected + 1)))
-    yield Forecast(f"class `{classes[code]}`", probabilities[:, code], sample.y == code)
+    yield Forecast(class_name(code), probabilities[:, code], sample.y == code)
 
 
 def _fault(

@@ -1,14 +1,14 @@
 """Views of predictions that describe and do not decide: small tables, and data to draw."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from heldonce.core.arrays import Floats
 from heldonce.core.inference.slices import Slice
+from heldonce.core.kind import Drawn
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.views.calibration import calibration, warning
@@ -32,6 +32,19 @@ class Views:
     drawings: Drawings = field(default_factory=Drawings)
 
 
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """The models to describe on some rows. The `weights` add up to the number of rows."""
+
+    sample: Sample
+    weights: Floats
+    models: Mapping[str, Prediction]
+    slices: Sequence[Slice]
+    minutes_per_flag: float | None
+    confidence: float
+    seed: int
+
+
 def describe(
     sample: Sample,
     predictions: Mapping[str, Prediction],
@@ -43,19 +56,10 @@ def describe(
 ) -> Views:
     """Describe the first few models by each view that their forms of prediction allow."""
     models = dict(islice(predictions.items(), MOST_MODELS))
-    if not models or len(sample.problem.classes) == 1 or (weights := _weights(sample)) is None:
+    if not models or (weights := _weights(sample)) is None:
         return Views()
-    drawn: dict[str, dict[str, Any]] = {name: {} for name in models}
-    if sample.problem.classes:
-        tables = _of_classes(sample, weights, models, drawn, minutes_per_flag, confidence, seed)
-    else:
-        tables = Tables(
-            residuals=residuals(sample, weights, models, confidence, seed),
-            coverage=coverage(sample, models, slices, confidence, seed),
-        )
-        for name, prediction in models.items():
-            if prediction.values is not None:
-                drawn[name] = residual_cloud(sample.y, prediction.values, weights, seed)
+    subject = Subject(sample, weights, models, slices, minutes_per_flag, confidence, seed)
+    tables, drawn = sample.kind.views(subject)
     drawings = Drawings(
         len(sample),
         sample.is_weighted,
@@ -74,26 +78,30 @@ def _weights(sample: Sample) -> Floats | None:
     return weights * (len(sample) / total) if total > 0 else None
 
 
-def _of_classes(
-    sample: Sample,
-    weights: Floats,
-    models: Mapping[str, Prediction],
-    drawn: dict[str, dict[str, Any]],
-    minutes_per_flag: float | None,
-    confidence: float,
-    seed: int,
-) -> Tables:
-    points, matrices = [], []
-    for name, prediction in models.items():
+def of_values(s: Subject) -> tuple[Tables, Drawn]:
+    tables = Tables(
+        residuals=residuals(s.sample, s.weights, s.models, s.confidence, s.seed),
+        coverage=coverage(s.sample, s.models, s.slices, s.confidence, s.seed),
+    )
+    return tables, {
+        name: {} if e.values is None else residual_cloud(s.sample.y, e.values, s.weights, s.seed)
+        for name, e in s.models.items()
+    }
+
+
+def of_classes(s: Subject, class_name: Callable[[int], str]) -> tuple[Tables, Drawn]:
+    sample, weights, points, matrices = s.sample, s.weights, [], []
+    drawn: Drawn = {name: {} for name in s.models}
+    for name, prediction in s.models.items():
         if prediction.decisions is not None:
             matrices.append(confusion(name, sample, weights, prediction.decisions))
         if not sample.problem.binary:
             continue
         sweep = Sweep.of(sample.y, weights, prediction)
-        points += operating_points(name, sample, weights, prediction, sweep, minutes_per_flag)
+        points += operating_points(name, sample, weights, prediction, sweep, s.minutes_per_flag)
         if sweep:
             drawn[name] |= threshold_curves(sample.problem, prediction, sweep)
-    findings, diagrams = calibration(sample, weights, models, confidence, seed)
+    findings, diagrams = calibration(sample, weights, s.models, class_name, s.confidence, s.seed)
     for name, diagram in diagrams.items():
         drawn[name]["reliability"] = diagram
-    return Tables(operating_points=points, calibration=findings, confusion=matrices)
+    return Tables(operating_points=points, calibration=findings, confusion=matrices), drawn

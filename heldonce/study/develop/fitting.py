@@ -27,18 +27,9 @@ from heldonce.study.study import Study
 
 Pool = Workers | Cluster
 
-# Every setting that reaches a fit other than through the candidate, the rows or the fold.
-_SETTINGS = (
-    "task",
-    "target",
-    "positive",
-    "columns",
-    "seed",
-    "metric",
-    "costs",
-    "priors",
-    "aggregate",
-)
+# These reach no fit, or only through the candidate, the rows or the fold.
+_NOT_OF_FITS = {"also", "candidates", "code", "compare", "contract", "cv", "diagnostics"}
+_NOT_OF_FITS |= {"slices", "split", "study"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +74,7 @@ class Fitting:
     def _recipe_keys(self) -> dict[str, str]:
         study, table = self.study, self.study.table
         shared = [
-            {key: study.spec.get(key) for key in _SETTINGS},
+            {key: each for key, each in study.spec.items() if key not in _NOT_OF_FITS},
             digest_of_arrays(study.data.hashes[self.rows]),
             digest_of_arrays(given_hashes(table, table.differing())[study.data.rows[self.rows]]),
             [

@@ -82,11 +82,11 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
     pooled = {name: predicted.pooled(name, metric) for name in pair if predicted.covers(name)}
     for guard in study.guards:
         # A fault in the user's function must show now, while it can still be mended.
-        if predicted.covers(challenger) and not study.in_folds:
+        if predicted.covers(challenger) and not study.design.claims_before_fitting:
             guard.metric.value(sample, predicted.of_repeat(challenger))
 
     gain, detectable = paired_gain(protocol, predicted, metric, challenger), None
-    if protocol.has_holdout and not study.in_folds:
+    if protocol.has_holdout and not study.design.claims_before_fitting:
         resampled = Resampled(
             sample,
             pooled,
@@ -138,7 +138,9 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
 def _with_tolerant_metrics(study: Study, predicted: OutOfFold) -> Study:
     """A user's function must work for the models that are compared, while it can be mended. It
     need not be defined for the naive constant, unless that is the baseline."""
-    for metric in (each for each in study.metrics if each.own and not study.in_folds):
+    for metric in (
+        each for each in study.metrics if each.own and not study.design.claims_before_fitting
+    ):
         needs_naive = metric is study.metric and study.protocol.compare.baseline == NAIVE
         for name, parts in predicted.predictions.items():
             if name != NAIVE and parts[0].offers(metric.needs):
@@ -187,7 +189,7 @@ def _by_slice(
     """On one repeat's predictions: a small slice leaves too little in each fold for a t."""
     study, rule, rows = plan.study, plan.study.protocol.compare, predicted.rows()
     slices = study.slices(plan.partition.development[rows])
-    if not slices or study.in_folds:
+    if not slices or study.design.claims_before_fitting:
         return [], [], []
     models = {name: predicted.of_repeat(name) for name in predicted.predictions}
     pair = challenger, rule.baseline

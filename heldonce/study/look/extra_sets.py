@@ -47,7 +47,7 @@ def _read(study: Study, key: Key, source: Source) -> Table:
     rows = read_like(protocol, key, source, study.table)
     table = rows.cells
     roles = protocol.columns
-    for name in filter(None, (protocol.target, roles.group, roles.time, roles.weight)):
+    for name in filter(None, (*protocol.outcomes, roles.group, roles.time, roles.weight)):
         if blank := int(table[name].isna().sum()):
             raise SettingError(
                 key, f"`{name}` is blank in {counted(blank, 'row')}. Fill or remove those."
@@ -56,10 +56,8 @@ def _read(study: Study, key: Key, source: Source) -> Table:
         sample = _sample(study, table)
     except DataError as error:
         raise SettingError(key, str(error)) from None
-    classes = len(sample.problem.classes)
-    invalid = (sample.y < 0) | (sample.y >= classes) if classes else ~np.isfinite(sample.y)
-    if invalid.any():
-        labels = listed(table[protocol.target][invalid].unique())
+    if (invalid := ~sample.learnable.labelled(sample)).any():
+        labels = listed(table[protocol.outcomes[-1]][invalid].unique())
         raise SettingError(key, f"has targets that `data` does not ({labels}). Correct them.")
     if sample.weights is not None and not (sample.weights.min() >= 0 < sample.weights.max()):
         raise SettingError(key, f"`{roles.weight}` is negative, or 0 throughout. Correct it.")

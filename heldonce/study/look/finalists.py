@@ -50,7 +50,7 @@ def stored_holdout(
     """Return the rows that a look scored: their places, their labels, and the predictions."""
     rows, predictions = stored_predictions(study, result)
     sample = study.data.sample.take(rows)
-    if result.in_folds:
+    if result.design.claims_before_fitting:
         fits = get_table(study.store, result.artifacts["predictions"])[0]["fold"].to_numpy()
         sample = replace(sample, fits=fits)
     return rows, sample, predictions
@@ -90,7 +90,7 @@ def stored_candidate(study: Study, result: Evaluation, name: str, artifact: str)
 def stored_finalists(study: Study, result: Evaluation) -> dict[str, Fixed]:
     """Load the challenger and the baseline. Some rows are predicted again, since a change of
     library can alter a stored model without any error."""
-    own = "fitted_predictions" if result.in_folds else "predictions"
+    own = "fitted_predictions" if result.design.claims_before_fitting else "predictions"
     (rows, stored), models = stored_predictions(study, result, own), {}
     for name, artifact in zip(result.pair, ("model", "baseline_model"), strict=True):
         candidate = stored_candidate(study, result, name, artifact)

@@ -38,7 +38,7 @@ def rehearse(plan: Plan) -> Result | None:
     """
     study, fitting = plan.study, Fitting.of(plan)
     order = generator(study.protocol.seed, "rehearsal").permutation(len(fitting.sample))
-    sample = replace(fitting.sample, y=fitting.sample.y[order])
+    sample = fitting.sample.with_truth(fitting.sample.take(order))
     bench, folds = replace(fitting.bench(), sample=sample), plan.partition.folds
     recipes, fold = tuple(fitting.recipes.values()), min(folds, key=lambda each: len(each.train))
     said = {name: each.take(fold.validation) for name, each in plan.candidates.ready.items()}

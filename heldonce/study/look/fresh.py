@@ -11,9 +11,10 @@ from heldonce.adapters import ledger
 from heldonce.adapters.formats import get_record, get_table
 from heldonce.adapters.stored_tables import get_rows
 from heldonce.core.arrays import Integers, Mask
+from heldonce.core.dataset import has_outcome
 from heldonce.core.hashing import frame_hashes
-from heldonce.core.inference.decision import Verdict
 from heldonce.core.inference.floors import shortfall, sizes
+from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.splitting.splits import HOLDOUT
 from heldonce.core.tables.times import as_numbers, duration, instant
 from heldonce.errors import SettingError, counted
@@ -52,7 +53,7 @@ def _grown(request: Request) -> Study:
     protocol, grown = request.protocol, grown_table(request)
     table = grown.cells
     labelled, final = (
-        table[protocol.target].notna().to_numpy(),
+        has_outcome(protocol, table),
         _is_final(protocol, table, request.flags.now),
     )
     study = study_of(request, grown.take(labelled & final).renumbered())

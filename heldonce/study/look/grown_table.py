@@ -31,12 +31,14 @@ def grown_table(request: Request) -> Table:
             # The sides are not read from it.
             arrived = arrived.select(table.columns).with_cells({column: old[column].iloc[0]})
         # One growing file may be both `data` and `monitor.data`.
-        new, target = arrived.cells, protocol.target
+        new = arrived.cells
         match = recognise(fingerprint_of(protocol, new), fingerprint_of(protocol, old))
         if key := protocol.columns.id:
             _require_new_or_same(old[key], new[key], match)
-        known = old[target].reindex(match).set_axis(new.index)
-        arrived = arrived.with_cells({target: new[target].astype(object).combine_first(known)})
+        known = old[protocol.outcomes].reindex(match).set_axis(new.index)
+        arrived = arrived.with_cells(
+            {name: new[name].astype(object).combine_first(known[name]) for name in known}
+        )
         features = features_of(protocol, table.columns)
         rest = table.take(~np.isin(np.arange(len(table)), match))
         table = appended(rest, arrived.like(table, features), reading_of(protocol, table))

@@ -85,7 +85,7 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
         "data": put_rows(study.store, "data", study.table),
         "order": put_table(study.store, "order", pd.DataFrame({"row": study.data.rows})),
     }
-    if study.in_folds:
+    if study.design.claims_before_fitting:
         # What the stored models say of their own training rows only serves to check them later.
         artifacts["fitted_predictions"] = _put_predictions(plan, "fitted_predictions", predictions)
         artifacts["predictions"] = _put_first_repeat(development, list(finalists))
@@ -184,7 +184,11 @@ def _put_first_repeat(development: Development, names: list[str]) -> str:
 def _saved_models(development: Development, finalists: Finalists) -> dict[str, str]:
     plan, saved = development.plan, {}
     assert plan.frozen is not None
-    trained_on = all_developed(plan.study) if plan.study.in_folds else plan.frozen.fingerprint
+    trained_on = (
+        all_developed(plan.study)
+        if plan.study.design.claims_before_fitting
+        else plan.frozen.fingerprint
+    )
     for artifact, name in zip(("model", "baseline_model"), development.result.pair, strict=True):
         if isinstance(model := finalists[name], Model):
             saved[artifact] = store_model(plan.study, name, model, fingerprint=trained_on)
@@ -206,7 +210,7 @@ def _pin_extra_sets(
     """Predict each extra set, and add its artifacts and notes to the result."""
     study, entries = plan.study, []
     for position, extra in enumerate(plan.extra_sets, 1):
-        inputs, predictions = extra.table.without(study.protocol.target), {}
+        inputs, predictions = extra.table.without(study.protocol.outcomes), {}
         for name, model in finalists.items():
             try:
                 with blamed(name, f"predicting the extra set `{extra.name}`"):

@@ -1,6 +1,7 @@
-"""The look itself: labels meet the pinned predictions. Any process can finish an open claim."""
+"""Finishing a claimed look: its record, its run in MLflow and its promotion. Any process can."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.look.final_model import with_final_model
 from heldonce.study.look.finalists import positions, stored_predictions
-from heldonce.study.look.judge import judge
 from heldonce.study.look.other_ledgers import outline
 from heldonce.study.look.records import Claim, full_claim
 from heldonce.study.ownership import note_owner, owner_of
@@ -28,40 +28,35 @@ from heldonce.study.serve.promotion import promote, put_in_service
 from heldonce.study.study import Study
 
 
-def score_holdout(
-    study: Study, look: ledger.Look, fitted: Claim | None = None
-) -> tuple[ledger.Look, bool]:
-    """Return the finished look, and whether it was finished before.
-
-    `fitted` completes the claim of a look on folds, which was made before any fit.
-    """
+def own_look(study: Study, look: ledger.Look) -> None:
     owner = owner_of(study)
     for owned in (look.split, look.id):
         note_owner(study.store, owner, owned)
-    if look.result:
-        return look, True
-    claim = full_claim(study.store, look)
-    if fitted:
-        first = claim.parts
-        parts = replace(
-            fitted.parts,
-            id=first.id,
-            created_at=first.created_at,
-            look=first.look,
-            split=first.split,
-        )
-        stored = put_json(study.store, "claim", replace(fitted, parts=parts))
-        claim = replace(fitted, parts=parts.with_artifacts(claim=stored))
-    result = put_json(study.store, "result", _reported(study, claim))
+
+
+def with_fits(study: Study, look: ledger.Look, fitted: Claim) -> Claim:
+    """Complete a claim that was made before any fit."""
+    first = full_claim(study.store, look).parts
+    kept: Any = {name: getattr(first, name) for name in ("id", "created_at", "look", "split")}
+    parts = replace(fitted.parts, **kept)
+    stored = put_json(study.store, "claim", replace(fitted, parts=parts))
+    return replace(fitted, parts=parts.with_artifacts(claim=stored))
+
+
+def record_look(
+    study: Study, look: ledger.Look, claim: Claim, result: Evaluation
+) -> tuple[ledger.Look, bool]:
+    """Write the report and finish the look. Return it, and whether another process was first."""
+    stored = put_json(study.store, "result", _reported(study, result))
     with ledger.writing(study.store) as book:
-        ours = book.finish(look, result)
-        for each in claim.extra_sets if fitted and ours else ():
+        ours = book.finish(look, stored)
+        # A claim that comes before the fits could not record its extra sets.
+        for each in claim.extra_sets if ours and result.design.claims_before_fitting else ():
             book.add(ledger.Event(look.id, "extra_set", 0, look.created_at, as_json(each)))
         return book.all(ledger.Look, id=look.id)[0], not ours
 
 
-def _reported(study: Study, claim: Claim) -> Evaluation:
-    result = judge(study, claim)
+def _reported(study: Study, result: Evaluation) -> Evaluation:
     rows, predictions = stored_predictions(study, result)
     views = study.views(rows, {name: predictions[name] for name in result.pair})
     result = with_views(result, views)
@@ -74,8 +69,8 @@ def _reported(study: Study, claim: Claim) -> Evaluation:
     return with_report(study, result, views)
 
 
-def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
-    """Log a finished look to MLflow, promote its model if it passed, and hand it to the user."""
+def log_look(study: Study, look: ledger.Look) -> Evaluation:
+    """Log a finished look to MLflow. What it puts in service is recorded first."""
     store, owner = study.store, owner_of(study)
     scored = get_record(store, Evaluation, str(look.result))
     result = with_final_model(study, scored)
@@ -89,10 +84,17 @@ def track_look(study: Study, look: ledger.Look, replayed: bool) -> Result:
     result = replace(result, tracking=tracking)
     if final := result.artifacts.get("final_model"):
         add_folder(store, tracking.run_id, "final_model", store.verified(final))
-    result = replace(result, promotion=promote(study, owner, look, result))
+    return result
+
+
+def promote_on_pass(study: Study, look: ledger.Look, result: Evaluation) -> Evaluation:
+    return replace(result, promotion=promote(study, owner_of(study), look, result))
+
+
+def handed_over(study: Study, result: Evaluation, *, replayed: bool) -> Result:
     if replayed and result.look and not result.reused:
         result = replace(result, look=replace(result.look, status="replayed"))
-    return result_of(store, result.with_artifacts(**_renumbered(study, result)))
+    return result_of(study.store, result.with_artifacts(**_renumbered(study, result)))
 
 
 def _renumbered(study: Study, result: Evaluation) -> dict[str, str]:

@@ -24,7 +24,7 @@ from heldonce.results.record import read_record
 from heldonce.study.history import of_protocol
 from heldonce.study.look.finalists import stored_finalists
 from heldonce.study.look.grown_table import grown_table
-from heldonce.study.look.judge import judge
+from heldonce.study.look.judge import compare_with_baseline, score_holdout
 from heldonce.study.look.records import full_claim
 from heldonce.study.ownership import own_looks
 from heldonce.study.publish.results import logged_places
@@ -113,7 +113,7 @@ def _audit_look(
         yield skipped("scores", f"The metric {of} is code that is no longer at hand.")
         return
     yield _finding("digests", f"The digests {of}", _digest_faults(study, look, result), "recompute")
-    again = as_json(judge(study, full_claim(store, look)))
+    again = as_json(compare_with_baseline(score_holdout(study, full_claim(store, look))))
     faults = [
         f"`{key}` differs when recomputed"
         for key in ("scores", "comparisons", "conditions", "verdict", "pooled")

@@ -10,8 +10,9 @@ import pandas as pd
 from heldonce.adapters import ledger
 from heldonce.adapters.formats import put_table
 from heldonce.adapters.stored_tables import put_rows
-from heldonce.core.dataset import sample_of
+from heldonce.core.dataset import has_outcome, sample_of, truth_of
 from heldonce.core.hashing import frame_hashes
+from heldonce.core.inference.decision import decide
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.monitoring.drift import Drift, drift
 from heldonce.core.monitoring.window_summary import Summary, summarise, without_single_time
@@ -156,7 +157,7 @@ def _own_rows(reference: Reference, batch: Batch) -> Table:
 
 def _predict(reference: Reference, name: str, table: Table) -> Prediction:
     study = reference.study
-    found = reference.models.scored[name].prediction(table.without(study.protocol.target))
+    found = reference.models.scored[name].prediction(table.without(study.protocol.outcomes))
     before = reference.watched[name].predicted if name in reference.watched else found
     if before.offers("probabilities") and found.scores is not None:
         columns = table.cells[list(reference.models.scored[name].candidate.predictions or ())]
@@ -214,11 +215,8 @@ def _compared(study: Study, rows: Table, predicted: Prediction, with_labels: boo
     elif predicted.offers("scores"):
         columns[PREDICTION] = names[predicted.get("scores").argmax(axis=1)]
     if with_labels:
-        columns[target] = (
-            names[problem.codes(rows.cells[target])]
-            if problem.classes
-            else rows.cells[target].to_numpy(float)
-        )
+        truth = truth_of(study.protocol, rows.cells, problem)
+        columns[target] = truth.learnable.drifting(truth)
     return rows.plain(study.data.features).assign(**columns)
 
 
@@ -233,7 +231,7 @@ def _scored(
     carried = [rows for each in stale.carried if len(rows := _own_rows(reference, each))]
     table = stacked([*carried, own])
     # A missing label is left out; it is never a negative.
-    labelled = table.cells[protocol.target].notna().to_numpy()
+    labelled = has_outcome(protocol, table.cells)
     table = table.take(labelled)
     dated = sample_of(protocol, table.cells, study.data.sample.problem)
     sample = without_single_time(dated)
@@ -262,7 +260,9 @@ def _scored(
         status=SCORED,
         reason="; ".join(caveats) or None,
         scores=scoring.scores(),
-        comparisons=scoring.comparisons() if len(names) > 1 else (),
+        comparisons=decide(scoring.deciding, scoring.question()).comparisons
+        if len(names) > 1
+        else (),
     )
     roles = protocol.columns
     columns = [roles.id] if roles.id else [*study.data.features, *filter(None, [roles.time])]

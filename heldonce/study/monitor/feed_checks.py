@@ -9,6 +9,7 @@ from heldonce.adapters.expectations import contract_expectations, expectations_f
 from heldonce.core.arrays import Mask
 from heldonce.core.checks.finding import Finding, with_waivers
 from heldonce.core.column_contract import column_outcomes, columns_finding
+from heldonce.core.dataset import truth_of
 from heldonce.core.monitoring.drift_bins import percent
 from heldonce.core.monitoring.feed import Feed, FeedFinding
 from heldonce.core.monitoring.profiles import Profile, Values
@@ -82,9 +83,9 @@ def contract(study: Study, table: Table) -> tuple[list[Finding], list[FeedFindin
     protocol, features = study.protocol, study.data.features
     table = table.select(name for name in table.columns if not name.startswith(ABSENT))
     declared = contract_expectations(protocol, read_suite(protocol))
-    agreed = validate(declared, table, protocol.target, window=True)
+    agreed = validate(declared, table, protocol.outcomes, window=True)
     own = [(("monitor", "expect", n), each) for n, each in enumerate(monitor_of(protocol).expect)]
-    outcomes = validate(own, table, protocol.target, window=True)
+    outcomes = validate(own, table, protocol.outcomes, window=True)
     outcomes += [] if "expectations" in protocol.contract.waive else agreed
     required = list(column_outcomes(protocol, table.cells, features, window=True))
     findings = [
@@ -100,13 +101,14 @@ def contract(study: Study, table: Table) -> tuple[list[Finding], list[FeedFindin
 
 
 def _unknown_labels(study: Study, table: Table) -> Iterator[Finding]:
-    problem, labels = study.data.sample.problem, table.cells[study.protocol.target].dropna()
-    if problem.classes:
-        codes = problem.codes(labels)
-        if len(new := labels[(codes < 0) | (codes >= len(problem.classes))]):
-            rows = counted(len(new), "row")
-            message = f"{rows} with an unknown label ({listed(new.unique())}). Correct them."
-            yield Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))
+    protocol = study.protocol
+    if (rows := table.cells[protocol.outcomes].dropna()).empty:
+        return
+    truth = truth_of(protocol, rows, study.data.sample.problem)
+    if len(new := rows[~truth.learnable.labelled(truth)]):
+        found = listed(", ".join(map(str, each)) for each in new.drop_duplicates().to_numpy(object))
+        message = f"{counted(len(new), 'row')} with an unknown label ({found}). Correct them."
+        yield Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))
 
 
 def by_predecessor(
@@ -117,7 +119,7 @@ def by_predecessor(
     assert models.stored is not None and models.earlier is not None
     try:
         ours, theirs = (
-            differing_rows(logged, each.prediction(table.without(protocol.target)))
+            differing_rows(logged, each.prediction(table.without(protocol.outcomes)))
             for each in (models.stored, models.earlier)
         )
     except (DataError, ProtocolError):
@@ -141,7 +143,7 @@ def skew(reference: Reference, table: Table, logged: Prediction) -> Sequence[Fee
         return []
     column = (monitor_of(protocol).predictions or [""])[0]
     try:
-        differing = differing_rows(logged, stored.prediction(table.without(protocol.target)))
+        differing = differing_rows(logged, stored.prediction(table.without(protocol.outcomes)))
         problem = "they are of another kind than its output" if differing is None else None
     except (DataError, ProtocolError) as error:
         differing, problem = None, str(error).rstrip(".")

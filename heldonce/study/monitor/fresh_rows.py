@@ -44,7 +44,7 @@ def read_arrivals(protocol: Protocol, like: Table) -> Table:
         return like.take(slice(0))
     require_named("monitor.data", table.cells, _required(protocol, like.columns))
     table = _by_label_time(protocol, table)
-    return table.select(n for n in like.columns if n in table.columns or n == protocol.target)
+    return table.select(n for n in like.columns if n in table.columns or n in protocol.outcomes)
 
 
 def read_log(request: Request, like: Table | None, *, has_history: bool = False) -> Table | None:
@@ -68,13 +68,15 @@ def read_log(request: Request, like: Table | None, *, has_history: bool = False)
         return None
     table = _by_label_time(protocol, table)
     required = _required(protocol, names)
-    roles_only = [n for n in required if n in (*keys, protocol.target, roles.group, roles.weight)]
+    roles_only = [
+        n for n in required if n in (*keys, *protocol.outcomes, roles.group, roles.weight)
+    ]
     require_named("monitor.data", table.cells, roles_only if has_history else required)
     everywhere = {ABSENT + name: "`monitor.data`" for name in required if name not in table.columns}
-    marks = [ABSENT + name for name in required if name != protocol.target]
+    marks = [ABSENT + name for name in required if name not in protocol.outcomes]
     kept = list(table.columns) if like is None else [n for n in names if n in table.columns]
     kept = [name for name in kept if not name.startswith(ABSENT)]
-    kept += [*required, protocol.target, *(each for each in marks if each in table.columns)]
+    kept += [*required, *protocol.outcomes, *(each for each in marks if each in table.columns)]
     return table.select(dict.fromkeys([*kept, *everywhere])).with_cells(everywhere)
 
 
@@ -115,7 +117,7 @@ def label_times(protocol: Protocol, key: str, table: Table) -> Floats:
 def _required(protocol: Protocol, names: Iterable[str]) -> list[str]:
     optional = {*reading_of(protocol).ignored, protocol.split.column, protocol.columns.site}
     optional -= {*logged_columns(protocol)}
-    optional |= {protocol.target} if monitor_of(protocol).labels else set()
+    optional |= {*protocol.outcomes} if monitor_of(protocol).labels else set()
     return [name for name in names if name not in optional]
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -35,13 +36,13 @@ def as_corrected(
     While `watching`, a bad label spoils only its window, and new labels are kept in the store.
     """
     protocol = request.protocol
-    key, target, source = protocol.columns.id, protocol.target, monitor_of(protocol).labels
+    key, source = protocol.columns.id, monitor_of(protocol).labels
     if key is None or not len(table):
         return table
     ids = table.cells[key]
     table = table.take(~(ids.duplicated(keep="last") & ids.notna()).to_numpy())
-    if source:
-        labels = request.once(KEY, lambda: _labels(request, study, source, watching))
+    for target in protocol.outcomes if source else ():
+        labels = request.once((KEY, target), partial(_labels, request, study, target, watching))
         joined = labels.reindex(as_text(table.cells[key])).set_axis(table.cells.index)
         merged = joined.where(joined.notna(), table.cells[target].astype(object))
         only = (key,) if watching else (key, target)
@@ -52,23 +53,25 @@ def as_corrected(
 
 
 def _labels(
-    request: Request, study: ledger.StudyRecord | None, source: Source, watching: bool
+    request: Request, study: ledger.StudyRecord | None, target: str, watching: bool
 ) -> pd.Series:
     """Return each id's label: the source's, or else the one that an earlier run kept."""
-    sent = _sent(request, source, watching)
-    kept, additions = _kept(request.store, study)
+    sent = _sent(request, target, watching)
+    kind = "labels" if target == request.protocol.target else f"labels {target}"
+    kept, additions = _kept(request.store, study, kind)
     text = as_text(sent)
     new = text[kept.reindex(text.index).fillna("").to_numpy() != text.to_numpy()]
     gone = kept[~kept.index.isin(sent.index)]
     if watching and study and len(new):
         whole = additions >= MOST_ADDITIONS
-        _keep(request.store, study, pd.concat([gone, text]) if whole else new, whole)
+        _keep(request.store, study, kind, pd.concat([gone, text]) if whole else new, whole)
     return pd.concat([gone, text]).astype(object) if len(gone) else sent.astype(object)
 
 
-def _sent(request: Request, source: Source, watching: bool) -> pd.Series:
-    protocol = request.protocol
-    key, target, time = str(protocol.columns.id), protocol.target, monitor_of(protocol).label_time
+def _sent(request: Request, target: str, watching: bool) -> pd.Series:
+    protocol, monitor = request.protocol, monitor_of(request.protocol)
+    key, source, time = str(protocol.columns.id), monitor.labels, monitor.label_time
+    assert source is not None
     needed = tuple(filter(None, (key, target, time)))
     reading = Reading(needed, (key,), reading_of(protocol).labels, only=(key,), in_order=True)
     if (when := protocol.columns.time) in reading.parts:
@@ -81,15 +84,18 @@ def _sent(request: Request, source: Source, watching: bool) -> pd.Series:
         table = table.take(np.argsort(label_times(protocol, KEY, table), kind="stable"))
     rows = table.cells.dropna(subset=[key, target])
     if not time:
-        _require_known_order(protocol, source, rows, key)
+        _require_known_order(protocol, source, rows, (key, target))
     labels = rows[target].set_axis(as_text(rows[key]))
     return labels[~labels.index.duplicated(keep="last")]
 
 
-def _require_known_order(protocol: Protocol, source: Source, rows: pd.DataFrame, key: str) -> None:
+def _require_known_order(
+    protocol: Protocol, source: Source, rows: pd.DataFrame, names: tuple[str, str]
+) -> None:
     """Refuse two labels for an id, where the one that comes last may not be the later."""
+    key, target = names
     rows = rows[rows[key].duplicated(keep=False)]
-    rows = rows[rows.groupby(key)[protocol.target].transform("nunique") > 1]
+    rows = rows[rows.groupby(key)[target].transform("nunique") > 1]
     if rows.empty:
         return
     dates = (name for name in rows if rows[name].dtype.kind == "M")
@@ -111,17 +117,19 @@ def _require_known_order(protocol: Protocol, source: Source, rows: pd.DataFrame,
         )
 
 
-def _kept(store: Store, study: ledger.StudyRecord | None) -> tuple[pd.Series, int]:
+def _kept(store: Store, study: ledger.StudyRecord | None, kind: str) -> tuple[pd.Series, int]:
     with ledger.reading(store) as book:
-        events = book.all(ledger.Event, watch=study.id, kind="labels") if study else []
+        events = book.all(ledger.Event, watch=study.id, kind=kind) if study else []
     first = max((at for at, each in enumerate(events) if (each.detail or {})["whole"]), default=0)
     parts = [get_table(store, (each.detail or {})["labels"])[0] for each in events[first:]]
     frame = pd.concat([pd.DataFrame({"id": [], "label": []}, dtype="str"), *parts])
     return frame.drop_duplicates("id", keep="last").set_index("id")["label"], len(parts)
 
 
-def _keep(store: Store, study: ledger.StudyRecord, labels: pd.Series, whole: bool) -> None:
+def _keep(
+    store: Store, study: ledger.StudyRecord, kind: str, labels: pd.Series, whole: bool
+) -> None:
     frame = pd.DataFrame({"id": labels.index, "label": labels.to_numpy()}, dtype="str")
     detail = {"labels": put_table(store, "labels", frame), "whole": whole}
     with ledger.writing(store) as book:
-        book.add(ledger.Event(study.id, "labels", 0, now(), detail))
+        book.add(ledger.Event(study.id, kind, 0, now(), detail))

@@ -74,7 +74,7 @@ def _with_this_log(request: Request, free: Sequence[StudyRecord]) -> StudyRecord
 
 def _overlap(protocol: Protocol, log: pd.DataFrame, kept: pd.DataFrame) -> bool:
     """Tell whether the log still has recorded rows. Rows of a few values may be alike by chance."""
-    shared = [name for name in kept if name in log and name != protocol.target]
+    shared = [name for name in kept if name in log and name not in protocol.outcomes]
     ours, theirs = frame_hashes(log[shared]), frame_hashes(kept[shared])
     single = theirs[~pd.Series(theirs).duplicated(keep=False).to_numpy()]
     telling = protocol.columns.id or len(shared) > len(monitor_of(protocol).predictions or ()) + 1

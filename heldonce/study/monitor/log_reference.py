@@ -12,7 +12,7 @@ from heldonce.adapters.store import Store
 from heldonce.adapters.stored_tables import get_rows, put_rows
 from heldonce.core.arrays import Mask
 from heldonce.core.column_contract import column_outcomes
-from heldonce.core.dataset import reading_of
+from heldonce.core.dataset import has_outcome, reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.inference.scoring import Scoring
@@ -78,7 +78,7 @@ def log_reference(request: Request, owner: StudyRecord, service: Service | None)
     def load_models() -> Models:
         return replace(look.models, scored={name: model}) if look else Models({name: model})
 
-    unlabelled = table.cells.drop(columns=declared.target)
+    unlabelled = table.cells.drop(columns=declared.outcomes)
     basis = [digest_of_arrays(np.sort(frame_hashes(unlabelled))), look and look.watch]
     return Reference(
         study,
@@ -149,7 +149,7 @@ def _first_part(
         _require_complete(request, log, part)
     elif (
         len(part) < len(kept)
-        or part.cells[protocol.target].count() < kept.cells[protocol.target].count()
+        or has_outcome(protocol, part.cells).sum() < has_outcome(protocol, kept.cells).sum()
     ):
         return as_kept
     part, set_aside = _typed(protocol, part)
@@ -169,7 +169,9 @@ def in_first_part(protocol: Protocol, log: Table, known: Table | None) -> Mask:
     if known is not None and roles.id:
         return np.asarray(as_text(cells[roles.id]).isin(as_text(known.cells[roles.id])))
     if known is not None and len(order):
-        old, new = (each.drop(columns=protocol.target) for each in (known.cells, cells.iloc[order]))
+        old, new = (
+            each.drop(columns=protocol.outcomes) for each in (known.cells, cells.iloc[order])
+        )
         same = recognise(fingerprint_of(protocol, new), fingerprint_of(protocol, old)) >= 0
         if same.mean() < STILL_THE_SAME:
             order = order[: same.argmin()]  # the log has rolled on, and begins with what is left
@@ -234,7 +236,7 @@ def _content(table: Table) -> str:
 def _is_usable(protocol: Protocol, table: Table) -> Mask:
     """Mark the rows that have a label and a prediction, which nearly all must."""
     monitor = monitor_of(protocol)
-    usable = table.cells[[protocol.target, *(monitor.predictions or ())]].notna().all(axis=1)
+    usable = table.cells[[*protocol.outcomes, *(monitor.predictions or ())]].notna().all(axis=1)
     if usable.mean() + 1e-9 < monitor.min_labelled:
         raise SettingError(
             KEY,

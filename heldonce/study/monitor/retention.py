@@ -55,7 +55,7 @@ def with_held_rows(reference: Reference, records: Sequence[WindowRecord], sent: 
         gone = np.ones(len(old), bool)
     else:
         prints = (
-            fingerprint_of(protocol, each.drop(columns=protocol.target)) for each in (old, table)
+            fingerprint_of(protocol, each.drop(columns=protocol.outcomes)) for each in (old, table)
         )
         gone = np.cumsum(recognise(*prints) >= 0) == 0
     return stacked([recorded.take(gone), sent]) if gone.any() else sent

@@ -9,7 +9,7 @@ import pandas as pd
 
 from heldonce.adapters import ledger
 from heldonce.core.arrays import Floats, Integers, Mask
-from heldonce.core.dataset import reading_of
+from heldonce.core.dataset import has_outcome, reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.monitoring.windows import (
     DAY,
@@ -325,7 +325,7 @@ def _fresh_rows(study: Study, table: Table) -> FreshRows:
         plain = text.str.fullmatch(_PLAIN_NUMBER)
         odd |= (text.notna() & ~plain).to_numpy()
         frame = frame.assign(**{name: text.where(plain).astype(float)})
-    labelled = table.cells[study.protocol.target].notna().to_numpy()
+    labelled = has_outcome(study.protocol, table.cells)
     time = study.protocol.columns.time
     times = as_numbers(table.cells[time]) if time else np.zeros(len(table))
     return FreshRows(study, table, frame_hashes(frame), odd, labelled, times)

@@ -195,7 +195,7 @@ def fitted_candidate(study: Study, name: str, candidate: Candidate, path: Path) 
     advice = other_versions(path)
     with blamed(name, "loading the model", advice):
         model = load_model(path)
-    problem, table = study.data.sample.problem, study.table.without(study.protocol.target)
+    problem, table = study.data.sample.problem, study.table.without(study.protocol.outcomes)
     fixed = fixed_model(name, candidate, problem, model, table, study.data.features)
     return replace(fixed, advice=advice)
 

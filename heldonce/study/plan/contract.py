@@ -9,12 +9,11 @@ from heldonce.adapters import ledger
 from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
 from heldonce.core.checks.catalog import SPLIT_CHECKS, require_known_waivers
 from heldonce.core.checks.enough_units import enough_units
-from heldonce.core.checks.evidence import Evidence
+from heldonce.core.checks.evidence import Checked
 from heldonce.core.checks.finding import Finding, skipped, with_waivers
-from heldonce.core.checks.labels import labels
 from heldonce.core.checks.provenance import provenance
 from heldonce.core.column_contract import column_outcomes, columns_finding
-from heldonce.core.splitting.folds import folding_of, outer_folds
+from heldonce.core.splitting.folds import folding_of
 from heldonce.core.splitting.partition import Partition, split_digest
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.errors import SettingError, counted
@@ -80,20 +79,20 @@ class Plan:
         return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
 
     @property
-    def evidence(self) -> Evidence:
+    def checked(self) -> Checked:
         study = self.study
-        return Evidence(
+        return Checked(
             study.protocol,
             study.data,
             self.partition.sides,
             study.metric,
             study.table.cells,
-            in_folds=study.in_folds,
+            in_folds=study.design.claims_before_fitting,
         )
 
     def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
         """Too small a holdout only warns, until a look is at stake."""
-        finding = enough_units(self.evidence, autocorrelation, before_look=before_look)
+        finding = enough_units(self.checked, autocorrelation, before_look=before_look)
         findings = [finding if each.id == finding.id else each for each in self.findings]
         return replace(self, findings=with_waivers(findings, self.study.protocol.contract.waive))
 
@@ -104,13 +103,13 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     protocol, data = study.protocol, study.data
     require_known_waivers(protocol)
     declared = contract_expectations(protocol, read_suite(protocol))
-    expected = validate(declared, study.table, protocol.target)
+    expected = validate(declared, study.table, protocol.outcomes)
     required = list(column_outcomes(protocol, study.table.cells, data.features))
     records = [each.record for each in required + expected]
     validation = {"success": all(each["success"] for each in records), "results": records}
     findings = [
         columns_finding(required, study.table, data.features),
-        labels(protocol, data.sample),
+        data.sample.learnable.labels(protocol, data.sample),
         expectations_finding(expected),
     ]
     sound = all(finding.status != "failed" for finding in findings[:2])
@@ -124,11 +123,17 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     )
     try:
         sides = proposal.sides()
-        evidence = Evidence(
-            protocol, data, sides, study.metric, study.table.cells, deployment, study.in_folds
+        checked = Checked(
+            protocol,
+            data,
+            sides,
+            study.metric,
+            study.table.cells,
+            deployment,
+            study.design.claims_before_fitting,
         )
-        findings += [check.run(evidence) for check in SPLIT_CHECKS]
-        findings += [provenance(evidence, candidates.trained_on)] if candidates.trained_on else []
+        findings += [check.run(checked) for check in SPLIT_CHECKS]
+        findings += [provenance(checked, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:
         if sound:
             raise
@@ -137,7 +142,7 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     findings = with_waivers(findings, protocol.contract.waive)
     if proposal.kept and any(each.status == "failed" for each in findings[3:]):
         candidates.notes.append(FROZEN)
-    partition = Partition(sides, [], study.in_folds)
+    partition = Partition(sides, [], study.design.claims_before_fitting)
     plan = Plan(
         study, proposal, partition, candidates, findings, validation, study.digests, extra_sets
     )
@@ -161,7 +166,7 @@ def with_folds(plan: Plan) -> Plan:
     protocol, data = plan.study.protocol, plan.study.data
     sample = data.sample.take(plan.partition.development)
     folding = folding_of(protocol, data.label_delay)
-    partition = replace(plan.partition, folds=outer_folds(protocol, sample, folding))
+    partition = replace(plan.partition, folds=plan.study.design.folds(protocol, sample, folding))
     if any(recipe.needs_inner_folds for recipe in plan.candidates.recipes.values()):
         smallest = min(partition.folds, key=lambda fold: len(fold.train))
         folding.folds(sample.take(smallest.train), protocol.cv.inner, "inner")

@@ -9,8 +9,6 @@ from heldonce.adapters.console import declined
 from heldonce.adapters.formats import put_fingerprint
 from heldonce.core.checks.catalog import LEAKS
 from heldonce.core.hashing import digest_of_arrays
-from heldonce.core.splitting.fresh import FRESH
-from heldonce.core.splitting.history import rule_of
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.errors import ProtocolError, SettingError
 from heldonce.protocols.digest import digest_of
@@ -24,7 +22,7 @@ from heldonce.study.study import Study
 
 def checked_plan(study: Study) -> Plan:
     """Check the contract, and stop if it fails. Too few new rows for `--fresh` are no failure."""
-    if study.in_folds and not study.flags.looks and not past_of(study)[1]:
+    if study.design.claims_before_fitting and not study.flags.looks and not past_of(study)[1]:
         raise SettingError(
             "split.holdout",
             "is `folds`, so nested CV is the look, and `develop` would show it beforehand. Run "
@@ -54,9 +52,9 @@ def freeze_split(plan: Plan) -> Plan:
 def _recorded(plan: Plan) -> Plan | None:
     """None if another process froze another split of these rows since the plan was made."""
     study, sides = plan.study, plan.partition.sides
-    if study.in_folds and not study.flags.looks:
+    if study.design.claims_before_fitting and not study.flags.looks:
         sides = np.where(sides == GAP, sides, DEVELOPMENT).astype(sides.dtype)
-    rule = FRESH if study.fresh else rule_of(study.protocol)
+    rule = study.design.rule(study.protocol)
     fingerprint, owner = study.fingerprint(), owner_of(study)
     order = np.lexsort((sides, study.data.hashes))
     content = digest_of_arrays(study.data.hashes[order], sides[order])

@@ -1,22 +1,17 @@
 """The split that a study would get, given those that were frozen before."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from heldonce.adapters import ledger
 from heldonce.core.arrays import Integers, Mask
-from heldonce.core.splitting.fresh import FRESH
-from heldonce.core.splitting.history import Earlier, differences, known_sides, rule_of
-from heldonce.core.splitting.splits import (
-    DEVELOPMENT,
-    GAP,
-    UNKNOWN,
-    assign_sides,
-    require_both_sides,
-)
+from heldonce.core.splitting.history import Earlier, differences, known_sides
+from heldonce.core.splitting.splits import DEVELOPMENT, GAP, UNKNOWN
+from heldonce.designs.design import Past
 from heldonce.errors import SettingError, listed
-from heldonce.study.history import past_of, refusal, sides_when_fresh
+from heldonce.study.history import past_of, refusal, seen_before, sides_when_fresh
 from heldonce.study.study import Study
 
 FROZEN = "Known rows keep their frozen side. `--resplit WHY` draws the split anew."
@@ -40,10 +35,8 @@ class Proposal:
 
     def sides(self) -> Integers:
         study = self.study
-        if study.fresh:
-            return sides_when_fresh(study)
         sides = _sides(study, self.kept)
-        require_both_sides(study.protocol, sides, FROZEN if self.kept else "")
+        study.design.require_sides(study.protocol, sides, FROZEN if self.kept else "")
         return np.where(self.spared(sides), GAP, sides).astype(np.int8)
 
     def spared(self, sides: Integers) -> Mask:
@@ -55,7 +48,7 @@ class Proposal:
         return np.asarray(
             is_new
             & (sides_when_fresh(study) != DEVELOPMENT)
-            & ((sides == DEVELOPMENT) | study.in_folds)
+            & ((sides == DEVELOPMENT) | study.design.claims_before_fitting)
         )
 
     def require_reason(self) -> None:
@@ -74,7 +67,7 @@ class Proposal:
 
 def propose(study: Study) -> Proposal:
     (history, looks), resplit = past_of(study), study.flags.resplit
-    ordinary = [] if study.fresh else [each for each in history if each.rule != FRESH]
+    ordinary = study.design.binding(history)
     if changed := _changed(study, ordinary, anew=resplit is not None):
         return Proposal(study, history, looks, [], changed, resplit)
     with ledger.reading(study.store) as book:
@@ -84,16 +77,15 @@ def propose(study: Study) -> Proposal:
     )
 
 
-def _sides(study: Study, history: list[Earlier]) -> Integers:
-    known = known_sides(history, len(study.data), by_group=study.protocol.tests_new_groups)
-    return assign_sides(study.protocol, study.data, *known)
+def _sides(study: Study, frozen: list[Earlier]) -> Integers:
+    return study.design.sides(study.protocol, study.data, Past(frozen, partial(seen_before, study)))
 
 
 def _changed(study: Study, history: list[Earlier], *, anew: bool) -> list[str]:
     """How this split differs from the frozen one, when drawn `anew` or read from a column."""
     if not history:
         return []
-    changed = differences(history[-1].rule, rule_of(study.protocol))
+    changed = differences(history[-1].rule, study.design.rule(study.protocol))
     if not changed and (anew or study.protocol.brings_split):
         known = known_sides(history, len(study.data), by_group=False)[0]
         if moved := int(((known != UNKNOWN) & (known != _sides(study, []))).sum()):

@@ -1,22 +1,18 @@
-"""Per-item values without a target: scores, losses, and kinds of error with a severity."""
+"""Kinds of error, each with the loss that was declared for it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from heldonce.core.arrays import Floats, Integers
-from heldonce.core.metrics import CATALOG, Metric
+from heldonce.core.arrays import Integers
 from heldonce.core.prediction import Prediction
-from heldonce.core.problem import Problem, label_key
+from heldonce.core.problem import label_key
 from heldonce.core.ready_made import which_rows
-from heldonce.core.sample import Sample
 from heldonce.errors import DataError, SettingError, listed, nearest
 
 NO_ERROR = ("", "none", "ok", "correct")
-
-Scored = tuple[Sample, dict[str, Prediction], list[Metric]]
 
 
 @dataclass(frozen=True)
@@ -56,26 +52,3 @@ def _kind_codes(column: pd.Series, kinds: Sequence[str]) -> Integers:
     index, distinct = pd.factorize(column)
     codes = [known.get(label_key(kind), -1) for kind in distinct]
     return np.asarray(np.array([*codes, len(kinds)])[index])
-
-
-def as_items(
-    sample: Sample,
-    predictions: dict[str, Prediction],
-    metrics: list[Metric],
-    severity: Mapping[str, float] | None,
-) -> Scored:
-    """Where the possible values are known and few, their mean is an expected cost with one class
-    and a decision a value. So it gets the intervals that allow for a value not seen yet."""
-    values = {name: prediction.get("values") for name, prediction in predictions.items()}
-    possible: Floats = np.unique([0.0, *(severity.values() if severity else [1.0])])
-    if sample.per is not None or not all(np.isin(each, possible).all() for each in values.values()):
-        # The floor for time takes a model's distance from `y` as its loss.
-        least = min(each.min() for each in values.values())
-        return replace(sample, y=np.full(len(sample), least)), predictions, metrics
-    problem = Problem((0,), tuple(map(str, range(1, len(possible)))), possible[None, :])
-    cost = replace(CATALOG["expected_cost"], uses_costs=False)
-    return (
-        replace(sample, problem=problem, y=np.zeros(len(sample), np.int16)),
-        {name: Prediction(np.searchsorted(possible, each)) for name, each in values.items()},
-        [replace(cost, name=each.name, direction=each.direction) for each in metrics],
-    )

@@ -1,0 +1,73 @@
+"""Per-item values without a target: each model brings its own scores or losses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from heldonce.core.arrays import Floats
+from heldonce.core.inference.floors import Size
+from heldonce.core.kind import Declared, Drawn, Scored, TaskKind
+from heldonce.core.metrics import CATALOG, Metric
+from heldonce.core.metrics.metric import metrics_of
+from heldonce.core.prediction import Prediction
+from heldonce.core.problem import Problem
+from heldonce.core.sample import Sample
+from heldonce.core.units import Units
+from heldonce.core.views.records import Tables
+
+if TYPE_CHECKING:  # `compare` starts sooner without what only fitting and drawing need
+    from heldonce.core.views.describe import Subject
+
+
+class Items(TaskKind):
+    name = "items"
+
+    def metrics(self) -> Mapping[str, Metric]:
+        return metrics_of(self.name)
+
+    def label_columns(self, outcomes: Sequence[str]) -> Sequence[str]:
+        return ()
+
+    def compared(
+        self, outcomes: Sequence[pd.Series], models: Mapping[str, pd.DataFrame], declared: Declared
+    ) -> Sample:
+        return Sample(Problem(kind=self.name), np.zeros(len(next(iter(models.values())))))
+
+    def as_scored(self, scored: Scored, declared: Declared) -> Scored:
+        """Where the possible values are known and few, count the items by value. Their mean then
+        gets the intervals that allow for a value not seen yet."""
+        (sample, predictions, metrics), severity = scored, declared.severity
+        values = {name: prediction.get("values") for name, prediction in predictions.items()}
+        possible: Floats = np.unique([0.0, *(severity.values() if severity else [1.0])])
+        if sample.per is not None or not all(np.isin(e, possible).all() for e in values.values()):
+            # The floor for time takes a model's distance from `y` as its loss.
+            least = min(each.min() for each in values.values())
+            return replace(sample, y=np.full(len(sample), least)), predictions, metrics
+        others = tuple(map(str, range(1, len(possible))))
+        problem = Problem((0,), others, possible[None, :], kind=self.name)
+        cost = replace(CATALOG["expected_cost"], uses_costs=False)
+        return (
+            replace(sample, problem=problem, y=np.zeros(len(sample), np.int16)),
+            {name: Prediction(np.searchsorted(possible, each)) for name, each in values.items()},
+            [replace(cost, name=each.name, direction=each.direction) for each in metrics],
+        )
+
+    def weights(self, sample: Sample) -> Floats | None:
+        return None
+
+    def floors(self, sample: Sample, metric: Metric, units: Sequence[Units]) -> list[Size]:
+        return []
+
+    def positive(self, problem: Problem) -> Any:
+        return None
+
+    def views(self, subject: Subject) -> tuple[Tables, Drawn]:
+        return Tables(), {}
+
+
+KIND = Items()

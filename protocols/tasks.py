@@ -1,0 +1,21 @@
+"""The keys that only some kinds of task take, in a protocol and in `compare`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TaskKeys:
+    takes: tuple[str, ...]
+    needs: tuple[str, ...] = ()
+
+
+_OF_DECISIONS = ("positive", "costs", "calibrate", "threshold", "classes", "minutes_per_flag")
+TASKS = {
+    "classification": TaskKeys((*_OF_DECISIONS, "priors", "categorical"), ("target",)),
+    "regression": TaskKeys(("interval",), ("target",)),
+    "items": TaskKeys(("per", "severity")),
+}
+
+
+def takes(task: str, key: str) -> bool:
+    return key in (*TASKS[task].takes, *TASKS[task].needs)
