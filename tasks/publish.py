@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from heldonce.adapters.ledger import Look
+from heldonce.adapters.outgoing import cleaned_json
 from heldonce.adapters.quiet import framework
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import Record
@@ -16,7 +17,7 @@ from heldonce.tasks.engine import in_flow, task
 
 def _show(result: Record) -> None:
     if in_flow.get():
-        summary = Path(result.artifacts["summary"]).read_text(encoding="utf-8")
+        summary = cleaned_json(Path(result.artifacts["summary"]).read_text(encoding="utf-8"))
         key = f"heldonce-{result.kind}-{result.id}"
         framework("prefect.artifacts").create_markdown_artifact(summary, key=key)
 

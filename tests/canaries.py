@@ -20,6 +20,8 @@ FILES = {
     "keys.py": "K = 'canary-key'",
 }
 OWN = """\
+import warnings
+
 from sklearn.linear_model import LogisticRegression
 
 from kit.settings import STRENGTH
@@ -28,6 +30,7 @@ from kit.settings import STRENGTH
 class Own(LogisticRegression):
     def fit(self, X, y):
         self.C = STRENGTH
+        warnings.warn(f"odd address {'CANARY'.lower()}-1 seen")
         return super().fit(X, y)
 """
 

@@ -17,9 +17,8 @@ from heldonce.protocols.schema import Spec
 
 GX = "great_expectations"
 _COUNTS = ("element_count", "missing_count", "unexpected_count", "partial_unexpected_index_list")
-# What these observe is a count or an average over all rows. Any other may be a cell, as a maximum
-# is.
-_AGGREGATES = ("expect_table_", "_mean_", "_stdev_", "_proportion_", "_value_count_", "_type")
+# What these observe is a count or a share. Any other may be a cell: a maximum, or the mean of one.
+_AGGREGATES = ("expect_table_", "_proportion_", "_value_count_", "_type")
 
 
 Declared = Sequence[tuple[Key, dict[str, Any]]]

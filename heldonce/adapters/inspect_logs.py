@@ -1,5 +1,6 @@
 """The logs of Inspect, the framework for evaluating language models, as a row for each run."""
 
+import hashlib
 import json
 import re
 import struct
@@ -57,6 +58,10 @@ def _unpacked(path: Path, member: ZipInfo) -> bytes:
 
 def _row(sample: dict[str, Any]) -> dict[str, Any]:
     row = {"id": str(sample["id"]), "epoch": sample["epoch"]}
+    # As in lm-evaluation-harness's logs, these show that an id is the same question in two logs.
+    asked = sample.get("input")
+    asked = asked if isinstance(asked, str) else [each.get("content") for each in asked or ()]
+    row |= {"doc_hash": _hash(asked), "target_hash": _hash(sample.get("target"))}
     for scorer, score in (sample.get("scores") or {}).items():
         value = score["value"]
         parts = {f"{scorer}.{k}": v for k, v in value.items()} if isinstance(value, dict) else None
@@ -69,3 +74,7 @@ def _number(value: Any) -> Any:
     if isinstance(value, str):
         return _GRADES.get(value, {"yes": 1.0, "no": 0.0}.get(value.lower(), value))
     return float(value) if isinstance(value, bool) else value
+
+
+def _hash(value: Any) -> str:
+    return "sha256:" + hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

@@ -20,19 +20,20 @@ from ruamel.yaml import YAML
 
 from heldonce.adapters.expectations import without_values
 from heldonce.adapters.store import Store, files_in
-from heldonce.errors import without_cells
 from heldonce.protocols.own_code import module_files
 
 # The order of the rows is that of their hashes, against which a guess at a row can be tested.
 UNLOGGED = ("ledger/fingerprint.parquet", "order.parquet", "claim.json")
 MODELS = ("model", "baseline_model", "final_model")
-# Where the results of formats 1 and 2 quoted cells.
+# Where results quote cells. All but one are in those of formats 1 and 2 alone.
 _QUOTED = {
     r"(fails expect_\w+(?: in [\d,]+ rows?)?) \(.*?\)\."
     r"(?= Correct| `| The table| expect_|\s*$)": r"\1.",
     r"(could not run on .{1,200}?): .*": r"\1.",
     r"(is also in development) \(.*\)": r"\1",
     r"(loses) the spelling of .*?\.(?= If they)": r"\1 some spellings.",
+    # A model's warning is in another library's words, which may quote anything.
+    r"(warned in \d+ of \d+ folds): [^\n]*": r"\1.",
     r" These differ: .*\.(?= The result may)": "",
 }
 
@@ -100,17 +101,13 @@ def _cleaned_text(text: str) -> str:
         return text
     for quoted, plain in _QUOTED.items():
         text = re.sub(quoted, plain, text, flags=re.DOTALL)
-    return re.sub(r"(?<= folds: )(.+)", lambda found: _warning(found[0]), text)
-
-
-def _warning(text: str) -> str:
-    return without_cells(text.replace(" &#39;", " '").replace(" &#34;", " '"))
+    return text
 
 
 def prune_model(model: Path) -> list[str]:
     """Remove what a model of format 2 took from its package, beyond the modules that it imports.
 
-    Return the other files that stay, since one of those modules names them.
+    Return the other files that stay, since one of those modules may read them.
     """
     code, described = model / "code", model / "MLmodel"
     if not described.is_file() or not code.is_dir():
@@ -125,7 +122,13 @@ def prune_model(model: Path) -> list[str]:
     text = b"\n".join(each.read_bytes() for each in needed)
     kept = []
     for file in (each for each in own if each not in needed):
-        if re.search(rb"""["'/]""" + re.escape(file.name.encode()) + rb"""["']""", text):
+        # Code that finds its files while it runs may need any of them.
+        found = (
+            rb"import_module|__import__|pkgutil"
+            if file.suffix == ".py"
+            else rb"__file__|resources|pkgutil"
+        )
+        if re.search(found + rb"""|["'/]""" + re.escape(file.name.encode()) + rb"""["']""", text):
             kept.append(file.relative_to(model).as_posix())
         elif file.suffix not in (".so", ".pyd"):
             file.unlink()

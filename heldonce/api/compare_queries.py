@@ -34,7 +34,7 @@ def by_query(
     )
     if not (defined := ~np.isnan(values).any(axis=1)).any():
         raise DataError(f"No `{query.name}` has both relevant and other rows. Check `--query`.")
-    notes = [f"Each score is the mean {metric.name} of {defined.sum():,} queries."]
+    notes = [f"Each score is the mean {metric.name} over the queries ({defined.sum():,})."]
     if left := int((~defined).sum()):
         notes.append(f"It is undefined for {left:,} more, which are left out for all models.")
     models = {

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from heldonce.api.compare_columns import Columns
-from heldonce.api.compare_failed import failed_runs, with_failed, with_other_labels
+from heldonce.api.compare_failed import (
+    NONE_FAILED,
+    failed_note,
+    failed_runs,
+    with_failed,
+    with_other_labels,
+)
 from heldonce.api.compare_settings import Settings
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.guardrails import Guard, guards_of
@@ -35,9 +41,6 @@ def prepared(
     columns: Columns, settings: Settings
 ) -> tuple[Scored, list[Tally], list[Guard], list[str]]:
     """Return what is scored, the counts of each kind of error, the guardrails, and notes."""
-    if settings.failed is not None:
-        filled = {name: with_failed(each, settings.failed) for name, each in columns.models.items()}
-        columns = replace(columns, models=filled)
     kind = kind_named(task := _task(columns, settings))
     metrics, guards = (
         metrics_for(settings.metric, settings.also, task),
@@ -57,9 +60,21 @@ def prepared(
     for guard in guards:
         require_fit([guard.metric], problem, (*guard.key, "metric"))
     # For these two, a label that is neither class would count as rightly left alone.
-    if not {"specificity", "false_positive_rate"} & {each.name for each in every}:
-        models, problem, said = with_other_labels(columns.models, problem)
-        columns, notes = replace(columns, models=models), notes + said
+    takes_wrong = not {"specificity", "false_positive_rate"} & {each.name for each in every}
+    takes_wrong &= problem.costs is None
+    models, of_items = dict(columns.models), not takes(task, "target")
+    if of_items and settings.failed is not None:
+        direction = 0 if settings.severity else metrics[0].direction
+        for name, table in columns.models.items():
+            if blank := int(table.isna().any(axis=1).sum()):
+                models[name] = with_failed(name, table, settings.failed, direction)
+                notes += failed_note(name, blank, settings.failed)
+    elif settings.failed not in (None, 0, NONE_FAILED):
+        raise SettingError("failed", "can only be 0 beside a target: a blank label is then wrong.")
+    elif takes_wrong:
+        models, problem, said = with_other_labels(models, problem, settings.failed)
+        notes += said
+    columns = replace(columns, models=models)
     sample = _with_units(replace(truth, problem=problem), columns, settings)
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
@@ -68,7 +83,7 @@ def prepared(
             predictions[name], counts = severities(name, table, settings.severity)
             tallies += counts
         else:
-            with failed_runs():
+            with failed_runs(scorable=of_items or (takes_wrong and holds_labels(table, problem))):
                 predictions[name] = _prediction(name, columns, settings, problem)
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)

@@ -130,8 +130,9 @@ def compare(
     return compare_columns("compare", columns, *checked(settings, list(columns.models)))
 
 
-def compare_columns(name: str, columns: Columns, settings: Settings, rule: Rule) -> Result:
-    said: list[str] = []
+def compare_columns(
+    name: str, columns: Columns, settings: Settings, rule: Rule, said: Sequence[str] = ()
+) -> Result:
     if columns.query is not None:
         columns, settings, said = by_query(columns, settings, columns.query)
     (sample, predictions, metrics), tallies, guards, notes = prepared(columns, settings)

@@ -119,7 +119,7 @@ def scrub(protocol: ProtocolOrPath | None = None) -> Result:
     )
     if done.kept:
         kept = listed(sorted(done.kept), 20)
-        notes.append(f"These stay, since a model's code names them: {kept}. Check them by hand.")
+        notes.append(f"These stay, since a model's code may read them: {kept}. Check them by hand.")
     result = Result(Record(kind="scrub", name="all", conclusion=said, notes=notes).identified())
     if done.failed:
         lines = [f"Run {run} was not cleaned. {error}" for run, error in done.failed.items()]

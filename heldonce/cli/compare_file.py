@@ -13,6 +13,7 @@ from ruamel.yaml.error import YAMLError
 
 from heldonce.adapters.tables import read_table
 from heldonce.api.compare_columns import columns_from
+from heldonce.api.compare_failed import NONE_FAILED
 from heldonce.api.compare_settings import Settings, checked
 from heldonce.api.comparing import compare_columns
 from heldonce.cli.compare_join import (
@@ -112,7 +113,7 @@ def compare_file(args: argparse.Namespace) -> Result:
         settings = settings.model_copy(update={"time_format": None})
     metrics = (settings.metric, *settings.also, *(rail.metric for rail in settings.guardrails))
     with importable([spec.function for spec in metrics], Path.cwd()):
-        return compare_columns(Path(args.files[0]).stem, columns, settings, rule)
+        return compare_columns(Path(args.files[0]).stem, columns, settings, rule, joined.notes)
 
 
 def _joined(
@@ -139,7 +140,7 @@ def _joined(
         files = {listed(files): pd.concat(logs, ignore_index=True)}
     if args.id and not long:
         scored = {name for text in models.values() for name in _names(text)} - {args.target}
-        files = aligned(files, args.id, None if settings.failed is None else scored)
+        files = aligned(files, args.id, None if settings.failed in (None, NONE_FAILED) else scored)
     # The same id with another hash is another question, as after the data set has changed.
     same = [name for name in _HASHES if all(name in each for each in files.values()) and args.id]
     shares = {
@@ -151,10 +152,11 @@ def _joined(
     if long:
         [values] = next(iter(found.values())).values()
         metric = CATALOG.get(str(settings.metric.name).lower())
-        average = metric is not None and not takes(metric.task, "target") and not settings.severity
-        if average and isinstance(settings.failed, str):
-            raise ProtocolError(f"--failed: `{settings.failed}` is no score. Give a number.")
-        keys = {"average": average, "failed": settings.failed}
+        of_items = metric is not None and not takes(metric.task, "target") and not settings.severity
+        keys = {
+            "direction": metric.direction if metric and of_items else 0,
+            "failed": settings.failed,
+        }
         return from_long(stem, table, args.id, long, shares, values, **keys), {}
     if settings.severity and not args.id:
         _refuse_invisible_rows(table, list(models.values()))

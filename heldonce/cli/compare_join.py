@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldonce.api.compare_failed import FAILED, failed_runs, with_failed
+from heldonce.api.compare_failed import FAILED, NONE_FAILED, failed_note, failed_runs, with_failed
 from heldonce.core.arrays import Integers
 from heldonce.core.problem import label_key
 from heldonce.core.ready_made import numbers, which_rows
@@ -27,6 +27,7 @@ class Joined:
     roles: dict[str, pd.Series]
     models: dict[str, pd.DataFrame]
     items: pd.Series | None = None
+    notes: Sequence[str] = ()
 
 
 def names_of(paths: Sequence[str]) -> list[str]:
@@ -195,10 +196,11 @@ def from_long(
     roles: Mapping[str, pd.Series],
     values: pd.DataFrame,
     *,
-    average: bool,
+    direction: int,
     failed: Any,
 ) -> Joined:
-    """Give each value of the `long` column a model. With `average`, an item's runs become one."""
+    """Give each value of the `long` column a model. Scores have a `direction`, and an item's are
+    averaged."""
     ids, owners = _ids(stem, table, "id", key), _ids(stem, table, "long", long)
     firsts = ~ids.duplicated().to_numpy()
     items = pd.Index(ids[firsts])
@@ -209,32 +211,26 @@ def from_long(
     rows = pd.Series(np.arange(len(ids))).groupby(owners.to_numpy(), sort=False).indices
     rows = {str(name): rows[name] for name in owners.unique()}
     runs = {name: np.bincount(places[at], minlength=len(items)) for name, at in rows.items()}
-    planned, values = _planned_runs(runs), values if failed is None else with_failed(values, failed)
-    if failed is None or not average:
+    if failed in (None, NONE_FAILED) or not direction:
         _require_all(items, {name: items[e > 0] for name, e in runs.items() if not e.all()})
-    for name, each in runs.items() if average and failed is None else ():
-        if len(short := items[each < planned[name]]):
-            raise DataError(
-                f"`{name}` has fewer runs for {counted(len(short), 'item')} ({listed(short)}) than "
-                f"for the others. {FAILED}"
-            )
-    if average:
-        with failed_runs():
-            sums = numbers(f"`{values.columns[0]}`", values.set_axis(values.index + 1))
-        means = {
-            n: [
-                (
-                    np.bincount(places[at], e[at], len(items))
-                    + (planned[n] - runs[n]) * (failed or 0)
+    if direction:
+        planned, means, notes = runs if failed == NONE_FAILED else _planned_runs(runs), {}, []
+        for name, at in rows.items():
+            own, lost = values.iloc[at], planned[name] - runs[name]
+            if failed is None and len(short := items[lost > 0]):
+                raise DataError(
+                    f"`{name}` has fewer runs for {counted(len(short), 'item')} ({listed(short)}) "
+                    f"than usual. {FAILED} If it was meant so, give `--failed {NONE_FAILED}`."
                 )
-                / planned[n]
-                for e in sums.T
-            ]
-            for n, at in rows.items()
-        }
-        return Joined(
-            once, {name: pd.DataFrame(np.transpose(each)) for name, each in means.items()}
-        )
+            if failed is not None and (count := int(lost.sum() + own.isna().any(axis=1).sum())):
+                own = with_failed(name, own, failed, direction)
+                notes += failed_note(name, count, failed)
+            with failed_runs():
+                found = numbers(f"`{values.columns[0]}`", own.set_axis(own.index + 1))
+            sums = np.transpose([np.bincount(places[at], each, len(items)) for each in found.T])
+            sums += lost[:, None] * failed if lost.any() else 0
+            means[name] = pd.DataFrame(sums / planned[name][:, None])
+        return Joined(once, means, notes=notes)
     usual = next(iter(runs.values()))
     for name, each in runs.items():
         if len(odd := items[each != usual]):
@@ -254,5 +250,8 @@ def _planned_runs(runs: Mapping[str, Integers]) -> dict[str, Integers]:
     Models may have had different numbers, and so may items. A shortfall of one model on one item is
     a run that was lost.
     """
-    share = np.max([each / each.max() for each in runs.values()], axis=0)
-    return {name: np.maximum(np.floor(share * each.max() + 1e-9), 1) for name, each in runs.items()}
+    # A tenth of the items must have had that many, so that a retry here and there changes nothing.
+    usual = {name: max(np.quantile(each, 0.9, method="lower"), 1) for name, each in runs.items()}
+    share = np.minimum(np.max([each / usual[name] for name, each in runs.items()], axis=0), 1)
+    planned = {name: np.maximum(np.floor(share * each + 1e-9), 1) for name, each in usual.items()}
+    return {name: np.maximum(each, runs[name]) for name, each in planned.items()}

@@ -84,9 +84,9 @@ def numbers(what: str, columns: pd.DataFrame) -> Floats:
 def require_graded(name: str, prediction: Prediction, metric: Metric) -> None:
     """Refuse labels under a log loss, where their few errors are so dear that any model wins."""
     said = prediction.probabilities
-    if "log_loss" in metric.name and said is not None and np.isin(said, (0, 1)).all():
+    if "log_loss" in metric.name and said is not None and np.isin(said, (0, 1)).mean() > 0.9:
         raise DataError(
-            f"The baseline `{name}` holds only 0 and 1, so almost any model would beat it in "
+            f"The baseline `{name}` holds little but 0 and 1, so almost any model would beat it in "
             f"{metric.name}. Give its probabilities, or decide by a metric such as `accuracy`."
         )
 

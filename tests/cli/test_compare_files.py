@@ -240,6 +240,10 @@ def test_the_logs_of_inspect_give_its_own_accuracy(run, suffix):
     }
     found = estimates(run(f"old.{suffix} new.{suffix} --id id --model match --metric mean_score"))
     assert found == pytest.approx({name: e["accuracy"]["value"] for name, e in stated.items()})
+    Path("other.json").write_text(Path("new.json").read_text().replace('+1"', '+2"'))
+    assert "doc_hash" in run(
+        f"old.{suffix} other.json --id id --model match --metric mean_score", code=2
+    )
 
 
 def test_a_predicted_label_that_the_truth_lacks_is_wrong(run):
@@ -284,6 +288,31 @@ def test_average_precision_says_that_it_pools_and_can_be_taken_by_query(run):
 def test_a_baseline_of_labels_is_not_beaten_in_log_loss(run, files):
     rows = files["new"]
     rows.assign(old=rows.y ^ (rows.index < 9), new=0.4 + rows.y / 5).to_csv("t.csv", index=False)
-    assert "only 0 and 1" in run(
+    assert "little but 0 and 1" in run(
         "t.csv --target y --model old --model new --metric log_loss", code=2
     )
+
+
+def test_failing_never_pays(run):
+    rows = pd.DataFrame({"y": np.tile([0, 0, 0, 0, 1], 60), "loss": np.tile([0.1, 0.3], 150)})
+    rows.assign(
+        label=rows.y.where(rows.index < 150), loss=rows.loss[:250], p=rows.loss[:250]
+    ).to_csv("t.csv")
+    losses = "t.csv --model loss --metric mean_loss --failed"
+    assert "failing would pay" in run(f"{losses} 0", code=2)
+    assert estimates(run(f"{losses} 1")) == pytest.approx({"loss": 1 / 3})
+    labels = run("t.csv --target y --model label --metric accuracy --failed 0")
+    assert (estimates(labels), "150 failed runs" in labels["notes"][0]) == ({"label": 0.5}, True)
+    assert "production" in run("t.csv --target y --model p --metric brier --failed 0", code=2)
+
+
+def test_a_retry_is_no_failure_of_the_other_runs_and_uneven_runs_may_be_meant(run):
+    index = pd.MultiIndex.from_product(
+        [["a", "b"], range(60), range(4)], names=["model", "item", "n"]
+    )
+    runs = index.to_frame(index=False).assign(score=1.0)
+    pd.concat([runs, runs[:1]]).to_csv("runs.csv", index=False)
+    assert estimates(run(LONG)) == estimates(run(f"{LONG} --failed 0")) == {"a": 1, "b": 1}
+    runs.drop(index=range(0, 200, 4)).to_csv("runs.csv", index=False)
+    assert "--failed none" in run(LONG, code=2)
+    assert estimates(run(f"{LONG} --failed none")) == {"a": 1, "b": 1}

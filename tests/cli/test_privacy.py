@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import stat
 import tarfile
 from pathlib import Path
@@ -15,6 +16,7 @@ from mlflow import MlflowClient
 import heldonce
 import steps
 from heldonce import HoldoutUsedError, ProtocolError
+from heldonce.adapters.outgoing import prune_model
 from heldonce.adapters.store import Store
 from projects import eventually, part
 from simulated import patients
@@ -138,3 +140,14 @@ def test_the_store_of_another_user_is_taken_only_when_it_is_named(bare, monkeypa
         Store.near(bare.folder)
     monkeypatch.setenv("HELDONCE_HOME", str(theirs))
     assert Store.near(below).root == theirs
+
+
+def test_scrub_leaves_the_files_that_a_model_may_look_for(tmp_path):
+    (kit := tmp_path / "code" / "kit").mkdir(parents=True)
+    (tmp_path / "MLmodel").write_text("metadata: {heldonce: {format: 2}}")
+    (tmp_path / "model.pkl").write_bytes(pickle.dumps("kit"))
+    (kit / "__init__.py").write_text("TABLES = Path(__file__).parent.glob('*.txt')")
+    for name in ("a.txt", "unused.py"):
+        (kit / name).touch()
+    assert prune_model(tmp_path) == ["code/kit/a.txt"]
+    assert sorted(each.name for each in kit.iterdir()) == ["__init__.py", "a.txt"]

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
-from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.ensemble import HistGradientBoostingRegressor, StackingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler, TargetEncoder
 import heldonce
 import steps
 from heldonce import HeldonceError, HoldoutUsedError, ProtocolError
-from projects import artifact, estimates
+from projects import artifact, check_of, estimates
 from simulated import LINEAR, patients, protocol
 
 AMOUNTS = {"task": "regression", "metric": "mae"}
@@ -48,7 +48,7 @@ class Wrapper(RegressorMixin, BaseEstimator):
 
 
 class Builder(Wrapper):
-    """Its pipeline cannot be seen before it is fitted."""
+    """Its preprocessing cannot be seen before it is fitted."""
 
     def fit(self, X, y):
         self.fitted_ = make_pipeline(StandardScaler(), Ridge()).fit(X, y)
@@ -293,3 +293,23 @@ def test_databricks_is_asked_for_no_experiment_outside_a_folder(project, monkeyp
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks")
     with pytest.raises(ProtocolError, match="/Users/YOU/study"):
         experiment_id(None, None, "study")
+
+
+def test_a_setting_that_goes_by_position_meets_the_columns_in_their_order(tmp_path):
+    rows = amounts().drop(columns="ward")
+    booster = HistGradientBoostingRegressor(monotonic_cst=[-1, 0, 1], max_iter=10)
+    model, order = steps.fitted(tmp_path, rows, {"estimator": booster}, **AMOUNTS)
+    direct = clone(booster).fit(rows.iloc[order, :-1], rows.y.iloc[order])
+    assert_allclose(model.predict(rows), direct.predict(rows.iloc[:, :-1]))
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_copy_of_a_rare_class_or_an_amount_with_some_wrong_cells_is_a_leak(bare, task):
+    rows, wrong = patients(3000), np.arange(3000) % 50 == 0
+    if task == "regression":
+        rows, keys = rows.assign(y=rows.x1, x1=(2 * rows.x1).mask(wrong, 9 * rows.x2)), AMOUNTS
+    else:
+        rows, keys = rows.assign(y=1 * (rows.x1 > 1.65), x1=1 * ((rows.x1 > 1.65) ^ wrong)), {}
+    ridge = {"estimator": "sklearn.linear_model.Ridge"} if keys else LINEAR
+    path = bare.write(rows, columns=UNUSED, candidates={"m": ridge}, **keys)
+    assert check_of(heldonce.check(path), "target_leak")["status"] == "warned"

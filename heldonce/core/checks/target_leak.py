@@ -8,13 +8,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 from heldonce.core.checks.evidence import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import DOMINATES, Finding, skipped
-from heldonce.core.checks.probe import Probe, as_ranks
+from heldonce.core.checks.probe import Probe, as_bins, as_ranks
 from heldonce.core.logistic import logistic
 from heldonce.errors import listed
 
 # Among a few features, one that dominates is no surprise.
 FEWEST_FOR_DOMINANCE, MOST_CATEGORIES = 8, 31
 STRONG_MEASUREMENT = 0.92
+MOST_COPIES, MOST_ROWS_ALIKE = 20, 0.95
 
 
 @check(place=50, leak=True)
@@ -31,6 +32,8 @@ def target_leak(e: Checked) -> Finding:
         return _warning(
             e, exact, "together give the target away" if exact[1:] else "gives the target away"
         )
+    if copies := [name for name in ranked[:MOST_COPIES] if not single and _is_copy(probe, name)]:
+        return _warning(e, copies, "repeats the target in nearly all rows")
     if single:
         share = f"{alone[single[0]]:.0%} of its variation"
         return _warning(e, single, f"alone would all but give the target away ({share})")
@@ -64,6 +67,29 @@ def _limit(probe: Probe, name: str, limit: float) -> float:
     column = probe.table[name]
     measured = column.dtype.kind in "fi" and column.nunique() > 2 * probe.targets.shape[1] + 2
     return max(limit, STRONG_MEASUREMENT) if measured and not column.hasnans else limit
+
+
+def _is_copy(probe: Probe, name: str) -> bool:
+    """A copy with a few wrong cells explains little variance if those are far off, or if a class
+    is rare. So count the rows that agree."""
+    column, y = probe.table[name], probe.sample.y
+    if probe.sample.problem.classes:
+        table = pd.crosstab(as_bins(column), y)
+        if column.nunique() > 2 * table.shape[1] + 2 or table.sum().min() < 20:
+            return False
+        shares = (table / table.sum()).to_numpy()
+        caught = np.bincount(shares.argmax(axis=1), shares.max(axis=1), shares.shape[1])
+        return bool(caught.min() >= MOST_ROWS_ALIKE - 0.02)
+    if column.dtype.kind not in "fi":
+        return False
+    # Two columns that are mostly 0 agree without telling anything.
+    rows = (y != pd.Series(y).mode()[0]) & column.notna().to_numpy()
+    x, y = column.to_numpy(float)[rows], y[rows]
+    if rows.sum() < max(40, len(rows) / 10) or not (moves := np.diff(x) != 0).any():
+        return False
+    left = y - np.median(np.diff(y)[moves] / np.diff(x)[moves]) * x
+    near = np.abs(left - np.median(left)) < 0.01 * np.ptp(np.quantile(y, [0.25, 0.75]))
+    return bool(near.mean() >= MOST_ROWS_ALIKE)
 
 
 def _warning(e: Checked, columns: list[str], finding: str) -> Finding:

@@ -2,6 +2,8 @@
 
 import errno
 import inspect
+import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
@@ -32,10 +34,15 @@ from heldonce.core.outputs import forms_of
 from heldonce.core.prediction import Form
 from heldonce.core.problem import Problem
 from heldonce.errors import HeldonceError, Key, SettingError, nearest
-from heldonce.protocols.own_code import resolve
+from heldonce.protocols.own_code import is_installed, resolve
 from heldonce.protocols.schema import Candidate
 
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OF_COLUMNS = re.compile(
+    r"(monotonic|interaction)_cst$|(monotone|interaction)_constraints$|cat(egorical)?_features?$"
+    r"|feature_weights$"
+)
+_FOR_ANY_COLUMNS = ("auto", "from_dtype", "pairwise", "no_interactions")
 
 
 @contextmanager
@@ -54,7 +61,7 @@ def blamed(name: str, doing: str, advice: str = "") -> Iterator[None]:
             if isinstance(cause, OSError) and "No usable temporary directory" in str(cause):
                 raise OSError(errno.ENOSPC, cause.strerror) from None
             cause = cause.__cause__ or cause.__context__
-        said = " ".join(str(error).split())[:400].rstrip(".")
+        said = " ".join(str(error).split())[:400].rstrip(".") or "no message"
         raise SettingError(
             ("candidates", name),
             f"{doing} raised {_kind_of(error)}: {said}. {advice or 'Correct the candidate'} and "
@@ -173,6 +180,21 @@ def holds_pipeline(value: Any, depth: int = 6) -> bool:
     return depth > 0 and any(holds_pipeline(each, depth - 1) for each in parts)
 
 
+def _names_columns(estimator: Any) -> bool:
+    """Tell whether a setting refers to the table's columns, which preprocessing would move."""
+    given = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    values = (each for name, each in given.items() if _OF_COLUMNS.search(name))
+    return any(each is not None and str(each) not in _FOR_ANY_COLUMNS for each in values)
+
+
+def _is_opaque(estimator: Any) -> bool:
+    """Tell whether an estimator is the user's own, and builds on none of a library's."""
+    fits = [each.__module__ for each in type(estimator).__mro__ if "fit" in vars(each)]
+    return bool(fits) and not any(
+        is_installed(e, getattr(sys.modules.get(e), "__file__", None)) for e in fits
+    )
+
+
 def _completed(estimator: Any) -> Any:
     """Give each stack its default final estimator, without which it hides its methods."""
     for each in list(estimators_in(estimator)):
@@ -196,10 +218,17 @@ def recipe_for(
     maker = resolve(candidate.estimator, (*key, "estimator"))
     recipe = Recipe(name, candidate, maker, settings_of(candidate, seed, key), ())
     if "preprocess" not in candidate.model_fields_set:
-        built = (recipe.build(each, 0) for each in recipe.settings[:50])
-        if any(map(holds_pipeline, built)):
+        built = [recipe.build(each, 0) for each in recipe.settings[:50]]
+        if any(map(holds_pipeline, built)) or any(map(_names_columns, built)):
             candidate = candidate.model_copy(update={"preprocess": False})
             recipe = replace(recipe, candidate=candidate, as_given=True)
+        elif any(_is_opaque(part) for each in built for part in estimators_in(each)):
+            raise SettingError(
+                key,
+                "has a `fit` of your own, so it is unknown what that expects. Set `preprocess: "
+                "false` to give it the table as it is, or `preprocess: true` for a matrix that is "
+                "imputed, scaled and encoded.",
+            )
     # The default preprocessing sorts them, so that its results do not depend on their order.
     usual = sorted(features) if candidate.preprocess is True else features
     features = tuple(dict.fromkeys(candidate.features or usual))

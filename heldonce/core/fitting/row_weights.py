@@ -72,6 +72,12 @@ def _routes(estimator: Any) -> bool:
     return True
 
 
+def takes_any_keyword(estimator: Any) -> bool:
+    """Tell whether weights reach an estimator only through `**kwargs`, which it may ignore."""
+    unnamed = not _names_weights(estimator) and not _predictors(estimator)
+    return unnamed and _keyword(estimator) is not None
+
+
 def takes_weights(estimator: Any) -> bool:
     return bool(_keyword(estimator)) or _can_route(estimator)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from heldonce.core.fitting.boosters import estimators_in, unknown_parameters
 from heldonce.core.fitting.recipes import Recipe
-from heldonce.core.fitting.row_weights import takes_weights
+from heldonce.core.fitting.row_weights import takes_any_keyword, takes_weights
 from heldonce.core.sample import Sample
 from heldonce.protocols.schema import Spec
 
@@ -17,6 +17,8 @@ def unreached(recipe: Recipe, spec: Spec, sample: Sample) -> Iterator[str]:
     yield from (f"`{name}`: {each}" for each in unknown_parameters(estimator))
     if sample.weights is not None and not takes_weights(estimator):
         yield f"`{name}` takes no weights in fitting; its scores are weighted."
+    elif sample.fit_weights() is not None and any(map(takes_any_keyword, estimators_in(estimator))):
+        yield f"`{name}` gets `sample_weight` through `**kwargs`. Check that its `fit` uses it."
     roles = ["`columns.group`"] * spec.separates_groups + ["`columns.time`"] * spec.orders_time
     for each in estimators_in(estimator) if roles else ():
         stops = getattr(each, "early_stopping", False)

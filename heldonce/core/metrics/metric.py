@@ -51,7 +51,7 @@ class Metric:
     def replicates(self, sample: Sample, predicted: Floats, weights: Weights) -> Floats:
         if self.needs == "scores" and sample.fits is not None:
             return self._within_fits(sample, predicted, weights)
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             values = np.asarray(self.formula(sample, predicted, weights, **self.params), float)
         return np.where(np.isfinite(values), values, np.nan)
 

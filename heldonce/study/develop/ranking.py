@@ -27,7 +27,7 @@ from heldonce.core.inference.power import power
 from heldonce.core.inference.weak_slices import WeakSlice, find_weak_slices
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.prediction import Prediction, joined
-from heldonce.errors import SettingError, without_cells
+from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
@@ -225,7 +225,7 @@ def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
     for name in plan.candidates.recipes:
         said = [each[name].warnings for each in fitted if each[name].warnings]
         if said:
-            first = without_cells(textwrap.shorten(said[0][0], 300))
+            first = textwrap.shorten(said[0][0], 300).replace("`", "'")
             notes.append(f"`{name}` warned in {len(said)} of {len(fitted)} folds: {first}")
     return notes
 

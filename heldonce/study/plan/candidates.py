@@ -64,7 +64,9 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
             recipe = recipe_for(name, candidate, study.features, problem, metric, protocol.seed)
             found.recipes[name], found.forms[name] = recipe, recipe.forms(problem)
             if recipe.as_given:
-                found.notes.append(f"`{name}` holds a pipeline, so it gets the table as given.")
+                found.notes.append(
+                    f"`{name}` prepares or names its own columns, so it gets the table as given."
+                )
             found.notes.extend(unreached(recipe, protocol, study.data.sample))
         else:
             require_threshold(name, candidate, problem, probabilities=False)
