@@ -17,10 +17,10 @@ from threadpoolctl import threadpool_limits
 
 from heldonce.core.arrays import generator
 from heldonce.core.inference.comparison import comparisons
-from heldonce.core.inference.decision import decide
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.pooling import over_sites
 from heldonce.core.inference.series import Series
+from heldonce.core.inference.verdicts import judge_gain
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction
 from heldonce.core.problem import Problem
@@ -75,7 +75,7 @@ def folds(rows: int, in_folds: bool, rng: np.random.Generator, gain: float) -> b
     if not in_folds:
         return Study(protocol(rng, **keys), frame).compare("new").verdict == "pass"
     return (
-        decide(Study(protocol(rng, **keys, split=NO_HOLDOUT), frame).nested_gain("new"), 0)[0]
+        judge_gain(Study(protocol(rng, **keys, split=NO_HOLDOUT), frame).nested_gain("new"), 0)[0]
         == "pass"
     )
 

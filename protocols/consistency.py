@@ -69,6 +69,8 @@ def _roles(spec: Spec) -> Faults:
     for role in ("id", "group", "site", "time", "weight"):
         for name in spec.outcomes_among([getattr(columns, role)]):
             yield SettingError(("columns", role), f"`{name}` is the target. Name another.")
+    if columns.event == spec.target:
+        yield SettingError("columns.event", "is the target, which holds the time. Name another.")
     for role in ("time", "weight"):
         if getattr(columns, role) in columns.categorical:
             yield SettingError("columns.categorical", f"lists the {role} column. Remove it.")
@@ -128,6 +130,8 @@ def _split(spec: Spec) -> Faults:
 def _of_task(spec: Spec) -> Faults:
     given = {
         "positive": spec.positive,
+        "at": spec.at,
+        "columns.event": spec.columns.event,
         "costs": spec.costs,
         "priors": spec.priors,
         "diagnostics.minutes_per_flag": spec.diagnostics.minutes_per_flag,

@@ -5,6 +5,7 @@ from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -124,6 +125,8 @@ Id = Annotated[
 class Columns(Section):
     id: Id | None = None
     """Names each row, so that it is recognised after an edit. It may be several columns."""
+    event: Text | None = None
+    """For survival: true where the event was seen, and false where follow-up ended without it."""
     group: Text | None = None
     """Rows that are not independent, such as a patient's."""
     site: Text | None = None
@@ -467,6 +470,9 @@ class Monitor(Section):
     """What opens an incident. Being unable to see always does."""
 
 
+TimeAhead = Annotated[Number, Field(gt=0), AfterValidator(float)]
+
+
 class Spec(Section):
     version: Literal[1] = 1
     """The protocol's format. Its defaults are frozen."""
@@ -474,12 +480,15 @@ class Spec(Section):
     """The MLflow experiment. By default the file's stem."""
     data: SourceOrPath | None = None
     """The table: a file, a glob or a query."""
-    task: Literal["classification", "regression"]
+    task: Literal["classification", "regression", "survival"]
     """What kind of target is predicted."""
     target: Text
-    """The column to predict."""
+    """The column to predict. For survival, the time to the event or to the end of follow-up."""
+    at: TimeAhead | None = None
+    """For survival: the horizon at which the risk is predicted, in the target's unit."""
     positive: Text | None = None
-    """The positive one of two classes, unless they are 0/1, true/false or yes/no."""
+    """The positive one of two classes, unless they are 0/1, true/false or yes/no. For survival, the
+    event."""
     columns: Columns = Columns()
     """Columns that have a role, and are no features."""
     split: Split = Split()
@@ -521,7 +530,7 @@ class Spec(Section):
     @property
     def outcomes(self) -> list[str]:
         """The columns that hold the truth, which no model may read."""
-        return [self.target]
+        return list(filter(None, (self.target, self.columns.event)))
 
     def outcomes_among(self, names: Collection[str | None]) -> list[str]:
         return [name for name in self.outcomes if name in names]

@@ -13,6 +13,7 @@ _OF_DECISIONS = ("positive", "costs", "calibrate", "threshold", "classes", "minu
 TASKS = {
     "classification": TaskKeys((*_OF_DECISIONS, "priors", "categorical"), ("target",)),
     "regression": TaskKeys(("interval",), ("target",)),
+    "survival": TaskKeys(_OF_DECISIONS, ("target", "event", "at")),
     "items": TaskKeys(("per", "severity")),
 }
 

@@ -21,9 +21,13 @@ def with_catboost(*values):
 def real_data(name):
     """A public data set that is kept outside the repository; docs/architecture.md says where."""
     if not REAL_DATA.is_dir():
-        pytest.skip(f"the public data sets are not in {REAL_DATA}; set PUBLIC_DATA_DIR")
+        _skip_unless_in_ci(f"the public data sets are not in {REAL_DATA}; set PUBLIC_DATA_DIR")
     return REAL_DATA / name
 
 
 def missing_program(name):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    _skip_unless_in_ci(f"{name} is not installed")
+
+
+def _skip_unless_in_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)

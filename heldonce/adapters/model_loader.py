@@ -17,7 +17,8 @@ class Served:
         return self.model
 
     def predict(self, rows: Any, params: dict[str, Any] | None = None) -> Any:
-        """Give decisions, or with `probabilities` a frame with a column a class."""
+        """Give decisions, values or risks, or with `probabilities` a frame with a column a
+        class."""
         rows, model = pd.DataFrame(rows), self.model
         if not (params or {}).get("probabilities"):
             return model.predict(rows)

@@ -29,6 +29,7 @@ def signature_of(model: Model) -> Any:
     ]
     problem = model.rule.problem
     kind = "U" if problem.extra_decisions else problem.labels.dtype.kind
+    kind = kind if problem.horizon is None else "f"
     output = {"b": "boolean", "i": "long", "f": "double"}.get(kind, "string")
     return framework("mlflow.models").ModelSignature(
         types.Schema(inputs) if inputs else None,

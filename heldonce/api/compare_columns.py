@@ -30,10 +30,11 @@ class Columns:
     per: pd.Series | None
     pair: list[pd.Series]
     query: pd.Series | None
+    event: pd.Series | None
 
     @property
     def outcomes(self) -> list[pd.Series]:
-        return [] if self.target is None else [self.target]
+        return [each for each in (self.target, self.event) if each is not None]
 
 
 def columns_from(
@@ -49,6 +50,7 @@ def columns_from(
     per: Any,
     pair: Any,
     query: Any = None,
+    event: Any = None,
     where: Any = None,
     first_row: int = 0,
 ) -> Columns:
@@ -77,6 +79,7 @@ def columns_from(
         rows.column("per", per),
         [rows.column("pair", each) for each in pair or ()],
         rows.column("query", query),
+        rows.column("event", event),
     )
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")

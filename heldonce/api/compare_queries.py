@@ -23,8 +23,12 @@ def by_query(
     )
     if settings.metric.name not in _RANKING:
         raise SettingError("query", f"needs the metric {' or '.join(_RANKING)}.")
-    if others or any(each is not None for each in (columns.time, columns.sites, columns.weights)):
-        raise SettingError("query", "takes one metric, and no groups, slices, time or weights.")
+    if others or any(
+        each is not None for each in (columns.time, columns.sites, columns.weights, columns.event)
+    ):
+        raise SettingError(
+            "query", "takes one metric, and no groups, slices, time, event or weights."
+        )
     if query.isna().any():
         raise DataError(f"The query `{query.name}` is blank in some rows. Fill or remove them.")
     sample, predictions, [metric] = prepared(columns, settings)[0]

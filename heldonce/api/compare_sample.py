@@ -54,6 +54,9 @@ def prepared(
             "metric",
             f"`{metrics[0].name}` needs a target. Give one, or use `mean_score` or `mean_loss`.",
         )
+    for key, value in (("event", columns.event), ("at", settings.at)):
+        if value is None and takes(task, key):
+            raise SettingError(key, f"is required for a {task} task. Add it.")
     truth = kind.compared(columns.outcomes, columns.models, settings)
     problem, notes = truth.problem, list(_pooling(columns, metrics[0]))
     require_fit(metrics, problem)
@@ -110,7 +113,10 @@ def _guards(columns: Columns, settings: Settings, task: str) -> list[Guard]:
 
 
 def _task(columns: Columns, settings: Settings) -> str:
-    """The first built-in metric says. With only the user's own functions, the columns do."""
+    """An event says, or the first built-in metric. With only the user's own functions, the columns
+    do."""
+    if columns.event is not None:
+        return "survival"
     for spec in (settings.metric, *settings.also):
         if spec.function is None:
             name = str(spec.name).lower()
@@ -154,6 +160,8 @@ def _without_effect(
         yield "aggregate", "without groups, or with two that cross"
     if columns.per is not None and not takes(task, "per"):
         yield "per", f"{on_metric}; it makes a ratio of `mean_loss` or `mean_score`"
+    if settings.at is not None and not takes(task, "at"):
+        yield "at", "without an `event`"
     if settings.time_format and columns.time is None:
         yield "time_format", "without a time"
 
@@ -167,8 +175,8 @@ def _with_units(truth: Sample, columns: Columns, settings: Settings) -> Sample:
     ]
     partners = None
     if columns.pair:
-        if columns.groups or settings.priors:
-            raise SettingError("pair", "cannot go with groups or priors. Keep one.")
+        if columns.groups or settings.priors or columns.event is not None:
+            raise SettingError("pair", "cannot go with groups, priors or an event. Keep one.")
         groups, partners = _members(*columns.pair)
     return replace(
         truth,

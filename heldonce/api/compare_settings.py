@@ -18,6 +18,7 @@ from heldonce.protocols.schema import (
     Section,
     Share,
     Text,
+    TimeAhead,
     metric_keys,
 )
 from heldonce.protocols.validation import validated
@@ -52,6 +53,7 @@ class Settings(Section):
     metric: Named
     also: Annotated[tuple[Named, ...], BeforeValidator(_several)] = ()
     positive: Any = None
+    at: TimeAhead | None = None
     time_format: str | None = None
     aggregate: Literal["rows", "groups"] = "rows"
     costs: Annotated[Costs | None, BeforeValidator(_costs)] = None

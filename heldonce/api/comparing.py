@@ -46,6 +46,8 @@ def compare(
     baseline: str | None = None,
     also: Sequence[str | Mapping[str, Any]] = (),
     positive: object = None,
+    event: Any = None,
+    at: float | None = None,
     groups: Any = None,
     sites: Any = None,
     pair: tuple[Any, Any] | None = None,
@@ -88,6 +90,8 @@ def compare(
     `groups` may map two names to groups that cross, and `pair` gives each row's two members of one
     pool. `per` makes a mean a ratio of sums. `rank=True` gives ranks in place of a verdict.
 
+    With `event`, `y` is a time to that event or to censoring, and the models give its risk by `at`.
+
     `query` ranks each query's rows alone. `where` keeps the rows at which it is true, and `failed`
     is what a blank prediction scores.
     """
@@ -103,6 +107,7 @@ def compare(
         per=per,
         pair=pair,
         query=query,
+        event=event,
         where=where,
     )
     settings = {
@@ -110,6 +115,7 @@ def compare(
         "baseline": baseline,
         "also": also,
         "positive": positive,
+        "at": at,
         "time_format": time_format,
         "aggregate": aggregate,
         "costs": costs,

@@ -1,5 +1,6 @@
 """A starter protocol for a table."""
 
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,6 +28,8 @@ def init(
     data: str | PathLike[str],
     *,
     target: str,
+    event: str | None = None,
+    at: float | None = None,
     group: str | None = None,
     site: str | None = None,
     time: str | None = None,
@@ -37,10 +40,12 @@ def init(
     path = Path(out or f"{Path(data).name.split('.')[0].strip('*') or 'protocol'}.yaml")
     if path.exists():
         raise ProtocolError(f"{path} exists, and was left alone. Choose another file with `--out`.")
+    if (event is None) != (at is None) or (at is not None and not 0 < at < math.inf):
+        raise ProtocolError("Survival needs both `--event COL` and `--at T`, a time above 0.")
     options = dict(read or {})
     time_format = options.pop("time_format", None)
     source = validated(Source, {"path": str(data), **options}, ("read",))
-    named = tuple(filter(None, (target, group, site, time)))
+    named = tuple(filter(None, (target, event, group, site, time)))
     groups = tuple(filter(None, (group, site)))
     reading = Reading(named, keys=groups, labels=groups, time=time, time_format=time_format)
     table, codes = _read(source, reading, target)
@@ -52,8 +57,8 @@ def init(
         relative = os.path.relpath(Path(data).expanduser(), path.absolute().parent)
     keys = source.model_dump(exclude_defaults=True) | {"path": relative}
     path.parent.mkdir(parents=True, exist_ok=True)
-    roles = {"group": group, "site": site, "time": time, "time_format": time_format}
-    text, notes = starter_protocol(table, keys, target, roles, codes)
+    roles = {"event": event, "group": group, "site": site, "time": time, "time_format": time_format}
+    text, notes = starter_protocol(table, keys, target, roles, codes, at)
     path.write_text(text, encoding="utf-8")
     artifacts = {"protocol": str(path.absolute())}
     return Result(

@@ -113,6 +113,8 @@ def parser() -> argparse.ArgumentParser:
     init = command("init", "write a starter protocol for a table", _init)
     init.add_argument("data", help="the table")
     init.add_argument("--target", required=True, metavar="COL", help="the column to predict")
+    init.add_argument("--event", metavar="COL", help="for survival: true where the event was seen")
+    init.add_argument("--at", metavar="T", type=float, help="for survival: the horizon")
     init.add_argument("--group", metavar="COL", help="rows that belong together, as a patient's do")
     init.add_argument("--site", metavar="COL", help="a few large clusters, such as hospitals")
     init.add_argument("--time", metavar="COL", help="when each row happened")
@@ -183,7 +185,10 @@ def parser() -> argparse.ArgumentParser:
 def _init(args: argparse.Namespace) -> Any:
     from heldonce.cli.compare_file import read_options
 
-    roles = {name: getattr(args, name) for name in ("target", "group", "site", "time", "out")}
+    roles = {
+        name: getattr(args, name)
+        for name in ("target", "event", "at", "group", "site", "time", "out")
+    }
     return heldonce.init(args.data, read=read_options(args.read), **roles)
 
 

@@ -53,6 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="a model's predictions, or NAME=COL1,COL2,... with a column a class; repeatable",
     )
+    add("--event", metavar="COL", help="true where the target's time ended in the event")
+    add("--at", metavar="T", type=float, help="the horizon at which the models give its risk")
     add("--positive", metavar="LABEL", help="the class that probabilities and scores are for")
     add(
         "--group",

@@ -64,7 +64,7 @@ def compare_file(args: argparse.Namespace) -> Result:
     slices = list(dict.fromkeys([*(args.slice or ()), *guarded]))
     roles = {
         name: flag
-        for flag in ("target", "site", "time", "weight", "per", "query")
+        for flag in ("target", "event", "site", "time", "weight", "per", "query")
         if (name := getattr(args, flag))
     }
     roles = (
@@ -105,6 +105,7 @@ def compare_file(args: argparse.Namespace) -> Result:
         per=column.get(args.per),
         pair=[column[name] for name in pair] or None,
         slices={name: column[name] for name in slices},
+        event=column.get(args.event),
         query=column.get(args.query),
         first_row=1,
     )
@@ -246,8 +247,8 @@ def _read(
         return tuple(dict.fromkeys(each for both in spellings for each in both))
 
     metric = CATALOG.get(str(settings.metric.name).lower())
-    outcomes = list(filter(None, [args.target]))
-    labels = kind_named(metric.task).label_columns(outcomes) if metric else ()
+    outcomes, task = list(filter(None, (args.target, args.event))), metric and metric.task
+    labels = kind_named("survival" if args.event else task).label_columns(outcomes) if task else ()
     codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair", "query")]
     sliced = own(*(name for name, flag in roles.items() if flag == "slice"))
     parts = _names(args.id) if "," in (args.id or "") else []

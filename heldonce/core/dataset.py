@@ -54,7 +54,7 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     """Every column that the protocol names, with the key that names it."""
     yield ("target",), spec.target
     yield from ((("columns", "id"), name) for name in parts_of(spec.columns.id))
-    for role in ("id", "group", "site", "time", "weight"):
+    for role in ("id", "event", "group", "site", "time", "weight"):
         if name := getattr(spec.columns, role):
             yield ("columns", role), name
     if spec.split.column:

@@ -40,6 +40,7 @@ class Declared(Protocol):
     costs: Costs | None
     priors: dict[str, float] | None
     severity: dict[str, float] | None
+    at: float | None
 
 
 @dataclass(frozen=True, eq=False)

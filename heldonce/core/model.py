@@ -114,6 +114,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
         prediction, problem = self.prediction(frame), self.rule.problem
         if prediction.values is not None:
             return prediction.values
+        if problem.horizon is not None:
+            return prediction.get("scores")[:, 1]
         labels = problem.labels
         if problem.extra_decisions:
             labels = np.array([*labels.tolist(), *problem.extra_decisions], object)

@@ -58,6 +58,8 @@ def forms_of(estimator: Any, problem: Problem) -> set[Form]:
     # With `ovo` there is a column for each pair of classes, and three classes have three pairs.
     by_pair = getattr(last_step(estimator), "decision_function_shape", None) == "ovo"
     scored = hasattr(estimator, "decision_function") and (problem.binary or not by_pair)
+    if scored and not hasattr(estimator, "predict"):
+        return {"scores"}
     return {"decisions", "scores"} if scored else {"decisions"}
 
 
@@ -75,7 +77,7 @@ def ask(
     own = getattr(estimator, "classes_", None)
     labels = classes.labels if own is None or classes.numbered else list(own)
     decisions = None
-    if "probabilities" not in forms or (decide and hasattr(estimator, "predict")):
+    if hasattr(estimator, "predict") and (decide or "probabilities" not in forms):
         decisions = classes.decisions(np.ravel(estimator.predict(inputs)), problem)
         if (decisions < 0).any() or len(decisions) != rows:
             raise ValueError("predict did not give one of the target's classes for each row")

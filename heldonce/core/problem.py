@@ -37,6 +37,9 @@ class Problem:
     spelled: tuple[str, ...] = ()
     # The kind of task, where the classes do not tell. No model of format 1 or 2 names it.
     kind: str | None = None
+    # For survival: class 1 is the event by this time. `flags` say "no" and "yes" in its column.
+    horizon: float | None = None
+    flags: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
 
     @property
     def task(self) -> str:

@@ -10,7 +10,7 @@ from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.kind import Learnable, TaskKind, kind_named, learnable
 from heldonce.core.problem import Problem
 
-_TRUTH = ("y",)
+_TRUTH = ("y", "durations", "events")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +36,9 @@ class Sample:
     partners: Integers | None = None
     # What each row adds to the denominator of a ratio, such as its words.
     per: Floats | None = None
+    # For survival: each row's time, and whether it ended in the event. `y` is that by the horizon.
+    durations: Floats | None = None
+    events: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.y)

@@ -7,10 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from heldonce.core.censoring import are_plain_flags, undeclared_pair
 from heldonce.core.checks.undeclared_groups import GROUP_NAMES
 from heldonce.core.kind import learnable
 from heldonce.core.logistic import PENALTY
 from heldonce.core.problem import label_key
+from heldonce.errors import listed
 
 MOST_NUMBERED_CLASSES = 10
 # Five folds and a holdout cannot be made of so few groups.
@@ -67,6 +69,7 @@ def starter_protocol(
     target: str,
     declared: dict[str, str | None],
     codes: list[str],
+    at: float | None,
 ) -> tuple[str, list[str]]:
     """Return the text, and advice on its design. `declared` holds the keys of `columns`."""
     notes, group, time = [], declared["group"], declared["time"]
@@ -87,12 +90,21 @@ def starter_protocol(
     positive = ""
     if len(counts) == 2 and set(map(label_key, counts.index)) not in ({"0", "1"}, {"no", "yes"}):
         positive = f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
+    rarest = counts.min() if task == "classification" else None
+    if event := declared["event"]:
+        task, few, rarest = "survival", False, table[event].value_counts().min()
+        positive = f"at: {at:g}  # the horizon, in the target's unit\n"
+        if not are_plain_flags(table[event]):
+            values = listed(table[event].dropna().unique())
+            notes.append(f"Add `positive`: the value of `{event}` ({values}) that marks the event.")
+    elif hint := undeclared_pair(table, target, task == "classification"):
+        notes.append(hint)
     split = "{holdout: 0.2}"
     if declared["site"]:
         split = "{by: site, holdout: folds}  # leaves out each site in turn"
     elif group and time:
         split = "{by: time, holdout: 0.2}  # groups may return; `group_time` holds out unseen ones"
-    elif not time and _is_small(table, counts.min() if task == "classification" else None, group):
+    elif not time and _is_small(table, rarest, group):
         split += "  # too few rows to decide much: `{holdout: folds}` lets all of them decide"
         notes.append(
             "A 20% holdout of this table is unlikely to decide. To let all rows decide, set "

@@ -27,6 +27,7 @@ from heldonce.report.site_blocks import pooled_table, site_blocks
 from heldonce.report.slice_blocks import slice_blocks
 from heldonce.report.status_blocks import status_blocks
 from heldonce.report.study_blocks import contract_blocks, record_blocks, study_blocks
+from heldonce.report.survival_blocks import survival_blocks
 from heldonce.report.weakness_blocks import weakness_blocks, weakness_brief
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
@@ -93,7 +94,11 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
 
 
 def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
-    blocks = [*classifier_blocks(result, drawings), *regression_blocks(result, drawings)]
+    blocks = [
+        b
+        for each in (survival_blocks, classifier_blocks, regression_blocks)
+        for b in each(result, drawings)
+    ]
     if blocks and drawings.rows:
         rows = counted(drawings.rows, "row")
         source = {

@@ -32,6 +32,11 @@ _TERMS = {
     ),
     "brier": ("the error of its probabilities", "their mean squared distance from what happened"),
     "roc_auc": ("the ranking score", "how often a positive case is ranked above a negative one"),
+    "harrell_c": (
+        "the ranking score",
+        "how often the case whose event came first had the higher risk",
+    ),
+    "uno_c": ("the ranking score", "how often the case whose event came first had the higher risk"),
     "average_precision": ("the ranking score", "how often the highest-ranked cases are positive"),
     "eer": ("the equal error rate", "the error where misses and false alarms are equally likely"),
     "mae": ("the average error", ""),
@@ -44,7 +49,7 @@ _TERMS = {
 }
 _IN_POINTS = (
     *("accuracy", "balanced_accuracy", "recall", "precision", "specificity", "roc_auc"),
-    *("error_rate", "false_positive_rate", "false_negative_rate", "eer"),
+    *("error_rate", "false_positive_rate", "false_negative_rate", "eer", "harrell_c", "uno_c"),
 )
 
 

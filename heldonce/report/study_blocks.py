@@ -48,6 +48,10 @@ def study_blocks(result: Evaluation, spec: Spec | None) -> Iterator[Block]:
     study, columns = spec.study, spec.columns
     kinds = study.kind
     positive = f", where `{result.positive}` is positive" if result.positive is not None else ""
+    if columns.event:
+        positive = (
+            f", the time to the event `{columns.event}`. Its risk by {spec.at:g} is predicted."
+        )
     yield Facts(
         [
             ("Claim", study.claim),

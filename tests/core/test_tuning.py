@@ -261,7 +261,10 @@ class Plain:
 
 
 def test_a_plain_class_is_seeded():
-    first, second = (nested(patients(), {"estimator": Plain})[0].predictions["m"][0] for _ in "ab")
+    first, second = (
+        nested(patients(), {"preprocess": True, "estimator": Plain})[0].predictions["m"][0]
+        for _ in "ab"
+    )
     assert first.same_as(second)
 
 
@@ -270,7 +273,7 @@ def test_a_plain_class_is_seeded():
 )
 def test_what_an_estimator_does_wrong_is_named(fault, said):
     with pytest.raises(ProtocolError, match=f"candidates.m: .*{said}"):
-        nested(patients(), {"estimator": Plain, "params": {"fault": fault}})
+        nested(patients(), {"preprocess": True, "estimator": Plain, "params": {"fault": fault}})
 
 
 def test_tuning_on_f1_uses_the_declared_positive_class():

@@ -23,7 +23,7 @@ from heldonce.cli import main
 from heldonce.cli.arguments import parser
 from heldonce.cli.demo import digits
 from simulated import LINEAR
-from support import ROOT, missing_program
+from support import ROOT, missing_program, real_data
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md"]
 SCHEMA = json.loads((ROOT / "protocols" / "protocol.schema.json").read_text())
@@ -223,3 +223,10 @@ def test_the_reference_names_every_command_flag_keyword_key_and_metric():
     pages = ("protocol", "data", "contract", "decision", "evidence", "monitoring", "intervals")
     assert not missing(keys, *(f"{page}.md" for page in pages))
     assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md")
+
+
+def test_the_survival_page(project, follow):
+    pytest.importorskip("sksurv")
+    for name in ("breast_cancer_survival.csv", "gbsg_risks.csv"):
+        shutil.copy(real_data(name), project.folder)
+    follow(project.folder, "docs/survival.md")

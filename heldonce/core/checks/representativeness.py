@@ -9,7 +9,7 @@ from heldonce.core.checks.evidence import Checked, check
 from heldonce.core.checks.finding import EXAMPLES, Finding, skipped
 from heldonce.core.checks.neighbours import finest_first, standardised
 from heldonce.core.hashing import cell_hashes
-from heldonce.core.monitoring.drift import drift
+from heldonce.core.monitoring.drift import Drift, drift
 from heldonce.core.tables.columns import kind_of
 
 FEWEST_ROWS, MOST_ROWS = 20, 5000
@@ -38,7 +38,7 @@ def representativeness(e: Checked) -> Finding:
         ordered=time in live,
     )
     found.sort(key=lambda each: -(each.effect or 0))
-    differ = [f"`{each.column}` (a gap of {each.effect:.2f})" for each in found if each.flagged]
+    differ = [f"`{each.column}` ({_gap(each)})" for each in found if each.flagged]
     some = _some(live)
     unlike = _unlike(_some(scored), some, features, group)
     message = (
@@ -95,3 +95,8 @@ def _unlike(
     usual = NearestNeighbors(n_neighbors=1).fit(ours[half]).kneighbors(ours[~half])[0]
     gaps = NearestNeighbors(n_neighbors=1).fit(ours).kneighbors(points(live))[0][:, 0]
     return np.asarray(unlike | (gaps > np.quantile(usual, 0.99) + 1e-6))
+
+
+def _gap(drift: Drift) -> str:
+    """Any other detail quotes values."""
+    return drift.detail if drift.detail.startswith("all blank") else f"a gap of {drift.effect:.2f}"

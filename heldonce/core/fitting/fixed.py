@@ -101,12 +101,16 @@ class Fixed:
 
     def _same_problem(self, model: Model) -> bool:
         theirs, ours = model.rule.problem, self.problem
-        return (theirs.task, theirs.decisions) == (ours.task, ours.decisions)
+        return (theirs.horizon, theirs.decisions) == (ours.horizon, ours.decisions)
 
     def _renamed(self, own: Prediction, theirs: Problem) -> Prediction:
         """Put the output of a model from another protocol into this one's order of classes."""
-        if theirs.task != self.problem.task:
+        if bool(theirs.classes) != bool(self.problem.classes):
             raise SettingError(self.key, "was fitted for the other task. Name another model.")
+        if theirs.horizon not in (None, self.problem.horizon):
+            raise SettingError(
+                self.key, f"gives the risk by {theirs.horizon:g}. Set `at` to that, or fit it anew."
+            )
         parts = own.parts()
         if own.decisions is not None:
             parts["decisions"] = self.problem.codes(list(theirs.decisions))[own.decisions]

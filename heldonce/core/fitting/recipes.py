@@ -33,6 +33,7 @@ from heldonce.core.metrics import Metric
 from heldonce.core.outputs import forms_of
 from heldonce.core.prediction import Form
 from heldonce.core.problem import Problem
+from heldonce.core.risk import is_survival_model
 from heldonce.errors import HeldonceError, Key, SettingError, nearest
 from heldonce.protocols.own_code import is_installed, resolve
 from heldonce.protocols.schema import Candidate
@@ -279,6 +280,8 @@ def require_threshold(
 
 def require_type(estimator: Any, wanted: str, key: Key) -> None:
     """Refuse an estimator that is not the `wanted` one of a classifier and a regressor."""
+    if is_survival_model(estimator):
+        raise SettingError(key, "is a survival model. Use `task: survival`.")
     if not hasattr(estimator, "fit") or not (
         hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")
     ):

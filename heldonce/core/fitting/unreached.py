@@ -15,9 +15,16 @@ STOPS_EARLY_FROM = 10_000
 def unreached(recipe: Recipe, spec: Spec, sample: Sample) -> Iterator[str]:
     estimator, name = recipe.example(), recipe.name
     yield from (f"`{name}`: {each}" for each in unknown_parameters(estimator))
-    if sample.weights is not None and not takes_weights(estimator):
+    as_it_is = sample.learnable.predictor(estimator, sample.problem) is estimator
+    if sample.truth_weights is not None and as_it_is and not takes_weights(estimator):
+        yield f"`{name}` takes no weights, so it is fitted on rows drawn in proportion to them."
+    elif sample.weights is not None and not takes_weights(estimator):
         yield f"`{name}` takes no weights in fitting; its scores are weighted."
-    elif sample.fit_weights() is not None and any(map(takes_any_keyword, estimators_in(estimator))):
+    elif (
+        as_it_is
+        and sample.fit_weights() is not None
+        and any(map(takes_any_keyword, estimators_in(estimator)))
+    ):
         yield f"`{name}` gets `sample_weight` through `**kwargs`. Check that its `fit` uses it."
     roles = ["`columns.group`"] * spec.separates_groups + ["`columns.time`"] * spec.orders_time
     for each in estimators_in(estimator) if roles else ():

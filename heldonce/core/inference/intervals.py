@@ -15,6 +15,7 @@ from heldonce.core.inference.resampling import Replicates, Resampling, resample
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.probabilities import EPSILON, of_true_class
 from heldonce.core.metrics.ranking import roc_auc
+from heldonce.core.metrics.survival import harrell_c, uno_c
 from heldonce.core.metrics.values import interval_coverage
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample, within
@@ -223,7 +224,7 @@ class Resampled:
     def _without_variation(
         self, metric: Metric, predicted: Floats, estimate: float, tail: float
     ) -> tuple[float, float] | None:
-        auc = metric.formula is roc_auc
+        auc = metric.formula in (roc_auc, harrell_c, uno_c)
         by_fit = self.sample.fits is not None and abs(estimate - 0.5) < 1e-12
         if auc and (by_fit or (predicted == predicted[0]).all()):
             return estimate, estimate  # a constant ranks nothing, on any rows

@@ -11,7 +11,6 @@ from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.evidence import BeyondRows, Evidence
 from heldonce.core.inference.intervals import Interval, Resampled
 from heldonce.core.metrics import Metric
-from heldonce.core.metrics.calibration import observed_expected
 
 FEWEST_SITES = 3
 # A smaller site may owe a narrow interval to luck, so it gets at least the others' error a row.
@@ -120,7 +119,7 @@ class BySite(BeyondRows):
         ends = np.array(list(found.values()), float).T
         inverse: Callable[[Floats], Floats] = np.positive
         # A value at its bound is moved half a row inside, where it has a logit or a logarithm.
-        if not baseline and metric.formula is observed_expected:
+        if not baseline and metric.name == "observed_expected" and not metric.own:
             ends, inverse = np.log(np.maximum(ends, 0.5 / sizes)), np.exp
         elif (
             not baseline

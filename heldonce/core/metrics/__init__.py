@@ -1,6 +1,6 @@
 """Importing a family's module registers its metrics."""
 
-from heldonce.core.metrics import calibration, decisions, probabilities, ranking, values
+from heldonce.core.metrics import calibration, decisions, probabilities, ranking, survival, values
 from heldonce.core.metrics.lookup import metric_for
 from heldonce.core.metrics.metric import CATALOG, Metric
 
@@ -12,5 +12,6 @@ __all__ = [
     "metric_for",
     "probabilities",
     "ranking",
+    "survival",
     "values",
 ]

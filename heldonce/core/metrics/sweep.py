@@ -12,16 +12,16 @@ BLOCK = 512
 STRETCH = 128
 
 
-def _compiled(function: Callable[..., Floats]) -> Callable[..., Floats]:
+def compiled(function: Callable[..., Floats]) -> Callable[..., Floats]:
     options = {"nogil": True, "error_model": "numpy"}
     try:
-        compiled: Callable[..., Floats] = njit(cache=True, **options)(function)
+        fast: Callable[..., Floats] = njit(cache=True, **options)(function)
     except RuntimeError:  # a read-only installation has nowhere to keep the cache
-        compiled = njit(**options)(function)
-    return compiled
+        fast = njit(**options)(function)
+    return fast
 
 
-@_compiled
+@compiled
 def sweep(
     positive: Mask,
     ends_tie: Mask,
@@ -88,7 +88,7 @@ def sweep(
     return areas
 
 
-@_compiled
+@compiled
 def crossing(
     positive: Mask,
     ends_tie: Mask,

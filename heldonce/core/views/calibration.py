@@ -65,7 +65,10 @@ def calibration(
         )
         shares = [weights[rows].sum() for rows in bins]
         fault = _fault(sample, weights, forecasts, tail, seed)
-        predicted, observed = (float(np.average(each, weights=shares)) for each in (said, seen))
+        predicted, observed = (
+            _mean_chance(sample, weights, main),
+            float(np.average(seen, weights=shares)),
+        )
         figures = [resampled.score(known[each], name) for each in REPORTED] if resampled else []
         findings.append(
             Calibration(name, main.event, predicted, observed, bool(fault), fault, *figures)
@@ -80,6 +83,12 @@ def warning(finding: Calibration) -> str:
         "probabilities as risks or deciding by cost, remove any class weights or resampling, or "
         "recalibrate it (`calibrate: sigmoid` in a protocol)."
     )
+
+
+def _mean_chance(sample: Sample, weights: Floats, forecast: Forecast) -> float:
+    """A censored row weighs nothing in the truth, and has a prediction all the same."""
+    own = weights if sample.truth_weights is None else sample.declared_weights()
+    return float(np.average(forecast.chance, weights=own))
 
 
 def _graded(probabilities: Floats) -> bool:
@@ -119,7 +128,7 @@ def _fault(
         if not all(each.usable for each in replicates):
             continue
         gap, chance = replicates[0].estimate, forecast.chance
-        said, seen = float(shares @ chance), float(shares @ forecast.happened)
+        said, seen = _mean_chance(sample, weights, forecast), float(shares @ forecast.happened)
         # Where an event happens not to occur, the rows hide the variation that the model implies.
         error = max(resampled.standard_error(mean, name), sqrt(shares**2 @ (chance * (1 - chance))))
         reach = error * stdtrit(min(each.degrees_of_freedom for each in replicates), 1 - tail)

@@ -82,6 +82,18 @@ class Coverage(Interval):
 
 
 @dataclass(frozen=True)
+class RiskGroup:
+    """`events` came by the horizon. `observed` is the Kaplan-Meier risk there."""
+
+    model: str
+    group: int
+    rows: int
+    events: int
+    predicted: float | None
+    observed: Interval
+
+
+@dataclass(frozen=True)
 class Drawing:
     """The points of one model's charts. A chart that does not apply has none."""
 
@@ -95,6 +107,7 @@ class Drawing:
     net_benefit: Points = ()
     errors: Points = ()
     error_bands: Points = ()
+    risk_curves: Sequence[Points] = ()
 
 
 @dataclass(frozen=True)
@@ -116,3 +129,4 @@ class Tables:
     confusion: Sequence[Confusion] = ()
     residuals: Sequence[Residuals] = ()
     coverage: Sequence[Coverage] = ()
+    risk_groups: Sequence[RiskGroup] = ()
