@@ -18,8 +18,8 @@ from threadpoolctl import threadpool_limits
 from heldonce.core.arrays import generator
 from heldonce.core.inference.comparison import comparisons
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.planned_looks import Series
 from heldonce.core.inference.pooling import over_sites
-from heldonce.core.inference.series import Series
 from heldonce.core.inference.verdicts import judge_gain
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction

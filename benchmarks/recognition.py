@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters.formats import get_fingerprint, put_fingerprint
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.formats import get_fingerprint, put_fingerprint
+from heldonce.adapters.storage.store import Store
 from heldonce.core.splitting.recognition import fingerprint, recognise
 
 ROWS = 1_000_000

@@ -1,13 +1,13 @@
 """Development, then the one look."""
 
-from heldonce.adapters.ledger import Look
+from heldonce.adapters.storage.ledger import Look
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
+from heldonce.study.look.finish import handed_over, own_look, with_fits
 from heldonce.study.look.folds import claim_before_fits
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
 from heldonce.study.look.records import Claim, full_claim
-from heldonce.study.look.score import handed_over, own_look, with_fits
 from heldonce.study.publish.gate import enforce, require_baseline
 from heldonce.study.publish.results import not_taken
 from heldonce.study.request import opened

@@ -1,6 +1,6 @@
 """Re-evaluation of the model in service on fresh data."""
 
-from heldonce.adapters.ledger import StudyRecord
+from heldonce.adapters.storage.ledger import StudyRecord
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result
 from heldonce.study.monitor.attendance import attending

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsedError, ProtocolError
 
 if TYPE_CHECKING:
-    from heldonce.api.comparing import compare
     from heldonce.api.records import scrub, status, verify
     from heldonce.api.running import check, develop, evaluate, load, monitor
     from heldonce.api.serving import ack, rollback
     from heldonce.api.starting import init
+    from heldonce.comparing.compare import compare
     from heldonce.protocols.protocol import Protocol
 
 # Imported on first use, so that `import heldonce` and `--help` load no heavy library.
@@ -21,7 +21,7 @@ _HOMES = {
     "Protocol": "protocols.protocol",
     "ack": "api.serving",
     "check": "api.running",
-    "compare": "api.comparing",
+    "compare": "comparing.compare",
     "develop": "api.running",
     "evaluate": "api.running",
     "init": "api.starting",

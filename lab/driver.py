@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce import Protocol
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.core.fitting.leaderboard import paired_gain
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.out_of_fold import OutOfFold
@@ -24,7 +24,7 @@ from heldonce.core.splitting.partition import Partition
 from heldonce.core.tables.table import Table
 from heldonce.protocols.schema import NAIVE
 from heldonce.study.develop.fitting import Fitting
-from heldonce.study.develop.ranking import out_of_fold, outer_jobs
+from heldonce.study.develop.leaderboard import out_of_fold, outer_jobs
 from heldonce.study.look.predictions import on_holdout
 from heldonce.study.plan.candidates import prepare_candidates
 from heldonce.study.plan.contract import Plan, with_folds

@@ -8,18 +8,18 @@ from functools import partial
 from heldonce.adapters.console import progress
 from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.refits import REFIT
-from heldonce.study.develop import ranking
+from heldonce.study.develop import leaderboard
 from heldonce.study.develop.diagnostics import diagnosed
 from heldonce.study.develop.fitting import Fitter
 from heldonce.study.plan.contract import Plan
 from heldonce.tasks.engine import run_task, task
 
-rank_candidates = task("rank candidates", ranking.rank_candidates)
+rank_candidates = task("rank candidates", leaderboard.rank_candidates)
 
 
-def nested_cv(plan: Plan, fitter: Fitter) -> ranking.Development:
+def nested_cv(plan: Plan, fitter: Fitter) -> leaderboard.Development:
     doing = f"Nested CV, {len(plan.partition.folds)} outer folds"
-    fitted = fit_all(fitter, doing, ranking.outer_jobs(plan))
+    fitted = fit_all(fitter, doing, leaderboard.outer_jobs(plan))
     return diagnosed(rank_candidates(plan, fitter.fitting, fitted), partial(fit_all, fitter))
 
 

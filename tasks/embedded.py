@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from heldonce.adapters.servers import HOST, Server, child_process, listener_on
-from heldonce.adapters.store import Store
+from heldonce.adapters.servers.local import HOST, Server, child_process, listener_on
+from heldonce.adapters.storage.store import Store
 from heldonce.tasks.engine import emitted_events, started_tasks
 
 RECORDING_SECONDS = 60

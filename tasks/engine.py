@@ -13,7 +13,7 @@ from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 from heldonce.adapters.console import progress
-from heldonce.adapters.quiet import framework
+from heldonce.adapters.quiet import loading
 from heldonce.errors import (
     DataError,
     HeldonceError,
@@ -54,7 +54,9 @@ def entrypoint(
 
     @wraps(method)
     def recorded(*args: Any, **kwargs: Any) -> Any:
-        token = in_flow.set(framework("prefect.context").FlowRunContext.get() is not None)
+        with loading():
+            from prefect.context import FlowRunContext
+        token = in_flow.set(FlowRunContext.get() is not None)
         if handler := on_termination.get():
             # Prefect's own handler would wait for a fit, however long that takes.
             signal.signal(signal.SIGTERM, handler)
@@ -74,9 +76,10 @@ def entrypoint(
     def attribute(wanted: str) -> Any:
         if wanted != name:
             raise AttributeError(f"module {method.__module__!r} has no attribute {wanted!r}")
-        hooks = [crashed] if failed else None
-        flow = framework("prefect.flows").flow
-        return flow(recorded, name=name, persist_result=False, on_crashed=hooks)
+        hooks: Any = [crashed] if failed else None
+        with loading():
+            from prefect.flows import flow
+        return flow(name=name, persist_result=False, on_crashed=hooks)(recorded)
 
     return attribute
 
@@ -113,7 +116,9 @@ def _restarted(method: Callable[[], R]) -> R:
             return method()
         except (LockError, httpx.TransportError) as error:
             said = error if isinstance(error, LockError) else "Prefect does not answer."
-            framework("prefect").get_run_logger().warning(f"{said} Retrying in {seconds:g} s.")
+            from prefect.logging import get_run_logger
+
+            get_run_logger().warning(f"{said} Retrying in {seconds:g} s.")
             time.sleep(seconds)
     return method()
 
@@ -173,24 +178,28 @@ def run_task(kind: str, name: str, work: Callable[[], R]) -> R:
 def _prefect_task(kind: str) -> Any:
     """The work goes in as a closure, since Prefect would walk every table that it was passed."""
 
+    from prefect.cache_policies import NO_CACHE
+    from prefect.context import TaskRunContext
+    from prefect.tasks import task as prefect_task
+
     def run(work: Callable[[], Any], name: str) -> Any:
-        context = framework("prefect.context").TaskRunContext.get()
+        context = TaskRunContext.get()
+        assert context is not None
         started_tasks[str(context.client.api_url).rstrip("/")].append(str(context.task_run.id))
         try:
             return work()
         except Exception as error:
             raise _for_prefect(error) from None
 
-    return framework("prefect.tasks").task(
-        run,
+    return prefect_task(
         name=kind,
         task_run_name=lambda parameters: parameters["name"],
-        cache_policy=framework("prefect.cache_policies").NO_CACHE,  # the store is the only cache
+        cache_policy=NO_CACHE,  # the store is the only cache
         persist_result=False,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
         retry_condition_fn=_may_pass,
-    )
+    )(run)
 
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
@@ -200,19 +209,28 @@ def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
     return passing and is_deployed()
 
 
-def emit_event(name: str, resource: Mapping[str, str], payload: Mapping[str, Any]) -> None:
-    if event := framework("prefect.events").emit_event(name, resource, payload=payload):
-        url = framework("prefect.settings").get_current_settings().api.url
+def emit_event(name: str, resource: dict[str, str], payload: dict[str, Any]) -> None:
+    from prefect import events
+    from prefect.settings import get_current_settings
+
+    if event := events.emit_event(name, resource, payload=payload):
+        url = get_current_settings().api.url
         emitted_events[str(url).rstrip("/")].append(str(event.id))
 
 
 def is_deployed() -> bool:
-    flow = framework("prefect.context").FlowRunContext.get() if in_flow.get() else None
+    if not in_flow.get():
+        return False
+    from prefect.context import FlowRunContext
+
+    flow = FlowRunContext.get()
     return bool(flow and flow.flow_run and flow.flow_run.deployment_id)
 
 
 def scheduled_time() -> str:
     """Return when this run was due, which a late start does not change."""
     if in_flow.get():
-        return str(framework("prefect.runtime").flow_run.scheduled_start_time.isoformat())
+        from prefect.runtime import flow_run
+
+        return str(flow_run.scheduled_start_time.isoformat())
     return datetime.now(UTC).isoformat()

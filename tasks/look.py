@@ -2,8 +2,8 @@
 
 from heldonce.core.fitting.tuning import Fitted
 from heldonce.study.develop.fitting import Fitter
-from heldonce.study.develop.ranking import Development
-from heldonce.study.look import claim, final_model, folds, fresh, judge, predictions, score
+from heldonce.study.develop.leaderboard import Development
+from heldonce.study.look import claim, final_model, finish, folds, fresh, predictions, verdict
 from heldonce.tasks.develop import fit_all
 from heldonce.tasks.engine import task
 
@@ -15,10 +15,10 @@ predict_holdout = task("predict holdout", predictions.predict_holdout, "Predicti
 rehearse = task("try recipes on shuffled labels", folds.rehearse, "Trying the recipes")
 claimed_plan = task("check contract", folds.claimed_plan, "Checking the contract", is_work=True)
 claim_holdout = task("claim holdout", claim.claim_holdout)
-score_holdout = task("score holdout", judge.score_holdout, "Scoring the holdout", is_work=True)
-compare_with_baseline = task("compare with baseline", judge.compare_with_baseline, "Comparing")
-record_look = task("record look", score.record_look, "Writing the report")
-promote_on_pass = task("promote", score.promote_on_pass)
+score_holdout = task("score holdout", verdict.score_holdout, "Scoring the holdout", is_work=True)
+compare_with_baseline = task("compare with baseline", verdict.compare_with_baseline, "Comparing")
+record_look = task("record look", finish.record_look, "Writing the report")
+promote_on_pass = task("promote", finish.promote_on_pass)
 lacks_final_model = task("find final model", final_model.lacks_final_model)
 fit_final_model = task(
     "fit final model", final_model.fit_final_model, "Fitting on all rows", is_work=True

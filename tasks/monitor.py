@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.adapters.console import progress
-from heldonce.adapters.ledger import StudyRecord
+from heldonce.adapters.storage.ledger import StudyRecord
 from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json
 from heldonce.errors import HeldonceError
-from heldonce.report.incidents import as_sent
+from heldonce.report.wording.incidents import as_sent
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.service import ServiceState
-from heldonce.study.monitor import attendance, incidents, judge, marks, publish, windows
+from heldonce.study.monitor import attendance, incidents, marks, publish, review, windows
 from heldonce.study.monitor.assess import assess_window
 from heldonce.study.monitor.reference import Reference
 from heldonce.study.monitor.staleness import stale_windows
@@ -28,7 +28,7 @@ from heldonce.tasks.server import require_server
 load_reference = task("load reference", windows.load_reference, "Reading the reference")
 read_windows = task("read windows", windows.read_windows, "Reading the fresh rows")
 renew = task("renew", marks.renew, is_work=True)
-judge_windows = task("judge windows", judge.judge_windows)
+judge_windows = task("judge windows", review.judge_windows)
 record_incidents = task("record incidents", incidents.record_incidents)
 write_page = task("write page", publish.write_page)
 post_incidents = task("post incidents", outbox.post_due)

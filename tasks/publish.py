@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from heldonce.adapters.ledger import Look
-from heldonce.adapters.outgoing import cleaned_json
-from heldonce.adapters.quiet import framework
+from heldonce.adapters.mlflow.outgoing import cleaned_json
+from heldonce.adapters.storage.ledger import Look
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import Record
 from heldonce.results.result import Result, record_of
-from heldonce.study.develop import ranking
-from heldonce.study.look import score
+from heldonce.study.develop import leaderboard
+from heldonce.study.look import finish
 from heldonce.study.publish.results import with_paths
 from heldonce.study.study import Study
 from heldonce.tasks.engine import in_flow, task
@@ -17,18 +16,20 @@ from heldonce.tasks.engine import in_flow, task
 
 def _show(result: Record) -> None:
     if in_flow.get():
+        from prefect.artifacts import create_markdown_artifact
+
         summary = cleaned_json(Path(result.artifacts["summary"]).read_text(encoding="utf-8"))
         key = f"heldonce-{result.kind}-{result.id}"
-        framework("prefect.artifacts").create_markdown_artifact(summary, key=key)
+        create_markdown_artifact(summary, key=key)
 
 
-def _log_development(development: ranking.Development) -> Result:
-    _show(record_of(result := ranking.track_development(development)))
+def _log_development(development: leaderboard.Development) -> Result:
+    _show(record_of(result := leaderboard.track_development(development)))
     return result
 
 
 def _log_look(study: Study, look: Look) -> Evaluation:
-    _show(with_paths(study.store, result := score.log_look(study, look)))
+    _show(with_paths(study.store, result := finish.log_look(study, look)))
     return result
 
 

@@ -9,21 +9,26 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from heldonce.adapters.quiet import framework, without_secrets
-from heldonce.adapters.servers import HOST, Server
-from heldonce.adapters.store import Store
+from heldonce.adapters.quiet import loading, without_secrets
+from heldonce.adapters.servers.local import HOST, Server
+from heldonce.adapters.storage.store import Store
 from heldonce.errors import HeldonceError, PrefectLostError
 from heldonce.waiting import ANSWER_SECONDS, NOTICE_SECONDS, answer_of, tell
 
 
 def in_users_flow() -> bool:
-    return "prefect" in sys.modules and bool(framework("prefect.context").FlowRunContext.get())
+    if "prefect" not in sys.modules:
+        return False
+    with loading():
+        from prefect.context import FlowRunContext
+    return bool(FlowRunContext.get())
 
 
 def has_users_server() -> bool:
@@ -35,7 +40,9 @@ def has_users_server() -> bool:
     named = any(re.search(r"(?is)prefect.*api.*url", text) for text in chain(os.environ, texts))
     if not named and "prefect" not in sys.modules:
         return False
-    return bool(framework("prefect.settings").get_current_settings().api.url)
+    with loading():
+        from prefect.settings import get_current_settings
+    return bool(get_current_settings().api.url)
 
 
 @contextmanager
@@ -58,7 +65,8 @@ def _pointed_at(url: str, store: Store) -> Iterator[None]:
     direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if HOST not in direct:
         os.environ["no_proxy"] = f"{direct},{HOST}".lstrip(",")
-    settings = framework("prefect.settings")
+    with loading():
+        from prefect import settings
     changes: Any = {
         settings.PREFECT_API_URL: url,
         settings.PREFECT_LOCAL_STORAGE_PATH: store.root / "prefect" / "storage",
@@ -68,7 +76,9 @@ def _pointed_at(url: str, store: Store) -> Iterator[None]:
 
 
 def _server_name() -> str:
-    url = framework("prefect.settings").get_current_settings().api.url
+    with loading():
+        from prefect.settings import get_current_settings
+    url = get_current_settings().api.url
     return f"Prefect at {without_secrets(str(url))}"
 
 
@@ -76,7 +86,8 @@ def require_server(seconds: float = ANSWER_SECONDS) -> None:
     """Refuse a server that is down, or that refuses the login."""
     import httpx
 
-    framework("prefect.client.orchestration")  # its import is no part of the time to answer
+    with loading():
+        import_module("prefect.client.orchestration")  # its import is no part of the time to answer
     try:
         # The health check needs no login.
         answer_of(_server_name(), lambda: _ask("/flows/count", {}), seconds)
@@ -99,9 +110,11 @@ def _watched() -> Iterator[None]:
     done = threading.Event()
 
     def watch() -> None:
+        from prefect.client.orchestration import get_client
+
         was_up = True
         while not done.wait(NOTICE_SECONDS):
-            with framework("prefect").get_client(sync_client=True) as client:
+            with get_client(sync_client=True) as client:
                 is_up = client.api_healthcheck() is None
             if was_up and not is_up:
                 tell(f"Waiting for {_server_name()} ...")
@@ -126,9 +139,12 @@ def _watched() -> Iterator[None]:
 @contextmanager
 def _console_silenced() -> Iterator[None]:
     """Logs still reach the Prefect server."""
-    framework("prefect.main")  # sets up its logging
-    console = framework("prefect.logging.handlers").PrefectConsoleHandler
-    handlers = [each for each in logging.root.handlers if isinstance(each, console)]
+    with loading():
+        import_module("prefect.main")  # sets up its logging
+        from prefect.logging.handlers import PrefectConsoleHandler
+    handlers: list[logging.Handler] = [
+        each for each in logging.root.handlers if isinstance(each, PrefectConsoleHandler)
+    ]
     handlers += logging.getLogger("prefect._internal").handlers
     # A filter, because Prefect resets its handlers' levels as more of it is imported.
     nothing = logging.Filter("no such logger")
@@ -144,8 +160,10 @@ def _console_silenced() -> Iterator[None]:
             handler.removeFilter(nothing)
 
 
-def _ask(path: str, body: dict[str, Any]) -> Any:
-    with framework("prefect").get_client(sync_client=True) as client:
+def _ask(path: Any, body: dict[str, Any]) -> Any:
+    with loading():
+        from prefect.client.orchestration import get_client
+    with get_client(sync_client=True) as client:
         return client.request("POST", path, json=body).json()
 
 
@@ -162,7 +180,9 @@ def _owned(store: Store) -> Iterator[None]:
                     path.unlink()
             stack.callback(mine.unlink, missing_ok=True)
             stack.enter_context(FileLock(mine))
-        with framework("prefect").tags(mine.name):
+        from prefect.context import tags
+
+        with tags(mine.name):
             yield
 
 

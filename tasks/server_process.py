@@ -7,7 +7,7 @@ import socket
 import sys
 from pathlib import Path
 
-from heldonce.adapters.server_process import end_with_parent
+from heldonce.adapters.servers.server_process import end_with_parent
 
 
 def serve_prefect(descriptor: str, what: str) -> None:

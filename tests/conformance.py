@@ -29,7 +29,7 @@ from sklearn.utils import all_estimators, get_tags
 from xgboost import XGBClassifier, XGBRegressor
 
 import heldonce
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.core.fitting.recipes import blamed
 from heldonce.core.fitting.tuning import Job, fit
 from heldonce.study.develop.fitting import Fitting

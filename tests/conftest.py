@@ -38,8 +38,8 @@ for _name in ("benchmarks", "lab"):
 @pytest.fixture(scope="session")
 def shared_store(tmp_path_factory):
     """An empty MLflow database to copy."""
-    from heldonce.adapters.mlflow_store import mlflow_client
-    from heldonce.adapters.store import Store
+    from heldonce.adapters.mlflow.client import mlflow_client
+    from heldonce.adapters.storage.store import Store
 
     store = Store(tmp_path_factory.mktemp("shared") / "store")
     with mlflow_client(store):

@@ -13,7 +13,7 @@ for name in (
     "heldonce.flows.evaluate",
     "heldonce.flows.monitor",
     "heldonce.api.running",
-    "heldonce.report.terminal",
+    "heldonce.report.render.terminal",
     "prefect.main",
     "prefect.flow_engine",
     "prefect.task_engine",

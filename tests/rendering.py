@@ -3,8 +3,8 @@
 from heldonce.core.records import parsed
 from heldonce.core.views.records import Drawings
 from heldonce.report import outlines
-from heldonce.report.html import as_html
-from heldonce.report.markdown import as_markdown
+from heldonce.report.render.html import as_html
+from heldonce.report.render.markdown import as_markdown
 from heldonce.results.evaluation import Evaluation
 
 

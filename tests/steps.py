@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 import heldonce
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.core.fitting.tuning import Job, fit
 from heldonce.study.develop.fitting import Fitting
 from heldonce.study.plan.candidates import prepare_candidates

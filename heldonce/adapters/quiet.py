@@ -31,16 +31,23 @@ def configure_frameworks() -> None:
         os.environ.setdefault(name, value)
 
 
-def framework(name: str) -> Any:
-    """Import a module of Prefect, MLflow or Great Expectations, with its telemetry off."""
+@contextmanager
+def loading() -> Iterator[None]:
+    """Round the first import of Prefect, MLflow or Great Expectations, to turn telemetry off."""
     configure_frameworks()
     collects = gc.isenabled()
     gc.disable()  # an import makes millions of lasting objects, which collecting only rescans
     try:
-        return import_module(name)
+        yield
     finally:
         if collects:
             gc.enable()
+
+
+def framework(name: str) -> Any:
+    """Load a module of MLflow or Great Expectations, whose types mypy is told not to follow."""
+    with loading():
+        return import_module(name)
 
 
 @contextmanager

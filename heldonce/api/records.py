@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from heldonce.adapters import ledger
 from heldonce.adapters.console import progress
-from heldonce.adapters.formats import get_record
-from heldonce.adapters.reports import readable_report
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_record
+from heldonce.adapters.storage.reports import readable_report
+from heldonce.adapters.storage.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import HeldonceError, MismatchError, ProtocolError, counted, listed
 from heldonce.protocols.protocol import name_of
@@ -100,8 +100,8 @@ def scrub(protocol: ProtocolOrPath | None = None) -> Result:
 
     It cleans the MLflow that the protocol's store uses, or else the nearest store's.
     """
-    from heldonce.adapters.mlflow_store import mlflow_name, users_uri
-    from heldonce.adapters.scrubbing import scrub_runs
+    from heldonce.adapters.mlflow.client import mlflow_name, users_uri
+    from heldonce.adapters.mlflow.scrubbing import scrub_runs
 
     store = request_of(protocol).store if protocol else Store.near(Path.cwd())
     if not store.exists and not users_uri():

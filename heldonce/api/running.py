@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.quiet import framework
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.core.metrics.lookup import metrics_for
 from heldonce.core.records import as_stored
 from heldonce.errors import GateError, ProtocolError
@@ -202,7 +202,7 @@ def _plainly(name: str, path: str, flags: dict[str, Any]) -> Result:
 
 def _may_be_idle(name: str, request: Request) -> bool:
     """Where work is certain, the server can start before the libraries load."""
-    from heldonce.adapters import ledger
+    from heldonce.adapters.storage import ledger
 
     with ledger.reading(request.store) as book:
         return request.store.exists and (

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
 
-from heldonce.adapters.ledger import StudyRecord
+from heldonce.adapters.storage.ledger import StudyRecord
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import ProtocolError, counted, listed
 from heldonce.results.result import Result

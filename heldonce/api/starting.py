@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from heldonce.adapters.tables import read_table
+from heldonce.adapters.sources.tables import read_table
 from heldonce.core.starter import starter_protocol
 from heldonce.core.tables.cells import Reading
 from heldonce.errors import MixedColumnError, ProtocolError, nearest

@@ -183,7 +183,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _init(args: argparse.Namespace) -> Any:
-    from heldonce.cli.compare_file import read_options
+    from heldonce.comparing.files import read_options
 
     roles = {
         name: getattr(args, name)

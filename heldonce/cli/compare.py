@@ -124,6 +124,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> "Result":
-    from heldonce.cli.compare_file import compare_file
+    from heldonce.comparing.files import compare_file
 
     return compare_file(args)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 from sklearn import datasets
 
-from heldonce.adapters.store import FOLDER, Store
+from heldonce.adapters.storage.store import FOLDER, Store
 from heldonce.api.running import request_of, run_flow
 from heldonce.cli.running import show
 from heldonce.cli.simulated import clinic, panel

@@ -69,7 +69,7 @@ def _report(result: Any, problem: str | None, *, as_json: bool) -> None:
 
 def show(result: Any) -> None:
     from heldonce.report import outlines
-    from heldonce.report.terminal import print_blocks
+    from heldonce.report.render.terminal import print_blocks
     from heldonce.results.result import record_of
 
     print_blocks(outlines.terminal(record_of(result)))

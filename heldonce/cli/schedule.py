@@ -7,7 +7,7 @@ from importlib import import_module
 
 from pydantic import ValidationError
 
-from heldonce.adapters.quiet import framework, without_secrets
+from heldonce.adapters.quiet import loading, without_secrets
 from heldonce.api.running import request_of
 from heldonce.errors import ProtocolError
 from heldonce.protocols.digest import digest_of
@@ -21,10 +21,13 @@ from heldonce.tasks.server import connected, has_users_server
 
 
 def run(args: argparse.Namespace) -> None:
+    with loading():
+        from prefect import serve
+        from prefect.client.schemas.schedules import CronSchedule
+        from prefect.settings import get_current_settings
+        from prefect.types.entrypoint import EntrypointType
     try:
-        schedule = framework("prefect.client.schemas.schedules").CronSchedule(
-            cron=args.cron, timezone=args.timezone
-        )
+        schedule = CronSchedule(cron=args.cron, timezone=args.timezone)
     except ValidationError:
         raise ProtocolError(
             f"`{args.cron}` in `{args.timezone}` is no schedule. Give five cron fields, such as "
@@ -51,14 +54,12 @@ def run(args: argparse.Namespace) -> None:
             re.sub(r"[/%&<>]", "-", f"{name_of(request.protocol)}-{own}"),
             schedules=[schedule],
             parameters=parameters,
-            entrypoint_type=framework("prefect.types.entrypoint").EntrypointType.MODULE_PATH,
+            entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        pages = without_secrets(
-            str(framework("prefect.settings").get_current_settings().api.url)
-        ).removesuffix("/api")
+        pages = without_secrets(str(get_current_settings().api.url)).removesuffix("/api")
         print(
             f"Serving {args.flow} on '{args.cron}' ({args.timezone}). Stop with Ctrl-C.\n"
             f"Runs: {pages}",
             flush=True,
         )
-        framework("prefect").serve(deployment, limit=1, print_starting_message=False)
+        serve(deployment, limit=1, print_starting_message=False)

@@ -6,11 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from heldonce.adapters.mlflow_store import mlflow_client, tracking_uri
+from heldonce.adapters.mlflow.client import mlflow_client, tracking_uri
+from heldonce.adapters.mlflow.tracking import search
 from heldonce.adapters.quiet import without_secrets
-from heldonce.adapters.servers import mlflow_server
-from heldonce.adapters.store import Store
-from heldonce.adapters.tracking import search
+from heldonce.adapters.servers.local import mlflow_server
+from heldonce.adapters.storage.store import Store
 from heldonce.errors import HeldonceError, ProtocolError
 from heldonce.tasks.embedded import prefect_server
 

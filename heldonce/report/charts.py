@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import ceil, floor, log10
 
-from heldonce.report.figures import Figure, figure
+from heldonce.report.wording.figures import Figure, figure
 
 Point = Sequence[float]
 

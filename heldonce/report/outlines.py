@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from heldonce.core.views.records import Drawings
 from heldonce.errors import counted
 from heldonce.protocols.schema import Spec
-from heldonce.report import brief_blocks as brief
-from heldonce.report import monitoring_blocks
 from heldonce.report.blocks import Block, Heading, Notes, Text
-from heldonce.report.classifier_blocks import classifier_blocks
-from heldonce.report.decision_blocks import (
+from heldonce.report.sections import brief
+from heldonce.report.sections import monitoring as monitoring_blocks
+from heldonce.report.sections.classifier import classifier_blocks
+from heldonce.report.sections.decision import (
     cautions,
     decision,
     each_challenger,
@@ -17,18 +17,18 @@ from heldonce.report.decision_blocks import (
     reuse_warning,
     rule_blocks,
 )
-from heldonce.report.diagnostic_blocks import diagnostic_blocks
-from heldonce.report.incidents import service_blocks
-from heldonce.report.plain import decision_text, reason, worst_slice
-from heldonce.report.rank_blocks import rank_chart, rank_table
-from heldonce.report.regression_blocks import regression_blocks
-from heldonce.report.score_blocks import leaderboard_blocks, score_blocks
-from heldonce.report.site_blocks import pooled_table, site_blocks
-from heldonce.report.slice_blocks import slice_blocks
-from heldonce.report.status_blocks import status_blocks
-from heldonce.report.study_blocks import contract_blocks, record_blocks, study_blocks
-from heldonce.report.survival_blocks import survival_blocks
-from heldonce.report.weakness_blocks import weakness_blocks, weakness_brief
+from heldonce.report.sections.diagnostics import diagnostic_blocks
+from heldonce.report.sections.ranks import rank_chart, rank_table
+from heldonce.report.sections.regression import regression_blocks
+from heldonce.report.sections.scores import leaderboard_blocks, score_blocks
+from heldonce.report.sections.sites import pooled_table, site_blocks
+from heldonce.report.sections.slices import slice_blocks
+from heldonce.report.sections.status import status_blocks
+from heldonce.report.sections.study import contract_blocks, record_blocks, study_blocks
+from heldonce.report.sections.survival import survival_blocks
+from heldonce.report.sections.weaknesses import weakness_blocks, weakness_brief
+from heldonce.report.wording.incidents import service_blocks
+from heldonce.report.wording.plain import decision_text, reason, worst_slice
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record

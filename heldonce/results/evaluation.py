@@ -10,11 +10,11 @@ from heldonce.core.inference.budget import Timing
 from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.gaps import Gap
+from heldonce.core.inference.planned_looks import LookIntervals
 from heldonce.core.inference.pooling import Pooled
 from heldonce.core.inference.power import Power
 from heldonce.core.inference.ranks import Rank, Separation
 from heldonce.core.inference.refits import Refits
-from heldonce.core.inference.series import LookIntervals
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
 from heldonce.core.records import Sparse

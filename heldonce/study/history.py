@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_fingerprint
-from heldonce.adapters.ledger import FrozenSplit, Look
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_fingerprint
+from heldonce.adapters.storage.ledger import FrozenSplit, Look
 from heldonce.core.arrays import Integers
 from heldonce.core.splitting.fresh import fresh_sides
 from heldonce.core.splitting.history import Earlier, developed_on, differences, relate

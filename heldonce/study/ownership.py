@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_fingerprint
-from heldonce.adapters.ledger import Event, Ledger, StudyRecord
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_fingerprint
+from heldonce.adapters.storage.ledger import Event, Ledger, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, ProtocolError, SettingError

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.errors import HeldonceError, ProtocolError
 from heldonce.protocols.loading import read_protocol
 from heldonce.protocols.own_code import importable, named_code

@@ -26,8 +26,8 @@ def require_services(request: Request, *, monitoring: bool = False) -> None:
 
 
 def _require_ledger(request: Request) -> None:
-    from heldonce.adapters import ledger
-    from heldonce.adapters.database import LEDGER
+    from heldonce.adapters.storage import ledger
+    from heldonce.adapters.storage.database import LEDGER
 
     def read() -> None:
         with ledger.reading(request.store):
@@ -40,11 +40,11 @@ def _require_ledger(request: Request) -> None:
 def _require_mlflow(request: Request) -> None:
     tracking, registry = map(os.environ.get, ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"))
     if tracking:
-        from heldonce.adapters.tracking import require_tracking
+        from heldonce.adapters.mlflow.tracking import require_tracking
 
         require_tracking(request.store, name_of(request.protocol))
     promote = request.protocol.compare.promote
     if promote and request.flags.looks and (tracking or registry):
-        from heldonce.adapters.registry import require_registry
+        from heldonce.adapters.mlflow.registry import require_registry
 
         require_registry(request.store, promote.split("@")[0])

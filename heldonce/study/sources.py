@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from heldonce.adapters.store import Store
-from heldonce.adapters.tables import read_table, with_keys_of
+from heldonce.adapters.sources.tables import read_table, with_keys_of
+from heldonce.adapters.storage.store import Store
 from heldonce.core.dataset import reading_of, require_columns
 from heldonce.core.tables.cells import Reading, appended, tidy
 from heldonce.core.tables.table import Table

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.store import Store
 from heldonce.core.arrays import Integers
 from heldonce.core.dataset import Dataset, build_dataset
 from heldonce.core.inference.guardrails import Guard, guards_of

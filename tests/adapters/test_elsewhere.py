@@ -6,10 +6,11 @@ import cloudpickle
 import pytest
 
 from heldonce import HeldonceError, ProtocolError
-from heldonce.adapters import cluster, ledger
-from heldonce.adapters.cluster_worker import Parcel, fit_parcel
+from heldonce.adapters.compute import cluster
+from heldonce.adapters.compute.cluster_worker import Parcel, fit_parcel
 from heldonce.adapters.quiet import without_secrets
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.store import Store
 from projects import eventually
 
 

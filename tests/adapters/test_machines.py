@@ -11,10 +11,10 @@ import pytest
 
 import heldonce
 from heldonce import HeldonceError, ProtocolError, waiting
-from heldonce.adapters import registry
-from heldonce.adapters.memory import memory_limit
-from heldonce.adapters.servers import Server, child_process
-from heldonce.adapters.store import Store
+from heldonce.adapters.compute.memory import memory_limit
+from heldonce.adapters.mlflow import registry
+from heldonce.adapters.servers.local import Server, child_process
+from heldonce.adapters.storage.store import Store
 from heldonce.cli import main
 from heldonce.core.fitting.tuning import Log
 from simulated import patients

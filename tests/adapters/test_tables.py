@@ -18,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from heldonce.adapters.tables import read_table
+from heldonce.adapters.sources.tables import read_table
 from heldonce.core.tables.cells import Reading, tidy
 from heldonce.errors import DataError, HeldonceError, SettingError
 from heldonce.protocols import limits
@@ -278,7 +278,7 @@ def test_real_files_read_as_pandas_reads_them_when_told_how(name, rows):
 
 
 def test_reading_needs_no_heavy_framework():
-    code = "import sys, heldonce.adapters.tables; print(*sys.modules)"
+    code = "import sys, heldonce.adapters.sources.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sklearn", "prefect", "mlflow", "sqlalchemy"} & set(loaded)
 

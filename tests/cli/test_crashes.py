@@ -48,13 +48,13 @@ def assert_whole(project, parts, undisturbed):
     assert set(part(heldonce.verify(project.folder / "study.yaml"), "checks").status) == {"passed"}
 
 
-LEDGER = "heldonce.adapters.ledger.Ledger"
+LEDGER = "heldonce.adapters.storage.ledger.Ledger"
 STEPS = {
     "freezing the split": ("after", f"{LEDGER}.add", False),
-    "tuning": ("after", "heldonce.adapters.store.Store.remember", False),
+    "tuning": ("after", "heldonce.adapters.storage.store.Store.remember", False),
     "saving the model": ("after", "mlflow.pyfunc.save_model", False),
     "inside the claim": ("before", "heldonce.study.look.claim._standing", False),
-    "after the claim": ("before", "heldonce.study.look.judge.stored_holdout", True),
+    "after the claim": ("before", "heldonce.study.look.verdict.stored_holdout", True),
     "finishing the look": ("after", f"{LEDGER}.finish", True),
     "logging": ("before", "mlflow.MlflowClient.log_batch", True),
 }

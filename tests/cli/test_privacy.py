@@ -16,8 +16,8 @@ from mlflow import MlflowClient
 import heldonce
 import steps
 from heldonce import HoldoutUsedError, ProtocolError
-from heldonce.adapters.outgoing import prune_model
-from heldonce.adapters.store import Store
+from heldonce.adapters.mlflow.outgoing import prune_model
+from heldonce.adapters.storage.store import Store
 from projects import eventually, part
 from simulated import patients
 from support import ROOT

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 import heldonce
 from heldonce.core.inference.intervals import Interval
+from heldonce.core.inference.planned_looks import Series, critical_values
 from heldonce.core.inference.pooling import random_effects
-from heldonce.core.inference.series import Series, critical_values
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import Prediction, two_columns
 from heldonce.core.problem import Problem

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import heldonce
-from heldonce.report.html import embedded
+from heldonce.report.render.html import embedded
 from rendering import report_page
 
 # For each chart, whether it has a size and some mark of data with a size.

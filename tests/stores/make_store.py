@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import heldonce
-from heldonce.adapters.store import FORMAT
+from heldonce.adapters.storage.store import FORMAT
 
 HERE = Path(__file__).parent
 ROUNDED = dict.fromkeys(["x1", "x2", "x3"], 3)

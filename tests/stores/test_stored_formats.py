@@ -8,7 +8,7 @@ import pytest
 
 import heldonce
 from heldonce import HoldoutUsedError
-from heldonce.adapters import store
+from heldonce.adapters.storage import store
 from projects import part
 
 # Every store holds the same study.

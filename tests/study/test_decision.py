@@ -92,7 +92,7 @@ def test_a_pass_promotes_a_model_that_carries_its_threshold_and_only_once(projec
 
 
 def test_two_runs_that_promote_one_look_together_register_it_once(project, monkeypatch):
-    from heldonce.study.look import score as scoring
+    from heldonce.study.look import finish as scoring
     from heldonce.study.serve import promotion as promoting
 
     def together(*arguments):

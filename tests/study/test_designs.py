@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 import heldonce
 import steps
 from heldonce import HoldoutUsedError, ProtocolError
-from heldonce.study.look import judge
+from heldonce.study.look import verdict
 from projects import check_of, part
 from simulated import LINEAR, patients
 from support import real_data
@@ -65,7 +65,7 @@ def test_without_a_plan_fresh_counts_the_tries(project):
 def crash_after_the_claim(monkeypatch, path, **flags):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(
-            judge, "stored_holdout", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
+            verdict, "stored_holdout", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
         )
         steps.evaluate(path, **flags)
 

@@ -8,8 +8,8 @@ from sklearn.model_selection import FixedThresholdClassifier
 import heldonce
 import steps
 from heldonce import ContractError, ProtocolError
-from heldonce.adapters.mlflow_store import tracking_uri
-from heldonce.adapters.store import Store
+from heldonce.adapters.mlflow.client import tracking_uri
+from heldonce.adapters.storage.store import Store
 from projects import artifact, check_of, estimates
 from simulated import TREE, patients
 

@@ -288,7 +288,7 @@ def test_an_id_may_be_several_columns(project):
 
 
 def test_databricks_is_asked_for_no_experiment_outside_a_folder(project, monkeypatch):
-    from heldonce.adapters.tracking import experiment_id
+    from heldonce.adapters.mlflow.tracking import experiment_id
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "databricks")
     with pytest.raises(ProtocolError, match="/Users/YOU/study"):

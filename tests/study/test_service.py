@@ -13,8 +13,8 @@ from mlflow import MlflowClient
 import heldonce
 import steps
 from heldonce import ProtocolError
-from heldonce.adapters.mlflow_store import tracking_uri
-from heldonce.adapters.store import Store
+from heldonce.adapters.mlflow.client import tracking_uri
+from heldonce.adapters.storage.store import Store
 from projects import Project, finish
 from simulated import LINEAR, patients
 from watching import HOOK, ROLES, posts
@@ -190,7 +190,7 @@ def test_a_killed_promotion_or_rollback_is_finished_once(new_life, point):
 
 KILLS = {
     "monitor": ("before", "heldonce.study.serve.outbox._post"),
-    "fresh": ("before", "heldonce.study.look.score.put_in_service"),
+    "fresh": ("before", "heldonce.study.look.finish.put_in_service"),
     "promote": ("before", "heldonce.study.serve.alias.set_alias"),
     "rollback": ("before", "heldonce.study.serve.alias.set_alias"),
 }

@@ -15,8 +15,8 @@ from pandas.testing import assert_frame_equal
 import heldonce
 from conformance import every_dtype
 from heldonce import ContractError, DataError, ProtocolError
-from heldonce.adapters.store import Store
-from heldonce.adapters.stored_tables import get_rows, put_rows
+from heldonce.adapters.storage.store import Store
+from heldonce.adapters.storage.stored_tables import get_rows, put_rows
 from projects import check_of
 from simulated import LINEAR, patients, protocol, table
 from steps import fitted, study_for

@@ -8,8 +8,8 @@ from mlflow import MlflowClient
 import heldonce
 import steps
 from heldonce import HeldonceError
-from heldonce.adapters.formats import get_json, put_json
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.formats import get_json, put_json
+from heldonce.adapters.storage.store import Store
 from heldonce.cli import main
 from projects import part
 from simulated import patients

@@ -13,9 +13,9 @@ import pytest
 from team.guarded import BUCKET, Guarded
 
 import heldonce
-from heldonce.adapters import database, ledger
-from heldonce.adapters.store import Store
-from heldonce.adapters.tables import read_table
+from heldonce.adapters.sources.tables import read_table
+from heldonce.adapters.storage import database, ledger
+from heldonce.adapters.storage.store import Store
 from heldonce.cli import main
 from heldonce.core.tables.cells import Reading, tidy
 from heldonce.errors import DataError, HeldonceError, LockError
@@ -96,7 +96,7 @@ def test_a_study_goes_on_across_stores_and_through_the_loss_of_each_service(stac
     outages = [
         ("s3", "heldonce.protocols.files.download", "S3 failed on s3://team/second"),
         ("pooler", "heldonce.study.look.claim._standing", "The ledger at"),
-        ("postgres", "heldonce.study.look.score.judge", "The ledger at"),
+        ("postgres", "heldonce.study.look.finish.judge", "The ledger at"),
         ("s3", "mlflow.MlflowClient.log_artifacts", "MLflow's artifact store at s3://"),
         ("mlflow", "mlflow.MlflowClient.log_batch", "MLflow at http"),
         ("prefect", "mlflow.MlflowClient.set_terminated", "Prefect at http"),
@@ -147,7 +147,7 @@ def test_a_look_whose_files_cannot_be_read_refuses_another(stack, status, monkey
     """Its artifacts are on the disk of the machine that took it."""
     from mlflow import MlflowClient
 
-    from heldonce.adapters import shared_looks
+    from heldonce.adapters.mlflow import shared_looks
 
     monkeypatch.setattr(shared_looks, "LOGGING_SECONDS", 0)
     client = MlflowClient()

@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from heldonce.core import checks
-from heldonce.core.checks.evidence import REGISTERED
+from heldonce.core.checks.checked import REGISTERED
 from heldonce.errors import SettingError, nearest
 from heldonce.protocols.schema import Spec
 

@@ -11,7 +11,7 @@ from scipy.stats import rankdata
 
 from heldonce.core.arrays import Floats, generator
 from heldonce.core.censoring import WAY, excess_events, undeclared_pair
-from heldonce.core.checks.evidence import MOST_PROBED, TOO_FEW, Checked, check
+from heldonce.core.checks.checked import MOST_PROBED, TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks
 from heldonce.core.tables.times import as_numbers

@@ -1,6 +1,6 @@
 """The design must be able to support the kind of claim that the study makes."""
 
-from heldonce.core.checks.evidence import Checked, check
+from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.protocols.schema import Spec
 

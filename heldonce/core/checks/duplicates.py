@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.evidence import Checked, check
+from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.errors import counted
 

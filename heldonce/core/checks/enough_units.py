@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import Checked, check
+from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
 

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from heldonce.core.arrays import Floats, Integers, generator
-from heldonce.core.checks.evidence import Checked, check
+from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.neighbours import MOST_DIMENSIONS, finest_first, folded_text, standardised
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from heldonce.core.checks.evidence import TOO_FEW, Checked, check
+from heldonce.core.checks.checked import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import is_clear
 from heldonce.core.units import units_of

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from heldonce.core.arrays import Mask
-from heldonce.core.checks.evidence import Checked
+from heldonce.core.checks.checked import Checked
 from heldonce.core.checks.finding import Finding
 from heldonce.errors import listed
 

@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from heldonce.core.arrays import Floats, Mask, generator
-from heldonce.core.checks.evidence import Checked, check
+from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import EXAMPLES, Finding, skipped
 from heldonce.core.checks.neighbours import finest_first, standardised
 from heldonce.core.hashing import cell_hashes

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from heldonce.core.checks.evidence import TOO_FEW, Checked, check
+from heldonce.core.checks.checked import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import DOMINATES, Finding, skipped
 from heldonce.core.checks.probe import Probe, as_bins, as_ranks
 from heldonce.core.logistic import logistic

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats
-from heldonce.core.checks.evidence import TOO_FEW, Checked, check
+from heldonce.core.checks.checked import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks, is_clear
 

@@ -7,7 +7,7 @@ from functools import partial
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.intervals import Interval, Resampled
-from heldonce.core.inference.series import Series
+from heldonce.core.inference.planned_looks import Series
 from heldonce.core.inference.verdicts import Verdict, judge_gain
 from heldonce.core.metrics import Metric
 

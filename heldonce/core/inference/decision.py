@@ -10,8 +10,8 @@ from heldonce.core.inference.conditions import Condition, gain_condition, verdic
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.guardrails import Guard, guardrail_condition
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.planned_looks import LookIntervals, Series
 from heldonce.core.inference.refits import Refits, compare_methods
-from heldonce.core.inference.series import LookIntervals, Series
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.metrics import Metric
 

@@ -14,7 +14,7 @@ from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.gaps import gap_interval
 from heldonce.core.inference.intervals import Interval
-from heldonce.core.inference.series import Series
+from heldonce.core.inference.planned_looks import Series
 from heldonce.core.inference.slices import slices_in
 from heldonce.core.inference.verdicts import Verdict, judge_gain
 from heldonce.core.metrics import Metric, metric_for

@@ -13,8 +13,8 @@ from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.pseudo_rows import is_mean, pseudo_row_interval
 from heldonce.core.inference.resampling import Replicates, Resampling, resample
 from heldonce.core.metrics import Metric
+from heldonce.core.metrics.discrimination import roc_auc
 from heldonce.core.metrics.probabilities import EPSILON, of_true_class
-from heldonce.core.metrics.ranking import roc_auc
 from heldonce.core.metrics.survival import harrell_c, uno_c
 from heldonce.core.metrics.values import interval_coverage
 from heldonce.core.prediction import Prediction

@@ -1,6 +1,13 @@
 """Importing a family's module registers its metrics."""
 
-from heldonce.core.metrics import calibration, decisions, probabilities, ranking, survival, values
+from heldonce.core.metrics import (
+    calibration,
+    decisions,
+    discrimination,
+    probabilities,
+    survival,
+    values,
+)
 from heldonce.core.metrics.lookup import metric_for
 from heldonce.core.metrics.metric import CATALOG, Metric
 
@@ -9,9 +16,9 @@ __all__ = [
     "Metric",
     "calibration",
     "decisions",
+    "discrimination",
     "metric_for",
     "probabilities",
-    "ranking",
     "survival",
     "values",
 ]

@@ -23,8 +23,8 @@ from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.intervals import Interval
 from heldonce.protocols.schema import NAIVE
-from heldonce.report.sentences import curve_reading, unsupported_components
-from heldonce.study.develop.ranking import Development
+from heldonce.report.wording.sentences import curve_reading, unsupported_components
+from heldonce.study.develop.leaderboard import Development
 
 FitAll = Callable[[str, Sequence[Job]], list[dict[str, Fitted]]]
 

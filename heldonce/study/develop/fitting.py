@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from threading import Lock
 
-from heldonce.adapters.cluster import Cluster
-from heldonce.adapters.models import versions
-from heldonce.adapters.workers import Workers
+from heldonce.adapters.compute.cluster import Cluster
+from heldonce.adapters.compute.workers import Workers
+from heldonce.adapters.mlflow.models import versions
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.tuning import Fitted, Job, refit, try_settings

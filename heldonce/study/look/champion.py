@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Look, Service
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Look, Service
 from heldonce.errors import SettingError
 from heldonce.protocols.protocol import Protocol
 from heldonce.protocols.schema import Candidate

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import put_json
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import put_json
 from heldonce.core.arrays import Integers
 from heldonce.core.records import as_json
 from heldonce.core.splitting.fresh import FRESH

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters.formats import (
+from heldonce.adapters.storage.formats import (
     get_table,
     prediction_columns,
     predictions_from,

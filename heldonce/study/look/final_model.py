@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_json
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_json
 from heldonce.core.fitting.recipes import Recipe, recipe_for
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job

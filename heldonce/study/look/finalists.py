@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from heldonce.adapters.formats import get_json, get_table, predictions_from, put_fingerprint
-from heldonce.adapters.models import save_model, try_alone
+from heldonce.adapters.mlflow.models import save_model, try_alone
+from heldonce.adapters.storage.formats import get_json, get_table, predictions_from, put_fingerprint
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.fitting.foreign import Foreign

@@ -5,10 +5,10 @@ from dataclasses import replace
 import cloudpickle
 import numpy as np
 
-from heldonce.adapters import ledger
 from heldonce.adapters.console import declined
-from heldonce.adapters.formats import get_json, get_table, predictions_from
-from heldonce.adapters.stored_tables import put_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_json, get_table, predictions_from
+from heldonce.adapters.storage.stored_tables import put_rows
 from heldonce.core.arrays import Integers, generator
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.out_of_fold import OutOfFold
@@ -23,7 +23,7 @@ from heldonce.protocols.schema import NAIVE
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
-from heldonce.study.develop.ranking import NO_NAIVE_SCORE
+from heldonce.study.develop.leaderboard import NO_NAIVE_SCORE
 from heldonce.study.look.finalists import positions
 from heldonce.study.look.records import Claim
 from heldonce.study.plan.contract import Plan, check_contract

@@ -7,9 +7,9 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_record, get_table
-from heldonce.adapters.stored_tables import get_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_record, get_table
+from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.arrays import Integers, Mask
 from heldonce.core.dataset import has_outcome
 from heldonce.core.hashing import frame_hashes

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from heldonce.adapters.shared_looks import MOST_MARKS, ForeignLook, foreign_looks
+from heldonce.adapters.mlflow.shared_looks import MOST_MARKS, ForeignLook, foreign_looks
 from heldonce.core.arrays import Integers
 from heldonce.core.splitting.outline import Outline, marks_of, may_share_rows, outline_of
 from heldonce.errors import HoldoutUsedError

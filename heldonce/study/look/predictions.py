@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from heldonce.adapters.console import declined
-from heldonce.adapters.formats import prediction_columns, put_table
-from heldonce.adapters.stored_tables import put_rows
+from heldonce.adapters.storage.formats import prediction_columns, put_table
+from heldonce.adapters.storage.stored_tables import put_rows
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.recipes import blamed
@@ -22,11 +22,11 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError
 from heldonce.protocols.schema import NAIVE
-from heldonce.report.figures import number
-from heldonce.report.sentences import before_the_look, next_look
+from heldonce.report.wording.figures import number
+from heldonce.report.wording.sentences import before_the_look, next_look
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
-from heldonce.study.develop.ranking import Development, track_development
+from heldonce.study.develop.leaderboard import Development, track_development
 from heldonce.study.look.extra_sets import overlap_note, pin_extra_set
 from heldonce.study.look.finalists import all_developed, store_model
 from heldonce.study.look.fresh import too_few_new_rows

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from heldonce.adapters.formats import get_json
-from heldonce.adapters.ledger import Look
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage.formats import get_json
+from heldonce.adapters.storage.ledger import Look
+from heldonce.adapters.storage.store import Store
 from heldonce.core.records import parsed
 from heldonce.results.evaluation import Evaluation
 

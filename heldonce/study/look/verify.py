@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import facts_of, get_json, get_table
-from heldonce.adapters.mirrored import mirror_faults
-from heldonce.adapters.stored_tables import get_rows
+from heldonce.adapters.mlflow.mirrored import mirror_faults
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import facts_of, get_json, get_table
+from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.records import as_json
@@ -24,8 +24,8 @@ from heldonce.results.record import read_record
 from heldonce.study.history import of_protocol
 from heldonce.study.look.finalists import stored_finalists
 from heldonce.study.look.grown_table import grown_table
-from heldonce.study.look.judge import compare_with_baseline, score_holdout
 from heldonce.study.look.records import full_claim
+from heldonce.study.look.verdict import compare_with_baseline, score_holdout
 from heldonce.study.ownership import own_looks
 from heldonce.study.publish.results import logged_places
 from heldonce.study.request import Request

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import put_table
-from heldonce.adapters.stored_tables import put_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import put_table
+from heldonce.adapters.storage.stored_tables import put_rows
 from heldonce.core.dataset import has_outcome, sample_of, truth_of
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.decision import decide
@@ -22,7 +22,7 @@ from heldonce.core.records import as_json
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, ProtocolError, counted, listed
-from heldonce.report.monitoring import ONE_TIME
+from heldonce.report.wording.monitoring import ONE_TIME
 from heldonce.results.monitoring import Estimate, Window
 from heldonce.results.record import now
 from heldonce.study.monitor import feed_checks

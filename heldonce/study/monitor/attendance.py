@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from heldonce.adapters import ledger
-from heldonce.adapters.database import LEDGER
-from heldonce.adapters.ledger import StudyRecord
 from heldonce.adapters.quiet import without_secrets
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.database import LEDGER
+from heldonce.adapters.storage.ledger import StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.core.monitoring.incidents import RUN, Cause, changes
 from heldonce.errors import GateError, HeldonceError, PostError, SettingError
 from heldonce.protocols.digest import digest_of

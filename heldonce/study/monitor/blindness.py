@@ -12,8 +12,8 @@ from heldonce.core.monitoring.incidents import Cause
 from heldonce.core.monitoring.windows import DAY, USUAL_LAG, Calendar, longest_gap
 from heldonce.core.tables.times import as_numbers
 from heldonce.errors import counted
-from heldonce.report.incidents import moment
-from heldonce.report.words import sentence
+from heldonce.report.wording.incidents import moment
+from heldonce.report.wording.words import sentence
 from heldonce.study.monitor.assess import BY_PREDECESSOR
 from heldonce.study.monitor.causes import Series, at_present
 from heldonce.study.monitor.clock import instant_in, stamp

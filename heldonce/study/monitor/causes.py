@@ -8,8 +8,8 @@ from typing import Any
 from heldonce.core.monitoring.alarms import Health
 from heldonce.core.monitoring.incidents import Cause, Kind
 from heldonce.errors import listed
-from heldonce.report.incidents import moment
-from heldonce.report.monitoring import worsening_text
+from heldonce.report.wording.incidents import moment
+from heldonce.report.wording.monitoring import worsening_text
 from heldonce.results.monitoring import Monitoring, Window
 from heldonce.study.monitor.feed_faults import Fault
 from heldonce.study.monitor.marks import Marks

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from heldonce.adapters.ledger import WindowRecord
+from heldonce.adapters.storage.ledger import WindowRecord
 from heldonce.core.monitoring.feed import FEWEST_ROWS, Feed, FeedFinding
 from heldonce.core.monitoring.profiles import Profile
 from heldonce.results.monitoring import Window

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Ledger, StudyRecord
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Ledger, StudyRecord
 from heldonce.core.monitoring.incidents import Cause, Change, Incident, changes
 from heldonce.core.records import as_json
-from heldonce.report.monitoring import monitoring_conclusion, monitoring_notes
+from heldonce.report.wording.monitoring import monitoring_conclusion, monitoring_notes
 from heldonce.results.monitoring import Alarm, Monitoring
 from heldonce.results.record import now
 from heldonce.study.monitor import intake
 from heldonce.study.monitor.blindness import FILE, LEFT_OUT, ROWS
 from heldonce.study.monitor.fresh_rows import monitor_of
-from heldonce.study.monitor.judge import Judged
 from heldonce.study.monitor.reference import Reference
+from heldonce.study.monitor.review import Judged
 from heldonce.study.serve.incidents import incidents_of, record, shown
 from heldonce.study.serve.upgrade import was_told
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from heldonce.adapters.ledger import Event, Ledger
+from heldonce.adapters.storage.ledger import Event, Ledger
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.records import parsed
 from heldonce.core.tables.table import Table

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_table, put_table
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_table, put_table
+from heldonce.adapters.storage.store import Store
 from heldonce.core.dataset import reading_of
 from heldonce.core.tables.cells import Reading, tidy
 from heldonce.core.tables.columns import as_text

@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import StudyRecord
-from heldonce.adapters.stored_tables import get_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import StudyRecord
+from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.tables.table import Table
 from heldonce.core.tables.times import as_numbers

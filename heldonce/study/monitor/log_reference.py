@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Service, StudyRecord
-from heldonce.adapters.store import Store
-from heldonce.adapters.stored_tables import get_rows, put_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Service, StudyRecord
+from heldonce.adapters.storage.store import Store
+from heldonce.adapters.storage.stored_tables import get_rows, put_rows
 from heldonce.core.arrays import Mask
 from heldonce.core.column_contract import column_outcomes
 from heldonce.core.dataset import has_outcome, reading_of

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Service, StudyRecord
-from heldonce.adapters.stored_tables import get_rows
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Service, StudyRecord
+from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.monitoring.logged import Logged
 from heldonce.core.problem import Problem

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from heldonce.adapters import ledger
+from heldonce.adapters.storage import ledger
 from heldonce.core.monitoring.window_summary import Summary
 from heldonce.results.monitoring import Window
 from heldonce.results.record import now

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import put_json
-from heldonce.adapters.mlflow_store import users_uri
-from heldonce.adapters.series import mirror_series
-from heldonce.adapters.tracking import require_tracking
+from heldonce.adapters.mlflow.client import users_uri
+from heldonce.adapters.mlflow.tracking import require_tracking
+from heldonce.adapters.mlflow.window_runs import mirror_series
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import put_json
 from heldonce.core.checks.finding import Finding
 from heldonce.core.monitoring.feed import FeedFinding
 from heldonce.errors import without_cells
-from heldonce.report import monitoring_blocks
 from heldonce.report.blocks import Text
-from heldonce.report.history import history_csv
-from heldonce.report.html import as_html
-from heldonce.report.incidents import as_sent
-from heldonce.report.markdown import as_markdown
-from heldonce.report.monitoring import monitoring_conclusion
+from heldonce.report.render.history import history_csv
+from heldonce.report.render.html import as_html
+from heldonce.report.render.markdown import as_markdown
+from heldonce.report.sections import monitoring as monitoring_blocks
+from heldonce.report.wording.incidents import as_sent
+from heldonce.report.wording.monitoring import monitoring_conclusion
 from heldonce.results.monitoring import FeedFault, Monitoring
 from heldonce.results.record import now
 from heldonce.study.monitor.reference import Reference

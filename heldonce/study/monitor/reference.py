@@ -8,7 +8,7 @@ from math import inf
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
+from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import cell_hashes

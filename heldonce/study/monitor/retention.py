@@ -8,8 +8,8 @@ from operator import eq
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters.ledger import WindowRecord
-from heldonce.adapters.stored_tables import get_rows
+from heldonce.adapters.storage.ledger import WindowRecord
+from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.arrays import Integers
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.splitting.recognition import recognise

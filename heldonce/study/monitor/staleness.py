@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from heldonce.adapters.ledger import WindowRecord
+from heldonce.adapters.storage.ledger import WindowRecord
 from heldonce.protocols.digest import digest_of
 from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.monitor.reference import Reference, recorded_windows

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from heldonce.adapters import ledger
+from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.dataset import has_outcome, reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes

@@ -11,10 +11,15 @@ import numpy as np
 import pandas as pd
 from scipy.stats import ranksums
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_fingerprint
-from heldonce.adapters.models import fetch_model, load_model, other_versions, training_fingerprint
-from heldonce.adapters.registry import require_registrable
+from heldonce.adapters.mlflow.models import (
+    fetch_model,
+    load_model,
+    other_versions,
+    training_fingerprint,
+)
+from heldonce.adapters.mlflow.registry import require_registrable
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_fingerprint
 from heldonce.core.arrays import Mask
 from heldonce.core.fitting.fixed import Fixed, fixed_model
 from heldonce.core.fitting.recipes import (

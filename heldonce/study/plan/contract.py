@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from heldonce.adapters import ledger
 from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
+from heldonce.adapters.storage import ledger
 from heldonce.core.checks.catalog import SPLIT_CHECKS, require_known_waivers
+from heldonce.core.checks.checked import Checked
 from heldonce.core.checks.enough_units import enough_units
-from heldonce.core.checks.evidence import Checked
 from heldonce.core.checks.finding import Finding, skipped, with_waivers
 from heldonce.core.checks.provenance import provenance
 from heldonce.core.column_contract import column_outcomes, columns_finding

@@ -14,7 +14,7 @@ from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.protocols.schema import NAIVE
-from heldonce.report.words import slice_name
+from heldonce.report.wording.words import slice_name
 from heldonce.study.plan.candidates import Candidates
 from heldonce.study.study import Study
 

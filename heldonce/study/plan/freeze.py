@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from heldonce.adapters import ledger
 from heldonce.adapters.console import declined
-from heldonce.adapters.formats import put_fingerprint
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import put_fingerprint
 from heldonce.core.checks.catalog import LEAKS
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from heldonce.adapters import ledger
+from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Integers, Mask
 from heldonce.core.splitting.history import Earlier, differences, known_sides
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP, UNKNOWN

@@ -2,8 +2,8 @@
 
 from heldonce.errors import GateError, SettingError
 from heldonce.protocols.protocol import Protocol
-from heldonce.report.figures import figure
-from heldonce.report.incidents import moment
+from heldonce.report.wording.figures import figure
+from heldonce.report.wording.incidents import moment
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result, record_of

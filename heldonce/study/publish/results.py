@@ -6,19 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from heldonce.adapters.formats import put_json, put_table
-from heldonce.adapters.models import load_for_user
-from heldonce.adapters.reports import readable_report
-from heldonce.adapters.store import Store
-from heldonce.adapters.tracking import key_part, mirror
+from heldonce.adapters.mlflow.models import load_for_user
+from heldonce.adapters.mlflow.tracking import key_part, mirror
+from heldonce.adapters.storage.formats import put_json, put_table
+from heldonce.adapters.storage.reports import readable_report
+from heldonce.adapters.storage.store import Store
 from heldonce.core.arrays import Integers
 from heldonce.core.records import as_stored
 from heldonce.core.views.describe import Views
 from heldonce.errors import ContractError
 from heldonce.protocols.digest import resolved_spec
 from heldonce.report import outlines
-from heldonce.report.html import as_html, embedded
-from heldonce.report.markdown import as_markdown
+from heldonce.report.render.html import as_html, embedded
+from heldonce.report.render.markdown import as_markdown
 from heldonce.results.evaluation import Evaluation, SplitFacts
 from heldonce.results.record import Kind, Record, Tracking
 from heldonce.results.result import Result

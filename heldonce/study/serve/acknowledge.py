@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Ledger, StudyRecord
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Ledger, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.core.monitoring.incidents import Change, Incident
 from heldonce.core.monitoring.window_summary import pooled
 from heldonce.errors import ProtocolError, listed

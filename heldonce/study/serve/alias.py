@@ -6,10 +6,10 @@ An alias that is anywhere else was moved by a person, and the record follows it.
 
 from dataclasses import replace
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Service, StudyRecord
-from heldonce.adapters.registry import holder_of, set_alias, source_of
-from heldonce.adapters.store import Store
+from heldonce.adapters.mlflow.registry import holder_of, set_alias, source_of
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Service, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.study.serve import record
 from heldonce.waiting import ANSWER_SECONDS
 

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import fields
 
-from heldonce.adapters.ledger import IncidentRecord, Ledger, Message, StudyRecord
+from heldonce.adapters.storage.ledger import IncidentRecord, Ledger, Message, StudyRecord
 from heldonce.core.monitoring.incidents import Change, Incident
 from heldonce.core.records import as_json, parsed
 from heldonce.results.record import now

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Sequence
 
-from heldonce.adapters import ledger
-from heldonce.adapters.database import require_locks
-from heldonce.adapters.ledger import IncidentRecord, Message, StudyRecord
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.database import require_locks
+from heldonce.adapters.storage.ledger import IncidentRecord, Message, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.adapters.webhook import is_address, post_message
 from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json, parsed
 from heldonce.errors import HeldonceError, PostError, SettingError, counted
 from heldonce.protocols.protocol import Protocol
-from heldonce.report.incidents import as_sent, notification
+from heldonce.report.wording.incidents import as_sent, notification
 from heldonce.results.record import now
 from heldonce.study.serve.incidents import facts_of
 from heldonce.waiting import tell

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Look, Service, StudyRecord
-from heldonce.adapters.registry import holder_of, register
+from heldonce.adapters.mlflow.registry import holder_of, register
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Look, Service, StudyRecord
 from heldonce.protocols.digest import digest_of
 from heldonce.results.evaluation import Evaluation, Promotion
 from heldonce.study.serve import record

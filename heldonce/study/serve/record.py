@@ -5,10 +5,10 @@ import uuid
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_record
-from heldonce.adapters.ledger import Ledger, Look, Service, StudyRecord
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_record
+from heldonce.adapters.storage.ledger import Ledger, Look, Service, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.protocols.schema import NAIVE
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import now

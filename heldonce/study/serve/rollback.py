@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from heldonce.adapters import ledger
-from heldonce.adapters.ledger import Look, Service, StudyRecord
-from heldonce.adapters.mlflow_store import mlflow_client
-from heldonce.adapters.registry import register
-from heldonce.adapters.store import Store
-from heldonce.adapters.tracking import run_of
+from heldonce.adapters.mlflow.client import mlflow_client
+from heldonce.adapters.mlflow.registry import register
+from heldonce.adapters.mlflow.tracking import run_of
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.ledger import Look, Service, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.errors import ProtocolError
 from heldonce.study.serve import record
 from heldonce.study.serve.alias import follow_alias

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from heldonce.adapters.ledger import WindowRecord
+from heldonce.adapters.storage.ledger import WindowRecord
 from heldonce.core.monitoring.window_summary import Summary
 
 

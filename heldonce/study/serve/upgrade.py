@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from heldonce.adapters import ledger
-from heldonce.adapters.formats import get_record
-from heldonce.adapters.ledger import Attempt, Event, Ledger, Look, Service, StudyRecord
-from heldonce.adapters.store import Store
+from heldonce.adapters.storage import ledger
+from heldonce.adapters.storage.formats import get_record
+from heldonce.adapters.storage.ledger import Attempt, Event, Ledger, Look, Service, StudyRecord
+from heldonce.adapters.storage.store import Store
 from heldonce.core.monitoring.incidents import Incident
 from heldonce.results.evaluation import Evaluation, FinalFit
 from heldonce.results.record import now

@@ -1,0 +1,1 @@
+"""Servers that we start on loopback, and end again."""

@@ -1,0 +1,1 @@
+"""`compare`: a verdict on ready-made predictions, from arrays or from files."""

@@ -1,0 +1,1 @@
+"""From blocks to HTML, Markdown or terminal text."""

@@ -1,0 +1,1 @@
+"""Each module turns a part of a result into blocks."""

@@ -1,0 +1,1 @@
+"""The sentences and figures that all forms of a result share."""
