@@ -193,7 +193,7 @@ def _prefect_task(kind: str) -> Any:
 
     return prefect_task(
         name=kind,
-        task_run_name=lambda parameters: parameters["name"],
+        task_run_name="{name}",
         cache_policy=NO_CACHE,  # the store is the only cache
         persist_result=False,
         retries=len(RETRY_SECONDS),
