@@ -13,7 +13,13 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats
-from heldonce.core.censoring import USUAL_FLAGS, are_plain_flags, censoring_weights
+from heldonce.core.censoring import (
+    USUAL_FLAGS,
+    WAY_IF_UNEVEN,
+    are_plain_flags,
+    censoring_weights,
+    lost_together,
+)
 from heldonce.core.checks.finding import Finding
 from heldonce.core.inference.floors import Size
 from heldonce.core.kind import Declared, Drawn, Starter, Training
@@ -87,6 +93,13 @@ class Survival(Classification):
         sample = self.truth(_problem(event, declared), [times, event])
         if fault := self._fault(sample, str(target.name)):
             raise DataError(fault)
+        weights = np.asarray(sample.truth_weights)
+        for name, columns in models.items():
+            if lost_together(columns.iloc[:, -1], weights, None):
+                raise DataError(
+                    f"Who is lost before {declared.at:g} can be told from the predictions of "
+                    f"`{name}`, so a worse model could score better. {WAY_IF_UNEVEN}"
+                )
         return sample
 
     def weights(self, sample: Sample) -> Floats | None:
@@ -131,7 +144,7 @@ class Survival(Classification):
         if sample.durations is None:
             return found
         what = f"rows that were followed to {sample.problem.horizon:g}"
-        return [Size(what, _followed(sample), FEWEST_FOLLOWED, 50), *found]
+        return [Size(what, _followed(sample), FEWEST_FOLLOWED, 50, WAY_IF_UNEVEN), *found]
 
     def class_name(self, problem: Problem, code: int) -> str:
         return f"{'the' if code else 'no'} event by {problem.horizon:g}"

@@ -103,6 +103,12 @@ def test_a_weight_of_two_is_a_repeated_row():
         assert score(ROWS, metric, weights=weights).estimate == pytest.approx(repeated.estimate)
 
 
+def test_rows_that_end_early_with_an_event_have_no_score_and_say_why():
+    sample = sample_of([1, 2, 3], [True, False, True], 4.0)
+    assert not sample.row_weights().any()
+    assert CATALOG["brier"].why_undefined(sample) == "no row was followed to 4"
+
+
 def test_a_slice_that_nobody_was_followed_in_has_no_score():
     early = ROWS.time <= ROWS.time[~ROWS.event].quantile(0.3, interpolation="lower")
     assert pd.isna(score(ROWS, "roc_auc", slices={"early": early}).estimate)

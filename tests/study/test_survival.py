@@ -172,10 +172,44 @@ def test_censoring_that_was_not_declared_is_noticed(tmp_path, monkeypatch):
 def test_censoring_that_is_tied_to_the_risk_is_noticed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert finding(rows_of(), columns=EVENT, **KEYS)["status"] == "passed"
-    rows = rows_of(loss=0)
-    end = np.random.default_rng(5).exponential(2 * np.exp(-rows.x1))
-    rows = rows.assign(time=np.minimum(rows.time, end), event=rows.time <= end)
-    assert "`x1` predicts both" in finding(rows, columns=EVENT, **KEYS)["message"]
+
+    def tied(strength):
+        rows = rows_of(4000, loss=0)
+        end = np.random.default_rng(5).exponential(2 * np.exp(-strength * rows.x1))
+        return rows.assign(time=np.minimum(rows.time, end), event=rows.time <= end)
+
+    assert "go with `x1`" in finding(tied(0.35), columns=EVENT, **KEYS)["message"]
+    with pytest.raises(ContractError, match="can be told from `x1`"):
+        finding(tied(1), columns=EVENT, **KEYS)
+
+
+def test_a_column_that_tells_only_who_is_lost_stops_the_study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, age = rows_of(3000, loss=0), np.linspace(2, 0.01, 3000)
+    rows = rows.assign(time=np.minimum(rows.time, age), event=rows.time <= age)
+    assert finding(rows, columns=EVENT, **KEYS)["status"] == "passed"
+    for app in (np.where(age < 0.8, "new", "old"), np.arange(3000), np.where(age < 0.5, np.nan, 1)):
+        with pytest.raises(ContractError, match="can be told from `app`"):
+            finding(rows.assign(app=app), columns=EVENT, **KEYS)
+    risks = {"flat": np.full(3000, 0.5), "worse": np.where(age < 0.8, 0.95, 0.5)}
+    with pytest.raises(heldonce.DataError, match="predictions of `worse`"):
+        heldonce.compare(rows.time, risks, event=rows.event, at=1, metric="brier")
+    dated = rows.assign(day=pd.date_range("2020", periods=3000))
+    assert (
+        "earlier `at`"
+        in finding(dated, "enough_units", columns=EVENT | {"time": "day"}, **KEYS)["message"]
+    )
+
+
+def test_a_copy_of_the_event_or_of_its_time_is_a_leak(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows, keys = (
+        rows_of(),
+        KEYS | {"at": 0.3, "contract": {"waive": {"censoring": "Tested apart."}}},
+    )
+    for copy in (rows.event.map({True: "closed", False: "active"}), rows.time * (5 + rows.x2 / 5)):
+        found = finding(rows.assign(copy=copy), "target_leak", columns=EVENT, **keys)
+        assert found["status"] == "warned" and "`copy`" in found["message"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Rows whose outcome is not known yet: undeclared, or declared and tied to the risk.
 
-This check guesses, so it only warns.
+This check guesses, so it only warns, unless the weights for censoring are shown to be wrong.
 """
 
 from collections.abc import Iterator
@@ -10,16 +10,24 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from heldonce.core.arrays import Floats, generator
-from heldonce.core.censoring import WAY, excess_events, undeclared_pair
+from heldonce.core.censoring import (
+    LEAST_Z,
+    WAY,
+    WAY_IF_UNEVEN,
+    excess_events,
+    lost_together,
+    undeclared_pair,
+)
 from heldonce.core.checks.checked import MOST_PROBED, TOO_FEW, Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.probe import Probe, as_ranks
+from heldonce.core.dataset import named_columns
 from heldonce.core.tables.times import as_numbers
 from heldonce.core.units import time_blocks
 from heldonce.errors import listed
 
-# A relation counts from so many standard errors, and from this hazard ratio a standard deviation.
-LEAST_Z, LEAST_RATIO, MOST_CATEGORIES = 4.0, 1.2, 10
+# A relation counts from this hazard ratio a standard deviation.
+LEAST_RATIO, MOST_CATEGORIES = 1.2, 10
 
 
 @check(place=75)
@@ -27,7 +35,7 @@ def censoring(e: Checked) -> Finding:
     if e.probe is None:
         return skipped("censoring", TOO_FEW)
     if e.data.sample.durations is not None:
-        return _related(e)
+        return _uneven(e) or _related(e)
     probe, problem = e.probe, e.data.sample.problem
     said = None
     if problem.binary or not problem.classes:
@@ -62,6 +70,28 @@ def _falling_rate(e: Checked, probe: Probe) -> str | None:
     return None
 
 
+def _uneven(e: Checked) -> Finding | None:
+    """A model can see the features and its own predictions, so none of them may tell who is
+    lost."""
+    sample, found = e.data.sample, []
+    ready = [name for key, name in named_columns(e.spec) if "predictions" in key]
+    for side in (e.development, e.holdout):
+        rows = np.flatnonzero(side & sample.learnable.labelled(sample))
+        rows = np.sort(generator(0, "censoring").permutation(rows)[: 10 * MOST_PROBED])
+        part = sample.take(rows)
+        if (weights := part.truth_weights) is not None and weights.any():
+            columns = (e.data.frame[name].iloc[rows] for name in (*e.data.features, *ready))
+            found += [each.name for each in columns if lost_together(each, weights, part.groups)]
+    if not (names := list(dict.fromkeys(found))):
+        return None
+    said = (
+        f"Who is lost before {sample.problem.horizon:g} can be told from "
+        f"{listed(f'`{name}`' for name in names)}, so a worse model could score better. "
+        f"{WAY_IF_UNEVEN} Or exclude such a column, above all if it is filled in after the start."
+    )
+    return Finding("censoring", "failed", len(names), said)
+
+
 def _related(e: Checked) -> Finding:
     """The weights assume that the rows which were lost had the same risk as those which stayed."""
     sample, roles = e.data.sample, e.spec.columns
@@ -86,9 +116,9 @@ def _related(e: Checked) -> Finding:
     if not found:
         return Finding("censoring", "passed", 0, "No column predicts both censoring and the event.")
     said = (
-        f"{listed(f'`{name}`' for name in found)} predicts both the event and who is lost before "
-        f"{at:g}, so the risks and the scores may be biased. Choose an earlier `at`, or keep only "
-        "the rows that began long enough ago to reach it."
+        f"Both the event and who is lost before {at:g} go with "
+        f"{listed(f'`{name}`' for name in found)}, so the risks and the scores may be biased. "
+        f"{WAY_IF_UNEVEN}"
     )
     return Finding("censoring", "warned", len(found), said, e.probe_examples)
 

@@ -21,13 +21,16 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
     found = sizes(sample.take(usable), e.metric, autocorrelation)
     subject, design = "The table" if e.in_folds else "The holdout", _better_design(e)
     if lacking := [size for size in found if size.too_small]:
+        way = lacking[0].way or (
+            f"{'Or bring' if design else 'Bring'} more data, {'hold out more, ' * (not e.in_folds)}"
+            "use `holdout: 0` for nested CV only, or waive enough_units with a reason."
+        )
         return Finding(
             "enough_units",
             "failed" if before_look else "warned",
             int(lacking[0].found),
             f"{subject} has {'; '.join(map(str, lacking))}. `evaluate` will not spend it.{design} "
-            f"{'Or bring' if design else 'Bring'} more data, {'hold out more, ' * (not e.in_folds)}"
-            "use `holdout: 0` for nested CV only, or waive enough_units with a reason.",
+            f"{way}",
         )
     if small := [size for size in found if size.small]:
         message = f"{subject} has {'; '.join(map(str, small))}. Intervals will be wide.{design}"

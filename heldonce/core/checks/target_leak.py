@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeClassifier
 
 from heldonce.core.checks.checked import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import DOMINATES, Finding, skipped
-from heldonce.core.checks.probe import Probe, as_bins, as_ranks
+from heldonce.core.checks.probe import Probe, as_bins, as_ranks, explained
 from heldonce.core.logistic import logistic
 from heldonce.errors import listed
 
@@ -26,6 +27,8 @@ def target_leak(e: Checked) -> Finding:
     alone = {name: probe.alone(probe.table[name]) for name in e.data.features}
     ranked = sorted(alone, key=lambda name: -alone[name])
     single = [name for name in ranked if alone[name] >= _limit(probe, name, limit)]
+    if not single and (copies := _copies_of_follow_up(probe, ranked)):
+        return _warning(e, copies, "repeats the event or its time in nearly all rows")
     # An exact sum is the whole story, even where its largest term is nearly enough.
     exact = _combination(probe, ranked) if not single or not probe.sample.problem.classes else []
     if len(exact) > 1 or (exact and not single):
@@ -67,6 +70,16 @@ def _limit(probe: Probe, name: str, limit: float) -> float:
     column = probe.table[name]
     measured = column.dtype.kind in "fi" and column.nunique() > 2 * probe.targets.shape[1] + 2
     return max(limit, STRONG_MEASUREMENT) if measured and not column.hasnans else limit
+
+
+def _copies_of_follow_up(probe: Probe, names: list[str]) -> list[str]:
+    """Events after the horizon hide such a copy from a comparison with the label."""
+    times, events = probe.sample.durations, probe.sample.events
+    if times is None or events is None:
+        return []
+    outcomes = events[:, None].astype(float), rankdata(times)[:, None]
+    bins = {name: as_bins(probe.table[name]) for name in names}
+    return [n for n in names if max(explained(bins[n], each) for each in outcomes) >= 0.8]
 
 
 def _is_copy(probe: Probe, name: str) -> bool:

@@ -93,6 +93,9 @@ class OutOfFold:
         """With few groups the same fold comes up in several repeats, and is no new evidence."""
         return len({np.sort(fold.validation).tobytes() for fold in self.folds})
 
+    def _why_undefined(self, metric: Metric) -> str:
+        return metric.why_undefined(*(self.sample.take(fold.validation) for fold in self.folds))
+
     def _error(self, values: Floats) -> float:
         ratio = np.mean([len(fold.validation) / len(fold.train) for fold in self.folds])
         count = min(len(values), self._distinct_folds)
@@ -139,9 +142,9 @@ class OutOfFold:
             sign * self._estimate(metric, model) for model, sign in signs.items()
         )
         if np.isnan(gain):
-            return Interval(reason=metric.undefined)
+            return Interval(reason=self._why_undefined(metric))
         if len(values) < 2:
-            return Interval(gain, reason=metric.undefined)
+            return Interval(gain, reason=self._why_undefined(metric))
         reach = self._reach(values, self._hidden_error(metric, signs), confidence)
         return Interval(gain, gain - reach, gain + reach)
 
@@ -174,11 +177,11 @@ class OutOfFold:
         defined = values[~np.isnan(values)]
         estimate = self._estimate(metric, model)
         if np.isnan(estimate):
-            return Interval(reason=metric.undefined)
+            return Interval(reason=self._why_undefined(metric))
         reason = None
         if len(defined) < len(values):
             missing = len(values) - len(defined)
-            reason = f"undefined in {missing} of {len(values)} folds: {metric.undefined}"
+            reason = f"undefined in {missing} of {len(values)} folds: {self._why_undefined(metric)}"
         if len(defined) < 2:
             return Interval(float(estimate), reason=reason)
         reach = self._reach(defined, self._hidden_error(metric, {model: 1}), confidence)

@@ -22,6 +22,8 @@ class Size:
     found: float
     floor: int
     comfortable: int
+    # What to do about too few, where more rows of the same sort would not help.
+    way: str = ""
 
     @property
     def too_small(self) -> bool:

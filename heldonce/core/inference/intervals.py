@@ -137,7 +137,8 @@ class Resampled:
             if not self.predictions[name].offers(metric.needs):
                 return Interval(reason=f"`{name}` gives no {metric.needs}")
             if isnan(self.replicates(metric, name)[0].estimate):
-                return Interval(reason=f"`{name}` has no {metric.name}: {metric.undefined}")
+                why = metric.why_undefined(self.sample)
+                return Interval(reason=f"`{name}` has no {metric.name}: {why}")
         least, most = metric.limits(self.sample.problem)
         span = most - least
         return self._interval(metric, [model, baseline], tail or self.tail, (-span, span))
@@ -164,7 +165,7 @@ class Resampled:
         replicates = self.replicates(metric, *models)
         estimate = replicates[0].estimate + 0.0
         if isnan(estimate):
-            return Interval(reason=metric.undefined)
+            return Interval(reason=metric.why_undefined(self.sample))
         usable = all(each.usable for each in replicates)
         varies = usable and any(each.standard_error for each in replicates)
         inputs = [metric.input(self.predictions[name]) for name in models]

@@ -40,6 +40,12 @@ class Metric:
     binary_only: bool = False
     own: bool = False
 
+    def why_undefined(self, *samples: Sample) -> str:
+        for each in samples:
+            if each.truth_weights is not None and not each.truth_weights.any():
+                return f"no row was followed to {each.problem.horizon:g}"
+        return self.undefined
+
     @property
     def of_decisions(self) -> bool:
         return not self.own and (self.needs == "decisions" or self.decide is not None)

@@ -248,7 +248,9 @@ def _scored(
     keys, summaries = group_keys(study, table.cells), {}
     for name in reference.watched:
         if (summary := summarise(dated, predictions[name], study.metric, keys)) is None:
-            return Assessed(replace(entry, status="too_small", reason=study.metric.undefined))
+            return Assessed(
+                replace(entry, status="too_small", reason=study.metric.why_undefined(dated))
+            )
         summaries[name] = summary
     names, unlogged = list(predictions), entry.rows - len(own)
     scoring = study.scoring("window", sample, predictions, (names[0], names[-1]))
