@@ -1,5 +1,6 @@
 """Simulated rows whose true probabilities are known, and the public data sets."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from scipy.special import expit, ndtri
 from heldonce.core.arrays import Floats, Integers
 
 ROOT = Path(__file__).parent.parent
-PUBLIC = ROOT.parent / "shared" / "data"
+PUBLIC = Path(os.environ.get("PUBLIC_DATA_DIR") or ROOT.parent / "shared" / "data")
 FEATURES, INFORMATIVE, STRENGTH = 20, 5, 0.8
 
 
@@ -60,4 +61,4 @@ def german_credit() -> pd.DataFrame | None:
 
 
 def absent(name: str) -> str:
-    return f"**Not run:** `{name}` is not in `../shared/data`."
+    return f"**Not run:** `{name}` is not in the folder that `PUBLIC_DATA_DIR` names."

@@ -216,6 +216,8 @@ class MetricSpec(Section):
     """For pinball. By default 0.5."""
     bins: Annotated[int, Field(ge=2, le=100)] | None = None
     """For ece. By default 10."""
+    power: Annotated[Number, Field(gt=1, lt=2)] | None = None
+    """For tweedie_deviance: between 1, as for counts, and 2, as for the gamma deviance."""
     fpr: Share | None = None
     """For recall_at_fpr: the share of negatives that may be flagged."""
     share: Share | None = None

@@ -9,7 +9,8 @@ import pandas as pd
 from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.sample import Sample
 
-TIME_BLOCKS = 10
+# Blocks of time: so few that they are nearly independent, and so many that they show if not.
+TIME_BLOCKS, TIME_STEPS = 10, 120
 MOST_UNITS = 1000
 
 UnitKind = Literal["row", "group", "time"]
@@ -52,7 +53,7 @@ class Units:
         return Units(self.kind, pool[self.index], MOST_UNITS, partner)
 
 
-def units_of(sample: Sample) -> list[Units]:
+def units_of(sample: Sample, blocks: int = TIME_BLOCKS) -> list[Units]:
     """One way to cut the rows into units, or one for each kind of dependence that is declared."""
     found = []
     if sample.groups is not None and sample.partners is not None:
@@ -62,10 +63,15 @@ def units_of(sample: Sample) -> list[Units]:
     else:
         found += [_numbered("group", e) for e in (sample.groups, sample.crossed) if e is not None]
     if sample.times is not None:
-        found.append(_numbered("time", time_blocks(sample.times, TIME_BLOCKS)))
+        found.append(_numbered("time", time_blocks(sample.times, blocks)))
     if not found and sample.copies is not None:
         found.append(_numbered("row", sample.copies))
     return found or [Units("row", np.arange(len(sample), dtype=np.int32), len(sample))]
+
+
+def cells_of(first: Units, second: Units) -> Units:
+    """Return the sets of rows that share both their units."""
+    return _numbered("row", first.index.astype(np.int64) * second.count + second.index)
 
 
 def _numbered(kind: UnitKind, labels: Integers) -> Units:

@@ -23,6 +23,8 @@ from heldonce.core.views.records import Tables
 if TYPE_CHECKING:  # `compare` starts sooner without what only fitting and drawing need
     from heldonce.core.views.describe import Subject
 
+HIGHEST_RATING, MOST_AVERAGED, MOST_VALUES = 10, 10, 41
+
 
 class Items(TaskKind):
     name = "items"
@@ -43,8 +45,8 @@ class Items(TaskKind):
         gets the intervals that allow for a value not seen yet."""
         (sample, predictions, metrics), severity = scored, declared.severity
         values = {name: prediction.get("values") for name, prediction in predictions.items()}
-        possible: Floats = np.unique([0.0, *(severity.values() if severity else [1.0])])
-        if sample.per is not None or not all(np.isin(e, possible).all() for e in values.values()):
+        possible = np.unique([0.0, *severity.values()]) if severity else _scale([*values.values()])
+        if sample.per is not None or possible is None:
             # The floor for time takes a model's distance from `y` as its loss.
             least = min(each.min() for each in values.values())
             return replace(sample, y=np.full(len(sample), least)), predictions, metrics
@@ -68,6 +70,20 @@ class Items(TaskKind):
 
     def views(self, subject: Subject) -> tuple[Tables, Drawn]:
         return Tables(), {}
+
+
+def _scale(columns: list[Floats]) -> Floats | None:
+    """Return the values that occur, with the ends of their scale, if they are right or wrong
+    answers, ratings up to 10, or means of a few of those."""
+    # The first rows settle most columns, and spare sorting millions of distinct scores.
+    for rows in (slice(1000), slice(None)):
+        seen = np.unique(np.concatenate([pd.unique(each[rows]) for each in columns]))
+        multiples = np.outer(np.arange(1, MOST_AVERAGED + 1), seen[:1000])
+        on_grid = (np.abs(multiples - multiples.round()) < 1e-4).all(axis=1).any()
+        if not on_grid or len(seen) > MOST_VALUES or seen[0] < 0 or seen[-1] > HIGHEST_RATING:
+            return None
+    lowest = 0.0 if seen[0] < 1 or seen[-1] <= 1 else 1.0
+    return np.union1d(seen, [lowest, max(np.ceil(seen[-1]), 1.0)])
 
 
 KIND = Items()

@@ -137,6 +137,8 @@ class Evaluation(Tables, Record):
     comparisons: Sequence[Comparison] = ()
     refits: Refits | None = None
     bootstrap: Bootstrap | None = None
+    # The version of the methods behind its intervals. Results of formats 1 and 2 name none.
+    methods: int | None = None
     conditions: Sequence[Condition] = ()
     evidence: Sequence[LookIntervals] = ()
     verdict: Verdict | None = None

@@ -11,7 +11,6 @@ from heldonce.adapters.storage.store import Store
 from heldonce.core.arrays import Integers
 from heldonce.core.dataset import Dataset, build_dataset
 from heldonce.core.inference.guardrails import Guard, guards_of
-from heldonce.core.inference.intervals import UNSEEN_SKEW
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import Slice, slice_columns, slices_in
 from heldonce.core.metrics import Metric
@@ -79,12 +78,11 @@ class Study:
         sample: Sample,
         predictions: Mapping[str, Prediction],
         pair: tuple[str, str],
-        skew: float = UNSEEN_SKEW,
     ) -> Scoring:
         """Score a set of rows. `pair` names the challenger and the baseline."""
         rule = self.protocol.compare.model_copy(update={"baseline": pair[1]})
         return Scoring.of(
-            name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed, skew
+            name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed
         )
 
     def views(self, rows: Integers, predictions: Mapping[str, Prediction]) -> Views:

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from heldonce.core.arrays import Floats
+from heldonce.core.checks.checked import Checked
 from heldonce.core.checks.representativeness import representativeness
 from heldonce.core.dataset import sample_of
-from heldonce.core.inference.evidence import Evidence
 from heldonce.core.monitoring.alarms import health
 from heldonce.core.monitoring.window_summary import Summary, summarise
 from lab.data import INFORMATIVE, STRENGTH, Rows, absent, labelled, public, table
@@ -60,10 +60,8 @@ def population(rng: np.random.Generator, rows: int, kind: str = NONE, size: floa
 
 def warns(study: Study, sample: pd.DataFrame) -> bool:
     unlabelled = sample.drop(columns=study.spec.target)
-    evidence = Evidence(
-        study.spec, study.data, study.sides, study.metric(), study.table, unlabelled
-    )
-    return representativeness(evidence).status == "warned"
+    checked = Checked(study.spec, study.data, study.sides, study.metric(), study.table, unlabelled)
+    return representativeness(checked).status == "warned"
 
 
 def reference_of(study: Study) -> Summary:

@@ -121,14 +121,19 @@ def test_repeating_rows_within_their_unit_adds_no_evidence(role):
     assert often.high >= high - 1e-9
 
 
-def test_groups_and_time_add_in_quadrature():
-    values = [np.random.default_rng(3).normal(size=400)]
-    groups, times = {"groups": np.arange(400) % 20}, {"times": np.arange(400)}
-    first, second, both = (
-        of_items(values, **roles).score(MEAN, "m0").high - values[0].mean()
-        for roles in (groups, times, groups | times)
-    )
-    assert both == pytest.approx(np.hypot(first, second))
+def test_groups_and_time_add_their_errors_but_count_the_noise_of_rows_once():
+    rng, group, time = np.random.default_rng(3), *np.divmod(np.arange(1600), 40)
+
+    def reaches(gains):
+        by = {"groups": group}, {"times": time}, {"groups": group, "times": time}
+        return [
+            of_items([gains, 0 * gains], **e).gain(MEAN, "m0", "m1").high - gains.mean() for e in by
+        ]
+
+    first, second, both = reaches(noise := rng.normal(size=1600))
+    assert max(first, second) <= both < 0.85 * np.hypot(first, second)
+    first, second, both = reaches(noise + rng.normal(size=40)[group] + rng.normal(size=40)[time])
+    assert both == pytest.approx(np.hypot(first, second), rel=0.02)
 
 
 def test_the_standard_error_of_an_auc_gain_is_delongs():

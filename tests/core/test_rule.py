@@ -105,7 +105,8 @@ def test_guardrails_bound_from_above_and_against_the_baseline():
 
 
 def test_a_guardrail_slice_under_the_floor_leaves_the_verdict_open():
-    found = guarded(NORTH | {"at_least": 0.1}, 20, positives=20)
+    assert guarded(NORTH | {"at_least": 0.1}, 20, positives=20).verdict == "pass"
+    found = guarded(NORTH | {"at_least": 0.1}, 4, positives=4)
     assert (found.verdict, verdict_over([found])) == ("insufficient_data", "inconclusive")
 
 

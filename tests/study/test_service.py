@@ -149,7 +149,8 @@ def test_another_study_takes_an_alias_only_from_a_model_that_it_has_beaten(new_l
         rows["x4"] = 3 * rows.y + np.random.default_rng(seed).normal(size=1500)
         rule = {"baseline": baseline, "promote": "risk@champion"}
         project = Project(life.project.folder / name)
-        return project.write(rows, columns=ROLES, candidates=candidates, compare=rule)
+        keys = {"compare": rule, "contract": {"waive": {"target_leak": "x4 is planted."}}}
+        return project.write(rows, columns=ROLES, candidates=candidates, **keys)
 
     refused = steps.evaluate(other("south", 1, "naive")).to_dict()
     assert (refused["verdict"], life.holder) == ("pass", "1")

@@ -96,7 +96,7 @@ def test_a_study_goes_on_across_stores_and_through_the_loss_of_each_service(stac
     outages = [
         ("s3", "heldonce.protocols.files.download", "S3 failed on s3://team/second"),
         ("pooler", "heldonce.study.look.claim._standing", "The ledger at"),
-        ("postgres", "heldonce.study.look.finish.judge", "The ledger at"),
+        ("postgres", "heldonce.study.look.finish.with_views", "The ledger at"),
         ("s3", "mlflow.MlflowClient.log_artifacts", "MLflow's artifact store at s3://"),
         ("mlflow", "mlflow.MlflowClient.log_batch", "MLflow at http"),
         ("prefect", "mlflow.MlflowClient.set_terminated", "Prefect at http"),
@@ -213,7 +213,9 @@ def test_a_scheduled_run_starts_anew_after_a_restart_and_repeats_nothing(
     with settings.temporary_settings(theirs), get_client(sync_client=True) as client:
         deployment = client.create_deployment(client.create_flow(monitor), "daily")
         run = client.create_flow_run_from_deployment(deployment)
-        result = run_flow(monitor, run, {"protocol_path": str(path)}).to_dict()
+        result = run_flow(
+            monitor, run, {"protocol_path": str(path), "as_of": "2025-05-01"}
+        ).to_dict()
         assert client.read_flow_run(run.id).state.is_completed()
         EventsWorker.drain_all(timeout=30, at_exit=True)
         APILogWorker.drain_all(timeout=30, at_exit=True)

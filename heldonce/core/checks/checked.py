@@ -32,6 +32,8 @@ class Checked:
     table: pd.DataFrame
     deployment: pd.DataFrame | None = None
     in_folds: bool = False
+    # Whether a small holdout may be spent where the interval is exact.
+    may_be_small: bool = False
 
     @cached_property
     def probe(self) -> Probe | None:

@@ -5,6 +5,7 @@ import numpy as np
 from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
+from heldonce.core.inference.pseudo_rows import is_exact
 
 
 @check(place=90)
@@ -18,7 +19,9 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
         usable &= np.isfinite(sample.weights)
     if not usable.any():
         return skipped("enough_units", "The holdout has no complete row.")
-    found = sizes(sample.take(usable), e.metric, autocorrelation)
+    held = sample.take(usable)
+    exact = e.may_be_small and held.sites is None and is_exact(held, e.metric, 2)
+    found = sizes(held, e.metric, autocorrelation, exact=exact)
     subject, design = "The table" if e.in_folds else "The holdout", _better_design(e)
     if lacking := [size for size in found if size.too_small]:
         way = lacking[0].way or (

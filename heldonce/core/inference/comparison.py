@@ -60,7 +60,7 @@ def scores(
 
 def with_caveat(found: Interval, resampled: Resampled, metric: Metric, models: int = 1) -> Interval:
     """An interval on too little data is still given, with a reason that says so."""
-    if found.low is None or resampled.pseudo_rows_suffice(metric, models):
+    if found.low is None or resampled.is_exact(metric, models):
         return found
     if not (lacking := shortfall(sizes(resampled.sample, metric))):
         return found
@@ -86,7 +86,9 @@ def comparisons(
         dependence = autocorrelation
         if dependence is None:
             dependence = loss_autocorrelation(evidence.sample, *pair)
-        lacking = shortfall(sizes(evidence.sample, metric, dependence))
+        lacking = shortfall(
+            sizes(evidence.sample, metric, dependence, exact=evidence.is_exact(metric, 2))
+        )
         at = partial(evidence.gain, metric, name, baseline)
         gain = (series or Series(1)).combined("gain", at, tail, usable=not lacking)
         verdict, reason = judge_gain(gain, margin)

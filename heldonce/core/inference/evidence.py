@@ -34,6 +34,9 @@ class Evidence(Protocol):
         self, metric: Metric, model: str, baseline: str, tail: float | None = None
     ) -> Interval: ...
 
+    def is_exact(self, metric: Metric, models: int) -> bool:
+        """Tell whether the interval of a score, or of two models' gain, holds for few rows."""
+
     def take(self, rows: Integers) -> "Evidence":
         """Keep some rows."""
 
@@ -64,6 +67,9 @@ class BeyondRows:
     @property
     def tail(self) -> float:
         return self.rows.tail
+
+    def is_exact(self, metric: Metric, models: int) -> bool:
+        return False
 
     def shared_by(self, claims: int) -> Self:
         return replace(self, rows=self.rows.shared_by(claims))

@@ -14,6 +14,7 @@ from heldonce.core.sample import Sample
 from heldonce.core.units import TIME_BLOCKS, Units, units_of
 
 FEWEST_GROUPS = 10
+FEWEST_ROWS, FEWEST_IF_EXACT = 50, 10
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,13 @@ class Size:
         return f"{int(self.found + 1e-9):,} {self.what}, where {need}"
 
 
-def sizes(sample: Sample, metric: Metric, autocorrelation: float = 0.0) -> list[Size]:
+def sizes(
+    sample: Sample, metric: Metric, autocorrelation: float = 0.0, *, exact: bool = False
+) -> list[Size]:
+    """An `exact` interval needs no floor to be right. It has one since fewer rows decide
+    nothing."""
+    if exact and sample.problem.priors is None:
+        return [Size("rows", len(sample), FEWEST_IF_EXACT, 200)]
     units = units_of(sample)
     found = [size for each in units for size in _of_units(sample, each, autocorrelation)]
     return found + sample.kind.floors(sample, metric, units)
@@ -48,7 +55,9 @@ def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[
     weights = sample.row_weights()
     if units.kind == "row":
         plain = weights is None and units.count == len(sample)
-        yield Size("rows" if plain else "effective rows", units.effective(weights), 50, 200)
+        yield Size(
+            "rows" if plain else "effective rows", units.effective(weights), FEWEST_ROWS, 200
+        )
     elif units.kind == "group":
         yield Size("groups", units.count, FEWEST_GROUPS, FEWEST_GROUPS)
         yield Size("effective groups", units.effective(weights), 5, 20)

@@ -13,7 +13,7 @@ from heldonce.core.inference.conditions import Condition, advised
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
 from heldonce.core.inference.gaps import gap_interval
-from heldonce.core.inference.intervals import Interval
+from heldonce.core.inference.intervals import Doubtful, Interval
 from heldonce.core.inference.planned_looks import Series
 from heldonce.core.inference.slices import slices_in
 from heldonce.core.inference.verdicts import Verdict, judge_gain
@@ -142,7 +142,9 @@ def guardrail_condition(
     )
     # An error that lasts cancels in a gain, but not in one model's score.
     dependence = loss_autocorrelation(part.sample, *(part.predictions[name] for name in models))
-    lacking = shortfall(sizes(part.sample, metric, dependence))
+    lacking = shortfall(
+        sizes(part.sample, metric, dependence, exact=part.is_exact(metric, len(models)))
+    )
     found = series.combined(f"guardrail {guard.key[-1]}", at, whole.tail, usable=not lacking)
     verdict, reason = (
         _bounded(found, *guard.limits) if margin is None else judge_gain(found, margin)
@@ -195,4 +197,6 @@ def _bounded(found: Interval, least: float, most: float) -> tuple[Verdict, str]:
         return Verdict.FAIL, f"below {least:g}"
     if found.low > most:
         return Verdict.FAIL, f"above {most:g}"
+    if isinstance(found, Doubtful):
+        return Verdict.INSUFFICIENT_DATA, str(found.reason)
     return Verdict.INCONCLUSIVE, "cannot tell whether it holds"

@@ -7,11 +7,12 @@ from functools import cached_property
 from math import hypot, inf, isnan
 
 import numpy as np
-from scipy.special import betaincinv, ndtr
+from scipy.special import betaincinv, expit, logit, ndtr, ndtri
 
 from heldonce.core.arrays import Floats, Integers
-from heldonce.core.inference.pseudo_rows import is_mean, pseudo_row_interval
+from heldonce.core.inference.pseudo_rows import is_exact, pseudo_row_interval
 from heldonce.core.inference.resampling import Replicates, Resampling, resample
+from heldonce.core.inference.tails import unseen_tail
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.discrimination import roc_auc
 from heldonce.core.metrics.probabilities import EPSILON, of_true_class
@@ -19,12 +20,22 @@ from heldonce.core.metrics.survival import harrell_c, uno_c
 from heldonce.core.metrics.values import interval_coverage
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample, within
-from heldonce.core.units import units_of
+from heldonce.core.units import TIME_BLOCKS, TIME_STEPS, cells_of, units_of
 from heldonce.errors import counted
 
 FEWEST_UNITS_FOR_MAX_T = 50
 # A few groups or periods seldom show the rare bad one, so one model's score allows for this much.
 UNSEEN_SKEW = 1.5
+# Stored with each look. It grows when a change of method moves the ends of intervals.
+METHODS = 3
+# A weight of so many times the mean can hide a tail by itself.
+UNEVEN_WEIGHT = 10
+# An interval reaching this many of the steps' own standard deviations rests on about two of them.
+LASTING = 1.2
+_HEAVY = (
+    "a few rows carry most of the {what}, and worse ones may be unseen. Test on more rows, {way}"
+)
+_PERSISTENT = "the errors persist for about as long as the test lasts. Test on a longer period"
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,11 @@ class Interval:
     low: float | None = None
     high: float | None = None
     reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Doubtful(Interval):
+    """Its `reason` has made it so wide that, where it cannot decide, the data is at fault."""
 
 
 class Resampled:
@@ -48,12 +64,11 @@ class Resampled:
         resamples: int = 2000,
         confidence: float = 0.95,
         seed: int = 0,
-        skew: float = UNSEEN_SKEW,
     ) -> None:
-        self.sample, self.predictions, self.seed, self.skew = sample, predictions, seed, skew
+        self.sample, self.predictions, self.seed = sample, predictions, seed
         self.resamples, self.tail = resamples, (1 - confidence) / 2
         self.confidence = confidence
-        self.units = units_of(sample)
+        self.units = units_of(sample, TIME_STEPS)
         self._replicates: dict[tuple[Metric, str], list[Replicates]] = {}
 
     @cached_property
@@ -72,7 +87,6 @@ class Resampled:
             resamples=self.resamples,
             confidence=self.confidence,
             seed=self.seed,
-            skew=self.skew,
         )
 
     def shared_by(self, claims: int) -> "Resampled":
@@ -153,9 +167,9 @@ class Resampled:
         ):
             return bonferroni
         gains = [self.replicates(metric, name, baseline)[0] for name in challengers]
-        if not all(gain.usable and gain.standard_error for gain in gains):
+        if not all(gain.usable and gain.plain_error for gain in gains):
             return bonferroni
-        scaled = [(gain.bootstrap - gain.estimate) / gain.standard_error for gain in gains]
+        scaled = [(gain.bootstrap - gain.estimate) / gain.plain_error for gain in gains]
         largest = np.nanquantile(np.max(scaled, axis=0), 1 - self.tail)
         return float(np.clip(1 - ndtr(largest), bonferroni, self.tail))
 
@@ -167,16 +181,15 @@ class Resampled:
         if isnan(estimate):
             return Interval(reason=metric.why_undefined(self.sample))
         usable = all(each.usable for each in replicates)
-        varies = usable and any(each.standard_error for each in replicates)
+        varies = usable and any(each.plain_error for each in replicates)
         inputs = [metric.input(self.predictions[name]) for name in models]
         ends = [self._pseudo_rows(metric, inputs, tail, varies)] if metric.of_decisions else []
-        if varies and not (any(ends) and self.pseudo_rows_suffice(metric, len(models))):
-            skews = [
-                -metric.direction * self.skew * (len(models) == 1 and units.kind != "row")
-                for units in self.units
-            ]
-            envelopes = map(Replicates.envelope, replicates, [tail] * len(skews), skews)
-            ends.append(_in_quadrature(estimate, list(envelopes)))
+        doubt = None
+        if varies and not (any(ends) and self.is_exact(metric, len(models))):
+            reaches, doubt = self._reaches(metric, models, replicates, tail)
+            ends.append((estimate - reaches[0], estimate + reaches[1]))
+            if len(models) == 1 and metric.needs == "scores" and limits == (0, 1):
+                ends.append(_on_logit_scale(estimate, min(reaches)))
         if usable and not varies and len(models) == 1 and not metric.of_decisions:
             ends.append(self._without_variation(metric, inputs[0], estimate, tail))
         if not (found := [each for each in ends if each]):
@@ -190,7 +203,50 @@ class Resampled:
                 low, high = low - max(bias, 0), high - min(bias, 0)
         # Rounding can put the estimate a hair outside the metric's range.
         estimate, low, high = (float(end) for end in np.clip([estimate, low, high], *limits))
-        return Interval(estimate, low, high)
+        return Doubtful(estimate, low, high, doubt) if doubt else Interval(estimate, low, high)
+
+    def _reaches(
+        self, metric: Metric, models: Sequence[str], replicates: Sequence[Replicates], tail: float
+    ) -> tuple[Floats, str | None]:
+        """Return how far the envelope reaches below and above, and any doubt about the data."""
+        estimate, by_kind, doubt = replicates[0].estimate, [], None
+        for units, each in zip(self.units, replicates, strict=True):
+            skew = -metric.direction * UNSEEN_SKEW * (len(models) == 1 and units.kind != "row")
+            by_kind.append(np.abs(np.subtract(each.envelope(tail, skew), estimate)))
+            steps = len(each.jackknife)
+            if (
+                steps >= TIME_BLOCKS
+                and each.ordered
+                and 2 * each.widening() > LASTING * np.sqrt(steps)
+            ):
+                doubt = _PERSISTENT
+        # Each kind of unit adds its own error, but the noise of rows is in those of both.
+        squares = np.sum(np.square(by_kind), axis=0)
+        if [each.kind for each in self.units] == ["group", "time"] and self.sample.partners is None:
+            squares -= (ndtri(tail) * self._error_of_cells(metric, models)) ** 2
+        reaches = np.maximum(np.sqrt(squares.clip(0)), np.max(by_kind, axis=0))
+        weights = self.sample.weights
+        uneven = weights is not None and bool(weights.max() > UNEVEN_WEIGHT * weights.mean())
+        # A loss over classes is bounded, or nearly so.
+        for side, sign in enumerate((-1, 1) if uneven or not self.sample.problem.classes else ()):
+            allowance, too_heavy = unseen_tail(sign * replicates[0].pulls, even_if_alike=uneven)
+            reaches[side] += allowance
+            if too_heavy and sign == (-1 if len(models) == 2 else -metric.direction):
+                way = "or decide by a metric that they sway less, such as `mae` or a deviance"
+                doubt = _HEAVY.format(what="error", way=way)
+                doubt = _HEAVY.format(what="weight", way="or cap the weights") if uneven else doubt
+        return reaches, doubt
+
+    def _error_of_cells(self, metric: Metric, models: Sequence[str]) -> float:
+        """For the two-way jackknife (MacKinnon, Nielsen and Webb, 2024)."""
+        cells = resample(self.sample, cells_of(*self.units), 0, self.seed)
+        inputs = (metric.input(self.predictions[name]) for name in models)
+        own = [
+            cells.split(metric.replicates(self.sample, e, cells.weights), self.sample)
+            for e in inputs
+        ]
+        found = own[0].gain_over(own[1], metric.direction) if own[1:] else own[0]
+        return found.plain_error if found.usable else 0.0
 
     def _bias(self, formula: Callable[..., Floats], metric: Metric, predicted: Floats) -> float:
         bound = replace(metric, formula=formula)
@@ -208,16 +264,19 @@ class Resampled:
     def _independent_rows(self) -> bool:
         return self.units[0].kind == "row" and self.units[0].count == len(self.sample)
 
-    def pseudo_rows_suffice(self, metric: Metric, models: int = 1) -> bool:
-        few_values = is_mean(metric, self.sample.problem, models)
-        return few_values and self._independent_rows and self.sample.row_weights() is None
+    def is_exact(self, metric: Metric, models: int = 1) -> bool:
+        return is_exact(self.sample, metric, models)
 
     def _pseudo_rows(
         self, metric: Metric, decisions: Sequence[Floats], tail: float, varies: bool
     ) -> tuple[float, float] | None:
         # If nothing varies between units, nothing shows how alike the rows of a unit are.
         trusted = varies or self._independent_rows
-        worth = None if trusted else min(u.effective(self.sample.row_weights()) for u in self.units)
+        worth = (
+            None
+            if trusted
+            else min(u.effective(self.sample.row_weights()) for u in units_of(self.sample))
+        )
         return pseudo_row_interval(
             metric, self.sample, decisions, tail, draws=self.resamples, seed=self.seed, worth=worth
         )
@@ -232,7 +291,7 @@ class Resampled:
         if not (auc or metric.formula is interval_coverage) or min(estimate, 1 - estimate) > 1e-12:
             return None
         # Every trial went the same way. For AUC a trial is a pair of rows from different classes.
-        trials = min(units.effective(self.sample.row_weights()) for units in self.units)
+        trials = min(units.effective(self.sample.row_weights()) for units in units_of(self.sample))
         if auc:
             trials = min(trials, self.sample.class_counts().min())
         reach = float(betaincinv(1, trials, 1 - tail))
@@ -246,8 +305,11 @@ class Resampled:
         return f"in too many resamples {metric.undefined}"
 
 
-def _in_quadrature(estimate: float, ends: Sequence[tuple[float, float]]) -> tuple[float, float]:
-    """Groups and time each add their own error."""
-    below = hypot(*(estimate - low for low, _ in ends))
-    above = hypot(*(high - estimate for _, high in ends))
-    return estimate - below, estimate + above
+def _on_logit_scale(estimate: float, reach: float) -> tuple[float, float] | None:
+    """A lucky share near 1 has too small an error. Its logit does not."""
+    if not 0 < estimate < 1:
+        return None
+    low, high = expit(
+        logit(estimate) + np.array([-1, 1]) * min(reach / (estimate * (1 - estimate)), 3)
+    )
+    return float(low), float(high)

@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.metrics import Metric
 from heldonce.core.sample import Sample
-from heldonce.core.units import units_of
+from heldonce.core.units import TIME_STEPS, units_of
 
 POWER = 0.8
 # The default intervals are about this much wider than normal ones.
@@ -36,7 +36,7 @@ def power(
     margin: float,
 ) -> Power:
     """`gain` is the one seen in nested CV. Of the holdout, only the number of units is used."""
-    held = units_of(holdout)
+    held = units_of(holdout, TIME_STEPS)
     unit, size = "group" if held[0].kind == "group" else "row", held[0].size
     gains = [] if gain is None else development.replicates(metric, *pair)
     varies = all(each.usable for each in gains) and any(each.standard_error for each in gains)
@@ -48,8 +48,7 @@ def power(
         error = WIDENING * replicates.standard_error * sqrt(seen.size / unseen.size)
         freedom = max(unseen.effective(holdout.row_weights()) - 1, 1)
         with_t = stdtrit(freedom, level) + stdtrit(freedom, POWER)
-        # More rows never give more blocks of time.
-        in_the_limit = with_t if unseen.kind == "time" else ndtri(level) + ndtri(POWER)
+        in_the_limit = ndtri(level) + ndtri(POWER)
         reach_now += (with_t * error) ** 2
         reach_at_one += (in_the_limit * error) ** 2 * size
     detectable = margin + sqrt(reach_now)

@@ -81,6 +81,14 @@ def is_mean(metric: Metric, problem: Problem, models: int) -> bool:
     return models == 1 or bool((np.isnan(table) == np.isnan(table[:, :1])).all())
 
 
+def is_exact(sample: Sample, metric: Metric, models: int) -> bool:
+    """Tell whether pseudo-rows alone give the interval, which then holds for any number of rows."""
+    declared = sample.groups, sample.times, sample.row_weights()
+    if any(each is not None for each in declared) or not is_mean(metric, sample.problem, models):
+        return False
+    return sample.copies is None or len(np.unique(sample.copies)) == len(sample)
+
+
 def _values(table: Floats, cells: Integers, direction: int) -> Floats:
     values = table[cells[:, :1], cells[:, 1:]]
     return np.asarray(values[:, 0] if values.shape[1] == 1 else direction * (values @ [1, -1]))

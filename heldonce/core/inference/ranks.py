@@ -5,6 +5,7 @@ models less those that are clearly worse (Mogstad, Romano, Shaikh and Wilhelm).
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 from math import ceil
 
 import numpy as np
@@ -47,14 +48,17 @@ def ranks_of(whole: Resampled, metric: Metric) -> tuple[list[Rank], Separation]:
     for kind in kinds:
         deleted = np.array([each.jackknife for each in kind])
         products = np.cov(deleted, bias=True) * (deleted.shape[1] - 1)
-        variances += np.diag(products)[:, None] + np.diag(products) - 2 * products
+        widening = np.ones_like(variances)
+        for a, b in combinations(range(len(names)), 2) if kind[0].ordered else ():
+            widening[a, b] = widening[b, a] = kind[a].gain_over(kind[b], 1).widening()
+        variances += (np.diag(products)[:, None] + np.diag(products) - 2 * products) * widening**2
     rounding = 1e-11 * max(np.abs(values).max(), kinds[0][0].magnitude)
     errors, tail = (
         np.sqrt(np.maximum(variances, rounding**2)),
         2 * whole.tail / (leads.size - len(names)),
     )
     units = min(kind[0].effective for kind in kinds)
-    if units >= FEWEST_UNITS_FOR_MAX_T and len(kinds) == 1:
+    if units >= FEWEST_UNITS_FOR_MAX_T and len(kinds) == 1 and not kinds[0][0].ordered:
         moved = np.array([each.bootstrap - each.estimate for each in kinds[0]])
         largest = np.max(
             [

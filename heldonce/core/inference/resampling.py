@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from heldonce.core.arrays import Floats, generator
+from heldonce.core.inference.persistence import Persistence
 from heldonce.core.sample import Sample
-from heldonce.core.units import Units
+from heldonce.core.units import TIME_BLOCKS, Units
 from heldonce.core.weights import Weights, weigh
 
 MOST_UNDEFINED = 0.01
@@ -34,6 +35,8 @@ class Replicates:
     effective: float
     # A difference carries the rounding error of the scores that it came from.
     magnitude: float = 0.0
+    # Whether the units are steps of time, in their order.
+    ordered: bool = False
 
     def gain_over(self, other: "Replicates", direction: int) -> "Replicates":
         return Replicates(
@@ -42,6 +45,7 @@ class Replicates:
             direction * (self.jackknife - other.jackknife),
             self.effective,
             max(self.magnitude, other.magnitude),
+            self.ordered,
         )
 
     @property
@@ -50,9 +54,29 @@ class Replicates:
         undefined = np.isnan(self.bootstrap).sum() > MOST_UNDEFINED * len(self.bootstrap)
         return not (undefined or np.isnan(self.jackknife).any() or len(self.jackknife) < 2)
 
+    @property
+    def pulls(self) -> Floats:
+        """How far each unit moves the estimate."""
+        return np.asarray(self.jackknife.mean() - self.jackknife)
+
+    @cached_property
+    def _persistence(self) -> Persistence:
+        return Persistence.of(self.pulls / self.plain_error * (len(self.jackknife) - 1))
+
+    def widening(self, tail: float = 0.025) -> float:
+        """Return the factor by which persistence lengthens the interval of independent units."""
+        if not self.ordered or not self.usable or not self.plain_error:
+            return 1.0
+        plain = float(stdtrit(len(self.jackknife) - 1, 1 - tail))
+        return max(self._persistence.reach(tail) / plain, 1.0)
+
     @cached_property
     def standard_error(self) -> float:
-        """0 where the statistic varies by rounding alone."""
+        return self.plain_error * self.widening()
+
+    @cached_property
+    def plain_error(self) -> float:
+        """That of independent units. It is 0 where the statistic varies by rounding alone."""
         units = len(self.jackknife)
         error = float(np.sqrt((units - 1) * np.var(self.jackknife)))
         return 0.0 if error < 1e-11 * max(abs(self.estimate), self.magnitude) else error
@@ -67,24 +91,26 @@ class Replicates:
         `skew` is one that the units may have without showing it. It lengthens the interval on
         its side, by the first term of the Edgeworth expansion.
         """
-        if self.standard_error == 0:
+        if self.plain_error == 0:
             return self.estimate, self.estimate
         units = len(self.jackknife)
         t = float(stdtrit(self.degrees_of_freedom, 1 - tail))
         draws = self.bootstrap[~np.isnan(self.bootstrap)]
-        tied = np.abs(draws - self.estimate) <= 1e-9 * self.standard_error
+        tied = np.abs(draws - self.estimate) <= 1e-9 * self.plain_error
         lower = np.mean((draws < self.estimate) & ~tied) + np.mean(tied) / 2
         median_bias = ndtri(np.clip(lower, 0.001, 0.999))
-        influence = (self.jackknife.mean() - self.jackknife) / self.standard_error
+        influence = self.pulls / self.plain_error
         acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
         z = median_bias + np.array([-t, t]) * np.sqrt(units / (units - 1))
         low, high = np.quantile(
             draws, ndtr(median_bias + z / np.maximum(1 - acceleration * z, 0.001))
         )
-        shift = skew * (2 * ndtri(tail) ** 2 + 1) / (6 * np.sqrt(self.effective))
-        reach, further = t * self.standard_error, shift * self.standard_error
-        low, high = min(low, self.estimate - reach), max(high, self.estimate + reach)
-        return float(low + min(further, 0)), float(high + max(further, 0))
+        reach, factor = t * self.plain_error, self.widening(tail)
+        below, above = max(self.estimate - low, reach), max(high - self.estimate, reach)
+        seen = min(self.effective, TIME_BLOCKS) if self.ordered else self.effective
+        further = skew * (2 * ndtri(tail) ** 2 + 1) / (6 * np.sqrt(seen)) * self.plain_error
+        below, above = below - min(further, 0), above + max(further, 0)
+        return float(self.estimate - factor * below), float(self.estimate + factor * above)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +120,7 @@ class Resampling:
     weights: Weights
     resamples: int
     effective: float
+    ordered: bool
 
     def split(self, values: Floats, sample: Sample) -> Replicates:
         first_deletion, estimate = 1 + self.resamples, float(values[0])
@@ -103,6 +130,7 @@ class Resampling:
             values[first_deletion:],
             self.effective,
             rounding_scale(sample, estimate),
+            self.ordered,
         )
 
 
@@ -119,4 +147,4 @@ def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampl
         matrix[:, 1 + done : 1 + done + batch] = times_drawn.reshape(count, batch)
     np.fill_diagonal(matrix[:, 1 + resamples :], 0)
     weights = weigh(sample, units.index, matrix, units.partner)
-    return Resampling(weights, resamples, units.effective(weights.rows))
+    return Resampling(weights, resamples, units.effective(weights.rows), units.kind == "time")

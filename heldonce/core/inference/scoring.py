@@ -11,7 +11,7 @@ from heldonce.core.inference.comparison import Score, scores, with_caveat
 from heldonce.core.inference.decision import Question
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.gaps import Gap, largest_gap
-from heldonce.core.inference.intervals import UNSEEN_SKEW, Resampled
+from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.pooling import BySite, Pooled, over_sites
 from heldonce.core.inference.slices import Slice
 from heldonce.core.metrics import Metric
@@ -42,7 +42,6 @@ class Scoring:
         challengers: Sequence[str],
         rule: Rule,
         seed: int,
-        skew: float = UNSEEN_SKEW,
     ) -> "Scoring":
         resampled = Resampled(
             sample,
@@ -50,7 +49,6 @@ class Scoring:
             resamples=rule.resamples,
             confidence=rule.confidence,
             seed=seed,
-            skew=skew,
         )
         return cls(name, resampled, metrics, challengers, rule)
 

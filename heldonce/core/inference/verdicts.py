@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from heldonce.core.inference.intervals import Interval
+from heldonce.core.inference.intervals import Doubtful, Interval
 
 
 class Verdict(StrEnum):
@@ -25,6 +25,8 @@ def judge_gain(gain: Interval, margin: float) -> tuple[Verdict, str]:
         if gain.low > 0:
             return Verdict.FAIL, "better, but below the margin"
         return Verdict.FAIL, "worse" if gain.high < 0 else "no gain as large as the margin"
+    if isinstance(gain, Doubtful):
+        return Verdict.INSUFFICIENT_DATA, str(gain.reason)
     if gain.low > 0:
         return Verdict.INCONCLUSIVE, "better, but cannot tell whether by the margin"
     if gain.high < 0:

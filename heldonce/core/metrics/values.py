@@ -4,6 +4,7 @@ from functools import partial
 from math import inf
 
 import numpy as np
+from scipy.special import xlogy
 
 from heldonce.core.arrays import Floats
 from heldonce.core.metrics.metric import HIGHER, LOWER, NEITHER, metric
@@ -54,6 +55,31 @@ def bias(s: Sample, predicted: Floats, w: Weights) -> Floats:
 def pinball(s: Sample, predicted: Floats, w: Weights, quantile: float) -> Floats:
     short = s.y - predicted
     return w.mean(np.maximum(quantile * short, (quantile - 1) * short))
+
+
+_POSITIVE = "a prediction is not above 0, or a target is below 0"
+
+
+@of_values(LOWER, range=LOSS, params={"power": 1.5}, undefined=_POSITIVE)
+def tweedie_deviance(s: Sample, predicted: Floats, w: Weights, power: float) -> Floats:
+    """For amounts that are often 0 and sometimes huge. The best prediction is the mean."""
+    mean, y = np.where(predicted > 0, predicted, np.nan), np.where(s.y >= 0, s.y, np.nan)
+    own = y ** (2 - power) / ((1 - power) * (2 - power))
+    return 2 * w.mean(
+        own - y * mean ** (1 - power) / (1 - power) + mean ** (2 - power) / (2 - power)
+    )
+
+
+@of_values(LOWER, range=LOSS, undefined=_POSITIVE)
+def poisson_deviance(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    mean = np.where((predicted > 0) & (s.y >= 0), predicted, np.nan)
+    return 2 * w.mean(xlogy(s.y, s.y / mean) - s.y + mean)
+
+
+@of_values(LOWER, range=LOSS, undefined="a prediction or a target is not above 0")
+def gamma_deviance(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    ratio = np.where(predicted > 0, s.y / predicted, np.nan)
+    return 2 * w.mean(ratio - np.log(ratio) - 1)
 
 
 @metric("regression", "bounds", NEITHER, range=(0, 1))

@@ -25,6 +25,8 @@ MORE_BLANK = 0.2
 LARGER_MOVE, OTHER_SCALE = 2.5, 3
 FEWER_ROWS = 5
 LONGER_GAP = 3
+# A column may rest at its usual value for so many times its longest run in the reference.
+LONGER_REST = 4
 # A measurement has more values than this, and is constant in at most this share of windows.
 MANY_VALUES, HARDLY_EVER = 20, 0.05
 
@@ -57,11 +59,14 @@ class _Column:
     # How many windows ago `last` was, leaving out those of a jump; and the latest of those.
     age: int = 0
     strayed: Sequence[float] | None = None
+    # The rows of the latest windows that held the usual value alone, and whether that is accepted.
+    resting: int = 0
+    may_rest: bool = False
 
     def learn(self, profile: Profile, rows: int) -> None:
         self.windows += 1
         self.most_blank = max(self.most_blank, 1 - profile.filled / rows)
-        if profile.only is not None:
+        if profile.only is not None and profile.only != self.traits.usual:
             self.constant[profile.only] += 1
         if now := profile.quantiles:
             if self.last and not self.strayed:
@@ -72,10 +77,13 @@ class _Column:
     def accept(self, profile: Profile, rows: int) -> None:
         """Take a window as normal, whatever it shows. Its jump is no measure of usual moves."""
         self.last = None
+        self.may_rest |= self.resting > 0
         self.learn(profile, rows)
 
     def finding(self, profile: Profile, rows: int, usual_size: bool) -> FeedFinding | None:
         blank, name = 1 - profile.filled / rows, self.name
+        rests = profile.only is not None and profile.only == self.traits.usual
+        self.resting = self.resting + profile.filled if rests else 0
         newly_empty = not profile.filled and self.most_blank**rows < BY_CHANCE
         by_chance = bdtrc(rows - profile.filled - 1, rows, self.most_blank) >= BY_CHANCE
         if (blank > self.most_blank + MORE_BLANK and not by_chance) or newly_empty:
@@ -94,6 +102,8 @@ class _Column:
     def _is_stuck(self, profile: Profile, usual_size: bool) -> bool:
         if profile.only is None or self.traits.commonest_share**profile.filled > BY_CHANCE:
             return False
+        if self.resting:
+            return not self.may_rest and self.resting > LONGER_REST * self.traits.longest_run
         if profile.only in self.constant:
             return False
         if profile.filled > 2 * self.traits.longest_run:
@@ -119,7 +129,8 @@ class _Column:
         lower, upper = sorted((before, now), key=lambda each: each[2])
         narrow, wide = sorted(each[4] - each[0] for each in (before, now))
         # An amount that starts at 0 overlaps itself in any unit, so there the spread tells.
-        return lower[4] < upper[0] or (lower[3] < upper[1] and 0 < OTHER_SCALE * narrow < wide)
+        rescaled = lower[3] < upper[1] and 0 < OTHER_SCALE * narrow < wide
+        return lower[4] < upper[0] or (rescaled and self.traits.usual is None)
 
 
 class Feed:

@@ -29,6 +29,8 @@ class Traits:
     commonest_share: float
     distinct: int
     whole_numbers: bool
+    # The value of most rows, if there is one, such as the 0 of rain.
+    usual: str | None = None
 
 
 class Values:
@@ -48,7 +50,7 @@ class Values:
             return Profile(0)
         only = quantiles = None
         if (filled == filled[0]).all():
-            only = str(as_text(pd.Series(self.distinct[filled[:1]])).iloc[0])
+            only = self._text(filled[0])
         if self.numbers is not None:
             places = np.round(_LEVELS * (len(filled) - 1)).astype(int)
             quantiles = tuple(np.sort(self.numbers[rows])[places].tolist())
@@ -59,5 +61,10 @@ class Values:
             return Traits(0, 1.0, 0, False)
         runs = np.diff(np.r_[-1, np.flatnonzero(np.diff(codes)), len(codes) - 1])
         whole = self.numbers is not None and not (self.distinct.to_numpy() % 1).any()
-        share = np.bincount(codes).max() / len(codes)
-        return Traits(int(runs.max()), float(share), len(self.distinct), whole)
+        counts = np.bincount(codes)
+        share = float(counts.max() / len(codes))
+        usual = self._text(int(counts.argmax())) if share > 0.5 else None
+        return Traits(int(runs.max()), share, len(self.distinct), whole, usual)
+
+    def _text(self, code: int) -> str:
+        return str(as_text(pd.Series(self.distinct[[code]])).iloc[0])

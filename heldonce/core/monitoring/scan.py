@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from heldonce.core.arrays import Floats, generator
+from heldonce.core.monitoring.between_windows import Healthy
 from heldonce.core.monitoring.window_summary import Summary
 from heldonce.core.units import MOST_UNITS
 
@@ -86,6 +87,7 @@ def scan(
         degrees[first:] = np.minimum(degrees, groups - 1)[first:]
     threshold = student_threshold(threshold_for(horizon, ratio), degrees)
     errors = np.sqrt(np.diag(variance))
+    looks = np.zeros(len(rows), bool)
     if reference.time_error:
         # Where a window is one date, only the windows together show how much dates differ.
         undivided = np.cumsum([not each.time_error for each in windows])
@@ -106,6 +108,23 @@ def scan(
         threshold[alone, alone] = COLLAPSE * np.clip(uneven, 1, UNEVEN_COLLAPSE / COLLAPSE)
     statistic = excess / np.sqrt(np.maximum(variance, np.finfo(float).tiny))
     runs = np.tri(len(rows), dtype=bool) & ~np.tri(len(rows), k=-horizon, dtype=bool)
+    if reference.time_error:
+        # A run must also stand out from how the windows before it have differed.
+        healthy, usual = Healthy(reference, windows, direction), threshold_for(horizon, ratio)
+        # A look that was recorded without blocks stands as it was judged.
+        recorded = np.array([bool(each.time_error and not each.blocks) for each in windows])
+        suspect = runs & (statistic > threshold) & ~(looks | recorded)[:, None]
+        well = np.ones(len(rows), bool)
+        for start in range(len(rows)):
+            if (at := np.flatnonzero(suspect[:, start])).size:
+                found = healthy.statistics(start, well, tolerance)[at - start] / usual
+                statistic[at, start] = np.minimum(
+                    statistic[at, start], found * threshold[at, start]
+                )
+            # The look at this window is now complete. What it blames is not learnt from.
+            shares = np.where(runs[start], statistic[start] / threshold[start], -inf)
+            if shares.max() > 1:
+                well[shares.argmax() : start + 1] = False
     onsets = np.where(runs, statistic / threshold, -inf).argmax(axis=1)
     return [
         Step(float(statistic[at, onset]), float(threshold[at, onset]), int(onset), errors[at])

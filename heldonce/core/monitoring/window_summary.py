@@ -13,7 +13,7 @@ from heldonce.core.inference.resampling import rounding_scale
 from heldonce.core.metrics import Metric
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
-from heldonce.core.units import MOST_UNITS, Units, units_of
+from heldonce.core.units import MOST_UNITS, TIME_BLOCKS, Units, units_of
 from heldonce.core.weights import weigh
 
 
@@ -43,6 +43,13 @@ class Summary:
     # How far the value is from the metric's best and worst, where it has them.
     to_best: float | None = None
     to_worst: float | None = None
+    # For each block of time in order, its rows and what it alone says of the value.
+    blocks: tuple[tuple[int, float], ...] = ()
+
+    @property
+    def in_time(self) -> tuple[tuple[int, float], ...]:
+        """The blocks, or one for all rows where there are none."""
+        return self.blocks or ((self.rows, self.value),)
 
     def with_error_scaled(self, factor: float) -> "Summary":
         if factor == 1:
@@ -57,13 +64,14 @@ class Summary:
         record = asdict(self)
         if self.groups:
             record["groups"] = {name: list(each) for name, each in record["groups"].items()}
-        return record
+        return record | {"blocks": [list(each) for each in self.blocks]}
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Summary":
         held = record.get("groups")
         groups = Groups(**{name: tuple(each) for name, each in held.items()}) if held else None
-        return cls(**{**record, "groups": groups})
+        blocks = tuple(map(tuple, record.get("blocks", ())))
+        return cls(**{**record, "groups": groups, "blocks": blocks})
 
 
 def pooled(windows: Sequence[Summary]) -> Summary:
@@ -87,6 +95,7 @@ def pooled(windows: Sequence[Summary]) -> Summary:
         error("time_error"),
         to_best=mean("to_best"),
         to_worst=mean("to_worst"),
+        blocks=tuple(block for each in windows for block in each.in_time),
     )
     parts = [
         (share, each.groups) for share, each in zip(shares, windows, strict=True) if each.groups
@@ -111,9 +120,16 @@ def without_single_time(sample: Sample) -> Sample:
 
 
 def summarise(
-    sample: Sample, prediction: Prediction, metric: Metric, group_keys: Integers | None
+    sample: Sample,
+    prediction: Prediction,
+    metric: Metric,
+    group_keys: Integers | None,
+    steps: int = TIME_BLOCKS,
 ) -> Summary | None:
-    """None if the metric is undefined on these rows, or would be without one of their units."""
+    """None if the metric is undefined on these rows, or would be without one of their units.
+
+    `steps` is the most blocks of time to keep.
+    """
     rows = len(sample)
     if rows < 2 or not prediction.offers(metric.needs):
         return None
@@ -154,7 +170,19 @@ def summarise(
         groups,
         max(abs(best - value), least) if isfinite(best) else None,
         abs(worst - value) if isfinite(worst) else None,
+        _blocks(sample, predicted, metric, value, steps) if time_error else (),
     )
+
+
+def _blocks(
+    sample: Sample, predicted: Floats, metric: Metric, value: float, steps: int
+) -> tuple[tuple[int, float], ...]:
+    """Return the jackknife's pseudo-values, which for a mean are the blocks' own means."""
+    units = units_of(sample, steps)[-1]
+    rows, weights = np.bincount(units.index), weigh(sample, units.index, 1 - np.eye(units.count))
+    own = (value - metric.replicates(sample, predicted, weights)) * (len(sample) - rows) / rows
+    own += value - np.average(own, weights=rows)
+    return () if np.isnan(own).any() else tuple(zip(rows.tolist(), own.tolist(), strict=True))
 
 
 def _keyed(group_keys: Integers) -> tuple[Units, Integers, Integers]:

@@ -116,6 +116,8 @@ def untested(result: Evaluation, study: Declaration) -> str:
         return f"Untested, and most likely to change this: {', and '.join(said)}."
     if not result.checks:
         return "How these predictions were made, and how they fare on other data, is untested."
+    if result.split and result.split.by == "time":
+        return "Seasons and trends that outlast the holdout's period are untested."
     return "No check or declared boundary names a limit, but data unlike these rows is untested."
 
 

@@ -43,6 +43,10 @@ _TERMS = {
     "rmse": ("the typical error", "an average in which large errors count extra"),
     "mape": ("the average relative error", ""),
     "wape": ("the total error", "as a share of the total amount"),
+    **dict.fromkeys(
+        ("tweedie_deviance", "poisson_deviance", "gamma_deviance"),
+        ("the deviance", "an error that allows larger amounts larger mistakes"),
+    ),
     "r2": ("the share of variation explained", ""),
     "mean_score": ("the average score", ""),
     "mean_loss": ("the average loss", ""),

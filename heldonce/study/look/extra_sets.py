@@ -97,15 +97,13 @@ def _artifact_names(number: int) -> tuple[str, str]:
     return f"extra_data_{number}", f"extra_predictions_{number}"
 
 
-def extra_set_scoring(
-    study: Study, entry: ExtraSetEntry, result: Evaluation, skew: float
-) -> Scoring:
+def extra_set_scoring(study: Study, entry: ExtraSetEntry, result: Evaluation) -> Scoring:
     (table, _), (predicted, facts) = (
         get_table(study.store, result.artifacts[name]) for name in _artifact_names(entry.number)
     )
     problem = study.data.sample.problem
     models = predictions_from(predicted, facts["models"], len(problem.classes), problem.decisions)
-    return study.scoring(entry.name, _sample(study, table), models, result.pair, skew)
+    return study.scoring(entry.name, _sample(study, table), models, result.pair)
 
 
 def overlap_note(entry: ExtraSetEntry) -> list[str]:

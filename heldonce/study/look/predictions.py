@@ -15,7 +15,6 @@ from heldonce.core.fitting.recipes import blamed
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.budget import MOST_ROWS, Timing, time_predictions
-from heldonce.core.inference.intervals import UNSEEN_SKEW
 from heldonce.core.inference.refits import refit_folds
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
@@ -125,7 +124,7 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
     result, extra_sets = _pin_extra_sets(plan, finalists, result)
     if before := study.continues:
         result, chosen = _continuing(result, before.result), dict(before.chosen)
-    return Claim(result, development.autocorrelation, extra_sets, chosen, UNSEEN_SKEW)
+    return Claim(result, development.autocorrelation, extra_sets, chosen)
 
 
 def _continuing(result: Evaluation, before: Evaluation) -> Evaluation:

@@ -26,8 +26,6 @@ class Claim:
     autocorrelation: float
     extra_sets: Sequence[ExtraSetEntry]
     chosen: Mapping[str, int] = field(default_factory=dict)
-    # The unseen skew that its intervals allow for. Claims of format 1 allowed for none.
-    skew: float = 0.0
 
 
 def full_claim(store: Store, look: Look) -> Claim:

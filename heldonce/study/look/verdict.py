@@ -7,7 +7,7 @@ from heldonce.core.inference.breakdown import by_group
 from heldonce.core.inference.comparison import Bootstrap, scores
 from heldonce.core.inference.decision import Question, Refitted, decide
 from heldonce.core.inference.evidence import Evidence
-from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.intervals import METHODS, Resampled
 from heldonce.core.inference.weak_slices import confirm_weak_slices
 from heldonce.core.metrics.own import tolerant
 from heldonce.protocols.comparison_faults import possible_challengers
@@ -33,7 +33,7 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
     study, result = replace(study, metrics=[tolerant(each) for each in study.metrics]), claim.parts
     rule, metric = study.protocol.compare, study.metric
     rows, sample, predictions = stored_holdout(study, result)
-    holdout = study.scoring("holdout", sample, predictions, result.pair, claim.skew)
+    holdout = study.scoring("holdout", sample, predictions, result.pair)
     whole = holdout.resampled
     scored, deciding = result.design.evidence(
         whole,
@@ -47,7 +47,7 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
         said = predictions[result.pair[0]]
         weak = confirm_weak_slices(weak, features, sample, said, metric, 1 - rule.confidence)
     found = scores(whole, study.metrics, "holdout", evidence=scored) + in_slices
-    for extra in (extra_set_scoring(study, each, result, claim.skew) for each in claim.extra_sets):
+    for extra in (extra_set_scoring(study, each, result) for each in claim.extra_sets):
         found += extra.scores()
         gains += extra.gains()
     pooled, pooled_gains = holdout.pooled()
@@ -70,6 +70,7 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
         pooled_gains=pooled_gains,
         by_group=by_group(whole, metric),
         bootstrap=Bootstrap.of(whole),
+        methods=METHODS,
     )
     return ScoredHoldout(result, deciding, question)
 

@@ -13,6 +13,7 @@ from heldonce.adapters.storage.formats import facts_of, get_json, get_table
 from heldonce.adapters.storage.stored_tables import get_rows
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.hashing import frame_hashes
+from heldonce.core.inference.intervals import METHODS
 from heldonce.core.records import as_json
 from heldonce.core.splitting.history import differences
 from heldonce.core.splitting.partition import split_digest
@@ -114,12 +115,21 @@ def _audit_look(
         return
     yield _finding("digests", f"The digests {of}", _digest_faults(study, look, result), "recompute")
     again = as_json(compare_with_baseline(score_holdout(study, full_claim(store, look))))
+    keys, subject = (
+        ["scores", "comparisons", "conditions", "verdict", "pooled"],
+        "scores and verdict",
+    )
+    if result.methods != METHODS:
+        # Its intervals were another release's. The digests show that they are as recorded.
+        kept = ("model", "metric", "set", "slice", "rows", "estimate")
+        stored = {"scores": [{key: each.get(key) for key in kept} for each in stored["scores"]]}
+        keys, subject = ["scores"], "scores, without the intervals of an earlier release,"
     faults = [
         f"`{key}` differs when recomputed"
-        for key in ("scores", "comparisons", "conditions", "verdict", "pooled")
+        for key in keys
         if not _close(again.get(key), stored.get(key))
     ]
-    yield _finding("scores", f"The scores and verdict {of}", faults, "recompute")
+    yield _finding("scores", f"The {subject} {of}", faults, "recompute")
     if current:
         yield _finding(
             "models", f"The models {of}", _model_faults(study, result), "predict as they did"

@@ -34,6 +34,8 @@ BRIEF_SECONDS = 3
 _KILLED = "A run of `heldonce monitor` that began at {} ended without finishing."
 _SEE_LOG = "Read that run's log. A run that is killed has often run out of memory or time."
 _MEND = "Mend that, and run `heldonce monitor` again."
+# The marks of this process. One that a lost ledger kept it from clearing tells of no kill.
+_own_marks: dict[str, str] = {}
 
 
 def watched_study(request: Request) -> StudyRecord:
@@ -72,8 +74,9 @@ def attending(request: Request) -> Iterator[StudyRecord]:
             outbox.address_in(variable)
         with ledger.writing(store) as book:
             killed = book.all(StudyRecord, id=study.id)[0].running_since
-            book.update(study, running_since=now())
-        if killed:
+            ours, _own_marks[study.id] = killed == _own_marks.get(study.id), now()
+            book.update(study, running_since=_own_marks[study.id])
+        if killed and not ours:
             # At once, since whatever killed that run may kill this one too.
             _open(store, study, at, _KILLED.format(killed), _SEE_LOG)
         _end_ledger_outage(request)
@@ -88,6 +91,7 @@ def attending(request: Request) -> Iterator[StudyRecord]:
             with suppress(HeldonceError):
                 if not stopped:
                     _clear_mark(store, study)
+                del _own_marks[study.id]
 
 
 def _clear_mark(store: Store, study: StudyRecord) -> None:

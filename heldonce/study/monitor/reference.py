@@ -20,6 +20,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
+from heldonce.core.units import TIME_STEPS
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of
 from heldonce.protocols.protocol import Protocol
@@ -111,7 +112,7 @@ def watched_model(
 ) -> Watched:
     """`rows` are the places of the `sample` in the dataset."""
     keys = group_keys(study, study.data.frame.iloc[rows])
-    summary = summarise(sample, predicted, study.metric, keys)
+    summary = summarise(sample, predicted, study.metric, keys, TIME_STEPS)
     if summary is None:
         raise SettingError(
             "metric",

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
 from heldonce.adapters.storage import ledger
+from heldonce.core.arrays import Integers
 from heldonce.core.checks.catalog import SPLIT_CHECKS, require_known_waivers
 from heldonce.core.checks.checked import Checked
 from heldonce.core.checks.enough_units import enough_units
@@ -80,21 +82,20 @@ class Plan:
 
     @property
     def checked(self) -> Checked:
-        study = self.study
-        return Checked(
-            study.protocol,
-            study.data,
-            self.partition.sides,
-            study.metric,
-            study.table.cells,
-            in_folds=study.design.claims_before_fitting,
-        )
+        return _checked(self.study, self.partition.sides)
 
     def with_floors(self, autocorrelation: float = 0.0, *, before_look: bool) -> "Plan":
         """Too small a holdout only warns, until a look is at stake."""
         finding = enough_units(self.checked, autocorrelation, before_look=before_look)
         findings = [finding if each.id == finding.id else each for each in self.findings]
         return replace(self, findings=with_waivers(findings, self.study.protocol.contract.waive))
+
+
+def _checked(study: Study, sides: Integers, deployment: pd.DataFrame | None = None) -> Checked:
+    """With `--fresh` more rows are on their way, so a look is not spent on the first few."""
+    in_folds, known = study.design.claims_before_fitting, (study.protocol, study.data, sides)
+    small = not in_folds and not study.fresh
+    return Checked(*known, study.metric, study.table.cells, deployment, in_folds, small)
 
 
 def check_contract(study: Study, *, record: bool = True) -> Plan:
@@ -123,15 +124,7 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     )
     try:
         sides = proposal.sides()
-        checked = Checked(
-            protocol,
-            data,
-            sides,
-            study.metric,
-            study.table.cells,
-            deployment,
-            study.design.claims_before_fitting,
-        )
+        checked = _checked(study, sides, deployment)
         findings += [check.run(checked) for check in SPLIT_CHECKS]
         findings += [provenance(checked, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from heldonce.core.fitting.ablation import require_features
 from heldonce.core.inference.floors import shortfall, sizes
+from heldonce.core.inference.pseudo_rows import is_exact
 from heldonce.core.problem import Problem
 from heldonce.core.sample import within
 from heldonce.core.splitting.partition import Partition
@@ -60,13 +62,14 @@ def unreachable_guardrails(study: Study, partition: Partition) -> Iterator[str]:
     for guard in (each for each in study.guards if each.slice):
         rows = partition.holdout[guard.rows[partition.holdout]]
         known = np.flatnonzero(guard.rows[partition.development])
-        lacking = shortfall(sizes(unlabelled.take(rows), guard.metric)) if len(rows) else "no rows"
+        models = 1 if guard.declared.margin is None else 2
+        exact = not study.design.claims_before_fitting and is_exact(sample, guard.metric, models)
+        found = partial(sizes, metric=guard.metric, exact=exact and sample.sites is None)
+        lacking = shortfall(found(unlabelled.take(rows))) if len(rows) else "no rows"
         outlook = "cannot pass: its part of the holdout has"
         if not lacking and len(known) >= len(rows) and sample.groups is None:
             some = known[np.linspace(0, len(known) - 1, len(rows)).astype(int)]
-            lacking = shortfall(
-                sizes(within(sample.take(partition.development), some), guard.metric)
-            )
+            lacking = shortfall(found(within(sample.take(partition.development), some)))
             outlook = "is unlikely to pass: its part of the holdout will have about"
         if lacking:
             yield (

@@ -1,0 +1,68 @@
+"""How uncertain a mean over time is, when nobody knows for how long its errors persist.
+
+A series is taken as noise plus a level that wanders and returns. Neither the level's share nor its
+memory can be estimated well, so each pair on a grid is weighed by how well it explains the series'
+cosine transform (after Müller and Watson). A tail probability is the average over that grid.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from heldonce.core.arrays import Floats
+
+# These were chosen so that independent rows keep the power that ten blocks gave them. The memory
+# goes from one step to most of the series, and longer ones count a little more.
+INDEPENDENT, LONGEST, TILT = 0.85, 0.7, 0.2
+_SHARES = np.array([0.03, 0.06, 0.12, 0.25, 0.45, 0.7, 0.9, 0.98])
+
+
+@dataclass(frozen=True, eq=False)
+class Persistence:
+    """One entry a model: its weight, the level's share and lag-1 correlation, and the variance."""
+
+    weights: Floats
+    shares: Floats
+    correlations: Floats
+    variances: Floats
+    steps: int
+
+    @classmethod
+    def of(cls, series: Floats) -> "Persistence":
+        from scipy.fft import dct
+
+        steps = len(series)
+        memories = np.geomspace(1, max(LONGEST * steps, 2), 8)
+        memory, share = (each.ravel() for each in np.meshgrid(memories, _SHARES))
+        prior = np.r_[INDEPENDENT, (1 - INDEPENDENT) * memory**TILT / np.sum(memory**TILT)]
+        share, rho = np.r_[0, share][:, None], np.r_[0, np.exp(-1 / memory)][:, None]
+        waves = np.cos(np.pi * np.arange(1, steps) / steps)
+        spectra = 1 - share + share * (1 - rho**2) / (1 - 2 * rho * waves + rho**2)
+        variances = np.maximum((dct(series, norm="ortho")[1:] ** 2 / spectra).mean(axis=1), 1e-300)
+        fit = np.log(prior) - np.log(spectra).sum(axis=1) / 2 - (steps - 1) / 2 * np.log(variances)
+        weights = np.exp(fit - fit.max())
+        return cls(weights / weights.sum(), share[:, 0], rho[:, 0], variances, steps)
+
+    def variance_of_mean(self, steps: Floats | float) -> Floats:
+        """Return, for each length, each model's variance of the mean of so many steps."""
+        count, rho = np.maximum(np.asarray(steps, float), 1)[..., None], self.correlations
+        level = 1 + 2 * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho)))
+        return np.asarray(self.variances * (1 - self.shares + self.shares * level) / count)
+
+    def chance(self, beyond: Floats | float, variances: Floats) -> Floats:
+        """Return the chance that an error with these `variances` is above `beyond`."""
+        scaled = np.asarray(beyond)[..., None] / np.sqrt(variances)
+        return np.asarray(stdtr(self.steps - 1, -scaled) @ self.weights)
+
+    def reach(self, tail: float) -> float:
+        """Return the error of the series' own mean that is exceeded with this chance."""
+        from scipy.optimize import brentq
+
+        variances = self.variance_of_mean(self.steps)
+        scale = float(np.sqrt(self.weights @ variances))
+
+        def excess(power: float) -> float:
+            return float(self.chance(scale * np.exp(power), variances)) - tail
+
+        return scale * float(np.exp(brentq(excess, -30, 30, xtol=1e-9)))

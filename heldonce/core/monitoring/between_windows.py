@@ -1,0 +1,92 @@
+"""How much windows differ while a model is healthy.
+
+A shock that lasts a week is the same in all blocks of that week, so a window's own error does not
+show it. The reference and the healthy windows before a run do.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from heldonce.core.arrays import Floats, Integers, Mask
+from heldonce.core.monitoring.window_summary import Summary
+
+# The healthy rows are cut into steps of one window, or into this many if that gives fewer.
+STEPS, FEWEST_STEPS, MOST_STEPS = 8, 4, 400
+# The first guess at the steps' correlation counts as much as so many steps.
+MOST_CORRELATION, GUESS_WORTH = 0.8, 20
+# Short runs keep more of the skew of single windows, so their bar is higher by up to this share.
+SKEW = 0.1
+
+
+class Healthy:
+    """The reference and the windows as one series, on a scale where more is worse."""
+
+    def __init__(self, reference: Summary, windows: Sequence[Summary], direction: int) -> None:
+        parts = [np.array(each.in_time, float) for each in (reference, *windows)]
+        self.owner = np.repeat(np.arange(-1, len(windows)), [len(each) for each in parts])
+        self.block_rows, values = np.vstack(parts).T
+        self.blocks = direction * (reference.value - values)
+        self.rows = np.array([each.rows for each in windows], float)
+        self.worsening = direction * (reference.value - np.array([e.value for e in windows]))
+        # A loss varies in proportion to its level, so its logarithm is the less skewed.
+        self.level = reference.to_best if reference.to_worst is None else None
+
+    def statistics(self, first: int, well: Mask, tolerance: float) -> Floats:
+        """Return, as a normal deviate, how unusual each run is that begins at window `first`.
+
+        `well` marks the earlier windows to learn from. With too little to learn from, all are.
+        """
+        rows = self.rows[first:]
+        known = np.r_[True, well[:first], np.zeros(len(rows), bool)][self.owner + 1]
+        sizes, values = self.block_rows[known], self.blocks[known]
+        step = max(min(rows[0], sizes.sum() / STEPS), float(np.median(sizes)))
+        place = ((np.cumsum(sizes) - sizes / 2) // step).astype(int)
+        place = np.unique(place, return_inverse=True)[1]
+        totals = np.bincount(place, sizes)
+        means = np.bincount(place, sizes * values) / totals
+        series, step = self._scaled(means[-MOST_STEPS:]), totals.mean()
+        if (steps := len(series)) < FEWEST_STEPS or not np.ptp(series):
+            return np.full(len(rows), np.inf)
+
+        centred = series - series.mean()
+        rho = _correlation(centred, _lasting_share(values, place, means))
+        variance = centred @ centred / (steps * (1 - _of_mean(steps, rho)))
+        usual = series.mean()
+        if self.level:
+            # The logarithm of a mean of several steps is above the mean of their logarithms.
+            usual += variance * (1 - _of_mean(rows[0] / step, rho)) / 2
+        run = np.cumsum(rows * self._scaled(self.worsening[first:] - tolerance)) / np.cumsum(rows)
+        spread = variance * (_of_mean(np.cumsum(rows) / step, rho) + _of_mean(steps, rho))
+        chance = stdtr(steps - 1, (usual - run) / np.sqrt(spread))
+        bar = 1 + SKEW / np.arange(1, len(rows) + 1)
+        return np.asarray(-ndtri(np.maximum(chance, 1e-300)) / bar)
+
+    def _scaled(self, worsening: Floats) -> Floats:
+        return np.log1p(np.maximum(worsening / self.level, -0.8)) if self.level else worsening
+
+
+def _lasting_share(values: Floats, place: Integers, means: Floats) -> float:
+    """Return the share of the steps' variance that the spread of their blocks does not explain."""
+    counts = np.bincount(place)
+    if not (several := counts > 1).any():
+        return 0.0
+    within = np.bincount(place, (values - means[place]) ** 2)[several]
+    explained = np.mean(within / (counts * (counts - 1))[several])
+    return float(np.clip(1 - explained / means.var(ddof=1), 0, 1))
+
+
+def _correlation(centred: Floats, lasting: float) -> float:
+    """Few steps show little of it. What lasts through a step is likely to last into the next."""
+    seen, steps = centred[1:] @ centred[:-1] / (centred @ centred), len(centred)
+    unbiased = seen + (1 + 3 * seen) / steps
+    found = np.average([unbiased, lasting**2], weights=[steps, GUESS_WORTH])
+    return float(np.clip(found, 0, MOST_CORRELATION))
+
+
+def _of_mean(steps: Floats | float, rho: float) -> Floats:
+    """Return the variance of a mean of so many steps of AR(1), as a share of one step's."""
+    count = np.maximum(steps, 1)
+    longer = 2 * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho)))
+    return np.asarray((1 + longer) / count)
