@@ -237,6 +237,13 @@ def forty(rng):
     return of_gains(new) | {"models": {"old": old, "new": new}}
 
 
+def rated(count, top, gain, rng):
+    """The new model's rating is one higher or one lower than the old's, or the same."""
+    old = 1.0 * rng.integers(2, top, count)
+    new = old + rng.choice([-1, 0, 1], count, p=[0.4 - gain / 2, 0.2, 0.4 + gain / 2])
+    return of_gains(new) | {"models": {"old": old, "new": new}}
+
+
 def textbook(keys):
     """Whether the paired t test passes, or for right and wrong answers McNemar's exact test."""
     old, new = keys["models"].values()
@@ -244,7 +251,7 @@ def textbook(keys):
         wins = binomtest(int((new > old).sum()), int((new != old).sum()), alternative="greater")
         return wins.pvalue < 0.025
     power = {"mae": 1, "rmse": 2}.get(keys["metric"])
-    gains = np.abs(old) ** power - np.abs(new) ** power if power else new
+    gains = np.abs(old) ** power - np.abs(new) ** power if power else new - old
     return ttest_1samp(gains, 0, alternative="greater").pvalue < 0.025
 
 
@@ -256,6 +263,9 @@ POWER = {
         0.141 + rng.normal(size=365), time=np.arange(365)
     ),
     "30 units by 56 dates, both declared": partial(panel, shocks=0, gain=0.066),
+    "60 ratings of 1 to 5": partial(rated, 60, 5, 0.35),
+    "60 ratings of 1 to 10": partial(rated, 60, 10, 0.35),
+    "200 ratings of 1 to 10": partial(rated, 200, 10, 0.2),
     "40 items, right or wrong": forty,
 }
 

@@ -15,6 +15,7 @@ from scipy.stats import ks_2samp
 
 from heldonce.core.arrays import generator
 from heldonce.core.metrics import CATALOG
+from heldonce.core.monitoring.alarms import health
 from heldonce.core.monitoring.drift import drift
 from heldonce.core.monitoring.scan import scan
 from heldonce.core.monitoring.sensitivity import detectable_change
@@ -140,9 +141,15 @@ def one_run(design: Design, error: float, rng: np.random.Generator) -> list[floa
     stated = detectable_change(
         reference, design.rows, tolerance=error, single_dates=design.groups_are_dates, **plan
     )
-    kept = np.nan
+    kept, before = np.nan, []
+    if reference.time_error and not design.groups_are_dates:
+        # With a time, the change that is stated depends on the healthy windows so far.
+        before, keys = steady[:ONSET], {"direction": direction, "tolerance": error}
+        found = health({0: reference}, dict(enumerate(before)), horizon=HORIZON, **keys)
+        stated = found.detectable_change
     if stated < inf:
-        kept = any(by_scan([population.summary(stated) for _ in range(4)], error))
+        changed = [population.summary(stated) for _ in range(4)]
+        kept = any(by_scan(before + changed, error)[len(before) :])
     return [any(by_scan(steady, 0)), any(by_window(steady, 0)), *delays, kept]
 
 

@@ -8,6 +8,7 @@ from heldonce.study.look.folds import claim_before_fits
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.predictions import reason_to_wait
 from heldonce.study.look.records import Claim, full_claim
+from heldonce.study.plan.contract import Plan
 from heldonce.study.publish.gate import enforce, require_baseline
 from heldonce.study.publish.results import not_taken
 from heldonce.study.request import opened
@@ -58,7 +59,10 @@ def take_look(study: Study) -> Look | Result:
         return steps.rehearse(plan) or steps.claim_holdout(
             freeze_split(plan), claim_before_fits(plan)
         )
-    plan = freeze_split(plan)
+    return develop_and_claim(steps.choose_window(freeze_split(plan)).plan)
+
+
+def develop_and_claim(plan: Plan) -> Look | Result:
     with Fitting.of(plan).fitter() as fitter:
         development = nested_cv(plan, fitter)
         if result := reason_to_wait(development):

@@ -3,6 +3,7 @@
 from heldonce.adapters.storage.ledger import StudyRecord
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result
+from heldonce.results.service import ServiceState
 from heldonce.study.monitor.attendance import attending
 from heldonce.study.publish.gate import enforce
 from heldonce.study.publish.results import result_of
@@ -24,10 +25,13 @@ def method(
     when = None if as_of is None else str(as_of)
     with opened(protocol_path, as_of=when, renew=renew, now=scheduled_time()) as request:
         require_services(request, monitoring=True)
-        with attending(request) as study:
-            found = steps.unscored_version(request, study) or watch(request, study)
-        result = result_of(request.store, found)
+        result = result_of(request.store, attend(request))
     return enforce(result) if gate else result
+
+
+def attend(request: Request) -> Monitoring | ServiceState:
+    with attending(request) as study:
+        return steps.unscored_version(request, study) or watch(request, study)
 
 
 def watch(request: Request, study: StudyRecord) -> Monitoring:

@@ -10,7 +10,7 @@ from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsed
 
 if TYPE_CHECKING:
     from heldonce.api.records import scrub, status, verify
-    from heldonce.api.running import check, develop, evaluate, load, monitor
+    from heldonce.api.running import check, develop, evaluate, load, maintain, monitor
     from heldonce.api.serving import ack, rollback
     from heldonce.api.starting import init
     from heldonce.comparing.compare import compare
@@ -26,6 +26,7 @@ _HOMES = {
     "evaluate": "api.running",
     "init": "api.starting",
     "load": "api.running",
+    "maintain": "api.running",
     "monitor": "api.running",
     "rollback": "api.serving",
     "scrub": "api.records",
@@ -47,6 +48,7 @@ __all__ = [
     "evaluate",
     "init",
     "load",
+    "maintain",
     "monitor",
     "rollback",
     "scrub",

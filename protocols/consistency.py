@@ -213,6 +213,10 @@ def _final_fit(spec: Spec) -> Faults:
 
 
 def _monitor(spec: Spec) -> Faults:
+    if "retrain" in spec.model_fields_set and not (spec.monitor and spec.columns.time):
+        yield SettingError(
+            "retrain", "has no effect without `monitor` and `columns.time`. Add them."
+        )
     if not (monitor := spec.monitor):
         return
     yield from _log(spec, monitor)

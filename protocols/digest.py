@@ -28,7 +28,7 @@ def digest_of(value: Any) -> str:
 def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     """Defaults are dropped, so that a release which adds a key changes no digest."""
     spec: dict[str, Any] = plain(protocol)
-    for key in ("name", "data", "final_fit", "monitor"):
+    for key in ("name", "data", "final_fit", "monitor", "retrain"):
         spec.pop(key, None)
     spec["version"] = protocol.version
     spec["split"] = spec.get("split", {}) | {"by": protocol.split_by}

@@ -472,6 +472,13 @@ class Monitor(Section):
     """What opens an incident. Being unable to see always does."""
 
 
+class Retrain(Section):
+    when: Literal["incident", "always"] = "incident"
+    """Whether `maintain` retrains only after performance has fallen, or on every run."""
+    window: Text = "auto"
+    """How far back to train: auto, all, or a length of time such as 180d."""
+
+
 TimeAhead = Annotated[Number, Field(gt=0), AfterValidator(float)]
 
 
@@ -528,6 +535,8 @@ class Spec(Section):
     """After the look, fit the challenger again on all labelled rows."""
     monitor: Monitor | None = None
     """How the model is watched on fresh data."""
+    retrain: Retrain = Retrain()
+    """When `maintain` retrains, and on which rows."""
 
     @property
     def outcomes(self) -> list[str]:

@@ -1,9 +1,21 @@
 """The one look: refusing a used holdout, claiming a new one, and scoring it."""
 
+from functools import partial
+
 from heldonce.core.fitting.tuning import Fitted
-from heldonce.study.develop.fitting import Fitter
+from heldonce.study.develop.fitting import Fitter, Fitting
 from heldonce.study.develop.leaderboard import Development
-from heldonce.study.look import claim, final_model, finish, folds, fresh, predictions, verdict
+from heldonce.study.look import (
+    claim,
+    final_model,
+    finish,
+    folds,
+    fresh,
+    predictions,
+    training_window,
+    verdict,
+)
+from heldonce.study.plan.contract import Plan
 from heldonce.tasks.develop import fit_all
 from heldonce.tasks.engine import task
 
@@ -27,3 +39,12 @@ fit_final_model = task(
 
 def fit_finalists(development: Development, fitter: Fitter) -> list[dict[str, Fitted]]:
     return fit_all(fitter, "Fitting the finalists", predictions.final_jobs(development))
+
+
+def choose_window(plan: Plan) -> training_window.Chosen:
+    """After a change in the data, choose how far back to train."""
+    if plan.study.retraining is None:
+        return training_window.Chosen(plan)
+    with Fitting.of(plan).fitter() as fitter:
+        fit = partial(fit_all, fitter, "Choosing how far back to train")
+        return training_window.choose_window(plan, fit)

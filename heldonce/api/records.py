@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from heldonce.adapters.console import progress
 from heldonce.adapters.storage import ledger
@@ -14,52 +14,85 @@ from heldonce.adapters.storage.store import Store
 from heldonce.api.running import ProtocolOrPath, request_of
 from heldonce.errors import HeldonceError, MismatchError, ProtocolError, counted, listed
 from heldonce.protocols.protocol import name_of
+from heldonce.report.render.html import as_html
+from heldonce.report.sections.status import status_page
 from heldonce.results.evaluation import Evaluation
-from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
 from heldonce.results.result import Result
-from heldonce.results.status import Status, StoredLook, StoredSplit, StoredStudy, StoredWindow
+from heldonce.results.status import Status, StoredLook, StoredSplit, StoredWindow
 from heldonce.study.monitor.log_identity import find_log
 from heldonce.study.ownership import find_study
-from heldonce.study.serve import record
-from heldonce.study.serve.incidents import incidents_of, shown
+from heldonce.study.publish.gate import enforce
+from heldonce.study.serve.fleet import false_alarms_a_year, fleet
+from heldonce.study.serve.pages import Page, latest_pages
 from heldonce.study.serve.upgrade import upgrade
 
-# The worst comes first.
-_STATES = ("incident", "blind", "acknowledged", "unwatched", "ok")
+
+def status(
+    protocol: ProtocolOrPath | None = None,
+    *,
+    report: str | PathLike[str] | None = None,
+    prometheus: str | PathLike[str] | None = None,
+    gate: bool = False,
+) -> Result:
+    """Say what serves and what is wrong, for all studies in the store or for a protocol's.
+
+    `report` and `prometheus` name files to write. With `gate`, an open incident or a monitor that
+    has stopped raises a `HeldonceError` whose `result` holds the result.
+    """
+    found = _status(protocol)
+    if report is not None:
+        page = as_html(found, status_page(found))
+        (path := _writable(report, "report")).write_text(page, encoding="utf-8")
+        found = found.with_artifacts(report=str(path))
+    if prometheus is not None:
+        from heldonce.report.render.prometheus import write_metrics
+
+        write_metrics(found, _writable(prometheus, "prometheus"))
+    return enforce(Result(found)) if gate else Result(found)
 
 
-def status(protocol: ProtocolOrPath | None = None) -> Result:
-    """What serves and its incidents, and the frozen splits, looks and windows: for all studies in
-    the store, or for a protocol's."""
+def _writable(name: str | PathLike[str], flag: str) -> Path:
+    """A slip of the hand must not overwrite a protocol or a table."""
+    path = Path(name).expanduser().resolve()
+    start = {"report": b"<!doctype html>", "prometheus": b"# HELP heldonce_"}[flag]
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(100).lstrip()
+        if head and not head.startswith(start):
+            raise ProtocolError(
+                f"`--{flag}`: {path} exists and is another kind of file. Name another."
+            )
+    elif path.exists() or not path.parent.is_dir():
+        raise ProtocolError(f"`--{flag}`: {path} is no file in a folder that exists. Name one.")
+    return path
+
+
+def _status(protocol: ProtocolOrPath | None) -> Status:
     request = request_of(protocol) if protocol else None
     store = request.store if request else Store.near(Path.cwd())
     upgrade(store)
-    with ledger.reading(store) as book:
-        splits = {split.id: split for split in book.all(ledger.FrozenSplit)}
-        attempts, looks = book.all(ledger.Attempt), book.all(ledger.Look)
-        pages = {event.watch: event.detail or {} for event in book.all(ledger.Event, kind="page")}
-        studies = book.all(ledger.StudyRecord)
+    own = None
     if request:
         with request.active():
             own = find_study(request) or (
                 find_log(request) if request.protocol.watches_log else None
             )
-        with ledger.reading(store) as book:
+    with ledger.reading(store) as book:
+        studies, used = book.all(ledger.StudyRecord), None
+        if request:
             studies, used = ([own], book.owned_by(own)) if own else ([], set())
-        splits = {key: split for key, split in splits.items() if key in used}
-        pages = {
-            watch: page
-            for watch, page in pages.items()
-            if own and page["look"] in used and page.get("study", own.id) == own.id
-        }
-    looks = [look for look in looks if look.split in splits]
+        splits = {s.id: s for s in book.all(ledger.FrozenSplit) if used is None or s.id in used}
+        looks = [_look(store, each) for each in book.all(ledger.Look) if each.split in splits]
+        pages = [e for e in latest_pages(store, book, used) if not own or e.study in (None, own.id)]
+        attempts, states = book.all(ledger.Attempt), fleet(store, book, studies, pages, looks)
     developed = Counter(attempt.split for attempt in attempts)
-    found = Status(
+    return Status(
         kind="status",
         name=name_of(request.protocol) if request else "all",
         store=str(store.root),
-        studies=sorted(_studies(store, studies, pages), key=lambda e: _STATES.index(e.state)),
+        studies=states,
+        false_alarms_a_year=false_alarms_a_year(pages),
         splits=[
             StoredSplit(
                 s.id,
@@ -72,10 +105,9 @@ def status(protocol: ProtocolOrPath | None = None) -> Result:
             )
             for s in splits.values()
         ],
-        looks=[_look(store, look) for look in looks],
-        windows=list(_windows(store, pages.values())),
-    )
-    return Result(found.identified())
+        looks=looks,
+        windows=list(_windows(store, pages)),
+    ).identified()
 
 
 def verify(protocol: ProtocolOrPath) -> Result:
@@ -127,26 +159,6 @@ def scrub(protocol: ProtocolOrPath | None = None) -> Result:
     return result
 
 
-def _studies(
-    store: Store, studies: Iterable[ledger.StudyRecord], pages: dict[str, dict[str, Any]]
-) -> Iterator[StoredStudy]:
-    for study in studies:
-        with ledger.reading(store) as book:
-            service, incidents = record.latest(book, study), shown(incidents_of(book, study))
-        if service is None:
-            continue
-        serving = record.described(store, service)
-        # The last run knows the reference of a log, and any level that was accepted.
-        watched = [each for each in pages.values() if each.get("service") == service.id]
-        if watched and (seen := get_record(store, Monitoring, watched[-1]["result"]).serving):
-            serving = replace(serving, reference=seen.reference)
-        kinds = {each.kind if each.state == "open" else each.state for each in incidents}
-        states = {"performance": "incident", "feed": "incident"}
-        found = {states.get(each, each) for each in kinds} | {"ok" if watched else "unwatched"}
-        state = next(each for each in _STATES if each in found)
-        yield StoredStudy(study.id, study.name, serving, state, study.watched_at, incidents)
-
-
 def _look(store: Store, look: ledger.Look) -> StoredLook:
     claimed = StoredLook(look.id, look.name, look.created_at, look.split, look.protocol)
     if look.result is None:
@@ -164,12 +176,11 @@ def _look(store: Store, look: ledger.Look) -> StoredLook:
     )
 
 
-def _windows(store: Store, pages: Iterable[Any]) -> Iterator[StoredWindow]:
+def _windows(store: Store, pages: Iterable[Page]) -> Iterator[StoredWindow]:
     """Yield the windows as the latest `monitor` run of each window length left them."""
     for page in pages:
-        result = get_record(store, Monitoring, page["result"])
-        report = readable_report(store, result, page["report"])
-        for w in result.windows:
+        report = readable_report(store, page.result, page.report)
+        for w in page.result.windows:
             yield StoredWindow(
-                page["look"], w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
+                page.look, w.start, w.end, w.rows, w.labelled, w.revision, w.status, report
             )

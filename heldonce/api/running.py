@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ProtocolOrPath = Protocol | str | PathLike[str]
+_WATCHING = ("monitor", "maintain")
 
 
 def load(path: str | PathLike[str]) -> Protocol:
@@ -141,10 +142,37 @@ def monitor(
     `data` replaces `monitor.data`. With `gate`, an open incident raises a `HeldonceError` whose
     `result` holds the result. A run that cannot finish opens an incident too.
     """
+    return _attended("monitor", protocol, data, as_of, gate, prefect, renew=renew)
+
+
+def maintain(
+    protocol: ProtocolOrPath,
+    *,
+    as_of: str | float | date | None = None,
+    gate: bool = False,
+    prefect: bool = True,
+) -> Result:
+    """Monitor, and after a fall in performance retrain, judge on later rows and promote on a pass.
+
+    The result is that of `monitor`, with the `action` that was taken.
+    """
+    return _attended("maintain", protocol, None, as_of, gate, prefect)
+
+
+def _attended(
+    name: str,
+    protocol: ProtocolOrPath,
+    data: Any,
+    as_of: object,
+    gate: bool,
+    prefect: bool,
+    **flags: Any,
+) -> Result:
+    """Run a flow that watches a model, and make an incident of a run that cannot finish."""
     when, request = None if as_of is None else str(as_of), None
     try:
         request = request_of(protocol, data)
-        result = run_flow("monitor", request, prefect, as_of=when, renew=renew)
+        result = run_flow(name, request, prefect, as_of=when, **flags)
     except Exception as error:
         source = request or _unread(protocol)
         if source is None:
@@ -174,7 +202,7 @@ def run_flow(
         if ours:
             # Before the seconds that our server takes to start.
             with request.active():
-                require_services(request, monitoring=name == "monitor")
+                require_services(request, monitoring=name in _WATCHING)
         if not prefect:
             return _plainly(name, path, flags)
         if (
@@ -206,7 +234,7 @@ def _may_be_idle(name: str, request: Request) -> bool:
 
     with ledger.reading(request.store) as book:
         return request.store.exists and (
-            name == "monitor" or (name == "evaluate" and bool(book.all(ledger.Look)))
+            name in _WATCHING or (name == "evaluate" and bool(book.all(ledger.Look)))
         )
 
 
@@ -214,7 +242,7 @@ def _load_meanwhile(name: str, request: Request) -> None:
     """Use the seconds in which the server starts for what the flow will need first."""
     from heldonce.study.study import read_study
 
-    if name != "monitor" and not request.flags.fresh:
+    if name not in _WATCHING and not request.flags.fresh:
         with request.active():
             read_study(request)
     if request.protocol.contract.expect or request.protocol.contract.suite:

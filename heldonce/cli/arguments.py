@@ -29,6 +29,8 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "type": int,
         "help": "processes that fit (default: all cores, memory allowing)",
     },
+    "report": {"metavar": "FILE", "help": "write one page for all studies"},
+    "prometheus": {"metavar": "FILE", "help": "write gauges in Prometheus's text format"},
     "dask": {"metavar": "ADDRESS", "help": "fit on the Dask cluster with this scheduler"},
     "prefect": {
         "dest": "prefect",
@@ -107,7 +109,7 @@ def parser() -> argparse.ArgumentParser:
         "name",
         nargs="?",
         default="digits",
-        help="digits (the default), cancer, diabetes, drift or leakage",
+        help="digits (the default), cancer, diabetes, drift, leakage or loop",
     )
     demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
     init = command("init", "write a starter protocol for a table", _init)
@@ -161,6 +163,13 @@ def parser() -> argparse.ArgumentParser:
         "renew",
         "prefect",
     )
+    protocol_command(
+        "maintain",
+        "monitor, and after a fall retrain, judge and promote",
+        "as_of",
+        "gate",
+        "prefect",
+    )
     protocol_command("ack", "acknowledge an incident", "id", "why", "until", "accept")
     protocol_command("rollback", "put the previous model back in service", "why")
     schedule = command(
@@ -170,12 +179,19 @@ def parser() -> argparse.ArgumentParser:
     schedule.add_argument("--cron", required=True, metavar="EXPR", help="such as '0 6 * * mon'")
     schedule.add_argument(
         "--flow",
-        choices=["monitor", "evaluate"],
+        choices=["monitor", "maintain", "evaluate"],
         default="monitor",
         help="evaluate runs as --fresh",
     )
     schedule.add_argument("--timezone", default="UTC", metavar="Z", help="of the cron expression")
-    protocol_command("status", "show what serves, and the splits, looks and windows", optional=True)
+    protocol_command(
+        "status",
+        "show what serves and what is wrong, the worst first",
+        "report",
+        "prometheus",
+        "gate",
+        optional=True,
+    )
     protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
     protocol_command("scrub", "remove what release 0.2 logged of the data", optional=True)
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)

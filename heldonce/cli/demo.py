@@ -3,16 +3,18 @@
 import argparse
 import os
 import sys
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
 from sklearn import datasets
 
+import heldonce
 from heldonce.adapters.storage.store import FOLDER, Store
 from heldonce.api.running import request_of, run_flow
 from heldonce.cli.running import show
-from heldonce.cli.simulated import clinic, panel
+from heldonce.cli.simulated import clinic, orders, panel
 from heldonce.errors import ProtocolError, nearest
 from heldonce.results.result import Result
 from heldonce.study.request import Request
@@ -40,6 +42,7 @@ DEMOS = {
     "diabetes": diabetes,
     "drift": clinic,
     "leakage": panel,
+    "loop": orders,
 }
 
 
@@ -69,6 +72,8 @@ def run(args: argparse.Namespace) -> Result:
     # A demo must not write to a team's servers.
     for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "HELDONCE_HOME"):
         os.environ.pop(name, None)
+    if args.name == "loop":
+        return _play_loop(protocol)
     embedded_server(_store_beside(protocol))  # so that it keeps its runs in this store
     return _play(protocol, by_row if by_row in contents else None)
 
@@ -83,6 +88,29 @@ def _play(protocol: Path, by_row: Path | None) -> Result:
         return result
     print(f"{result.to_dict()['conclusion']}\nMonitoring the year that follows", file=sys.stderr)
     return run_flow("monitor", request, True, embedded=True, as_of="2026-01-01")
+
+
+def _play_loop(protocol: Path) -> Result:
+    """Run `maintain` at the end of each month of 2025, and roll back in November."""
+    request = request_of(protocol, store=_store_beside(protocol))
+    if heldonce.status(protocol).to_dict()["looks"]:
+        raise ProtocolError(
+            f"This year has been played in {protocol.parent}. See `heldonce status {protocol}`, or "
+            "choose another folder with `--dir`."
+        )
+    print(run_flow("evaluate", request, False, yes=True).to_dict()["decision"], file=sys.stderr)
+    for day in pd.date_range("2025-02-01", "2026-01-01", freq="MS"):
+        if day.month == 12:
+            said = heldonce.rollback(protocol, why="To show how.").to_dict()["conclusion"]
+            print(f"A person rolls back. {said}", file=sys.stderr)
+        result = run_flow("maintain", replace(request, _read={}), False, as_of=str(day.date()))
+        found = result.to_dict()
+        wrong = [each["kind"] for each in found["incidents"] if each["state"] == "open"]
+        step = found["step"]["message"] * (found["action"] != "none")
+        print(f"{day.date()}  {' and '.join(wrong) or 'ok'}  {step}".strip(), file=sys.stderr)
+    heldonce.status(protocol, report=(page := protocol.with_suffix(".html")))
+    print(f"The timeline: {page}", file=sys.stderr)
+    return result
 
 
 def _evaluate(protocol: Path) -> tuple[Request, Result]:

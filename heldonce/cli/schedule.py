@@ -15,6 +15,7 @@ from heldonce.protocols.protocol import name_of, origin_of
 from heldonce.study.monitor.attendance import watched_study
 from heldonce.study.monitor.fresh_rows import monitor_of
 from heldonce.study.ownership import find_study
+from heldonce.study.serve.maintenance import require_maintainable
 from heldonce.study.serve.outbox import address_in, notify_variable
 from heldonce.tasks.embedded import prefect_server
 from heldonce.tasks.server import connected, has_users_server
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
             parameters |= {"fresh": True, "yes": True}
             study = find_study(request)
         else:
-            monitor_of(request.protocol)
+            (require_maintainable if args.flow == "maintain" else monitor_of)(request.protocol)
             if variable := notify_variable(request.protocol):
                 address_in(variable)
             study = watched_study(request)

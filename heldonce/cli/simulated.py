@@ -1,4 +1,4 @@
-"""The simulated data of the `drift` and `leakage` demos."""
+"""The simulated data of the `drift`, `leakage` and `loop` demos."""
 
 import numpy as np
 import pandas as pd
@@ -38,3 +38,23 @@ def panel() -> dict[str, pd.DataFrame]:
     table = pd.DataFrame(measured.round(3), columns=[f"test_{n}" for n in range(1, 7)])
     table.insert(0, "patient", np.repeat([f"p{n:03}" for n in range(patients)], visits))
     return {"leakage.csv": table.assign(ill=np.repeat(np.where(ill, "yes", "no"), visits))}
+
+
+def orders() -> dict[str, pd.DataFrame]:
+    """Sixty orders a day. From March 2025 a discount no longer prevents returns, but invites them.
+    In April `price` arrives blank."""
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2024-07-01", "2025-12-31").repeat(60)
+    price, discount = rng.normal(50, 12, len(days)), rng.uniform(0, 30, len(days))
+    effect = np.where(days < "2025-03-01", -0.12, 0.08)
+    returned = rng.random(len(days)) < expit(-0.8 + 0.08 * (price - 50) + effect * (discount - 15))
+    table = pd.DataFrame(
+        {
+            "order": np.arange(len(days)),
+            "day": days,
+            "price": np.where((days.year == 2025) & (days.month == 4), np.nan, price.round(2)),
+            "discount": discount.round(1),
+            "returned": np.where(returned, "yes", "no"),
+        }
+    )
+    return {"loop.csv": table[days.year < 2025], "loop_live.csv": table[days.year == 2025]}

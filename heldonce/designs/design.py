@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from heldonce.core.arrays import Integers
@@ -46,6 +47,8 @@ class Past:
 
     frozen: Sequence[Earlier]
     seen: Callable[[], tuple[Sequence[Earlier], Collection[str]]]
+    # New rows before this time are kept for training.
+    cut: float = -inf
 
 
 class Design(ABC):

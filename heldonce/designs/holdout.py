@@ -80,7 +80,7 @@ class Fresh(Holdout):
         return []
 
     def sides(self, spec: Spec, data: Dataset, past: Past) -> Integers:
-        return fresh_sides(spec, data, *past.seen())
+        return fresh_sides(spec, data, *past.seen(), past.cut)
 
     def require_sides(self, spec: Spec, sides: Integers, advice: str) -> None:
         """Too few new rows are a reason to wait, and no fault."""

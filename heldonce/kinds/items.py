@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # `compare` starts sooner without what only fitting and drawi
     from heldonce.core.views.describe import Subject
 
 HIGHEST_RATING, MOST_AVERAGED, MOST_VALUES = 10, 10, 41
+# A whole pseudo-row at both ends of a long scale would hide most real gains in ratings.
+RATING_PSEUDO_ROWS = 0.25
 
 
 class Items(TaskKind):
@@ -53,6 +55,10 @@ class Items(TaskKind):
         others = tuple(map(str, range(1, len(possible))))
         problem = Problem((0,), others, possible[None, :], kind=self.name)
         cost = replace(CATALOG["expected_cost"], uses_costs=False)
+        if not severity and list(possible) != [0, 1]:
+            cost = replace(cost, open_ended=True, pseudo_rows=RATING_PSEUDO_ROWS)
+        elif not severity and metrics[0].direction < 0:
+            cost = replace(cost, open_ended=True)  # losses of 0 and 1 may be counts
         return (
             replace(sample, problem=problem, y=np.zeros(len(sample), np.int16)),
             {name: Prediction(np.searchsorted(possible, each)) for name, each in values.items()},

@@ -30,6 +30,7 @@ from heldonce.report.sections.weaknesses import weakness_blocks, weakness_brief
 from heldonce.report.wording.incidents import service_blocks
 from heldonce.report.wording.plain import decision_text, reason, worst_slice
 from heldonce.results.evaluation import Evaluation
+from heldonce.results.maintenance import Maintenance
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.record import Record
 from heldonce.results.service import ServiceState
@@ -136,6 +137,7 @@ def terminal(result: Record) -> Iterator[Block]:
         yield from service_blocks(result)
     elif isinstance(result, Monitoring):
         yield from monitoring_blocks.brief(result)
+        yield from monitoring_blocks.step(result) if isinstance(result, Maintenance) else ()
     elif isinstance(result, Evaluation):
         yield from [Text(said, "strong")] if (said := decision_text(result)) else []
         yield from [Text(worst)] if (worst := worst_slice(result)) else []

@@ -75,8 +75,14 @@ class Fresh:
     monitored_rows: int
     unlabelled_rows: int
     labelled_share: float
-    # The tries at a pass since the last one, this included. Planned looks are one try.
+    # The tries against this champion, this one included. Planned looks are one try.
     tries: int = 1
+    # That of this try, where it is above the declared one.
+    confidence: float | None = None
+    trained_from: str | None = None
+    after_change: bool = False
+    broken_rows: int = 0
+    by_maintain: bool = False
 
 
 @dataclass(frozen=True)

@@ -91,3 +91,7 @@ class Result:
 
 def record_of(result: Result) -> Record:
     return result._record
+
+
+def with_record(result: Result, record: Record) -> Result:
+    return Result(record, result._load_model, result._page)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from heldonce.results.maintenance import Step
 from heldonce.results.record import Record
 from heldonce.results.service import IncidentFacts, Serving
 
@@ -50,6 +51,19 @@ class StoredWindow:
 
 
 @dataclass(frozen=True)
+class Happening:
+    """`kind` is `look`, `service`, `incident` or `retraining`."""
+
+    at: str
+    kind: str
+    text: str
+
+
+# The worst comes first.
+STATES = ("incident", "blind", "acknowledged", "unwatched", "ok")
+
+
+@dataclass(frozen=True)
 class StoredStudy:
     """`state` is `incident`, `blind`, `acknowledged`, `ok` or `unwatched`."""
 
@@ -59,12 +73,24 @@ class StoredStudy:
     state: str
     watched_at: str | None
     incidents: Sequence[IncidentFacts]
+    # Whether its monitor has stopped running, which makes it blind.
+    stopped: bool = False
+    # The latest step of `maintain`, unless that had nothing to do.
+    step: Step | None = None
+    report: str | None = None
+    timeline: Sequence[Happening] = ()
+
+    @property
+    def in_trouble(self) -> bool:
+        return self.state in ("incident", "blind")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Status(Record):
     store: str
     studies: Sequence[StoredStudy]
+    # The most performance alarms to expect of these studies in a year, if all stay healthy.
+    false_alarms_a_year: float
     splits: Sequence[StoredSplit]
     looks: Sequence[StoredLook]
     windows: Sequence[StoredWindow]

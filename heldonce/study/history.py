@@ -76,7 +76,7 @@ def seen_before(study: Study) -> tuple[list[Earlier], set[str]]:
 
 
 def sides_when_fresh(study: Study) -> Integers:
-    return fresh_sides(study.protocol, study.data, *seen_before(study))
+    return fresh_sides(study.protocol, study.data, *seen_before(study), study.cut)
 
 
 def exposure_of(

@@ -34,6 +34,7 @@ class Flags:
     as_of: str | None = None
     renew: bool = False
     scheduled: bool = False
+    maintains: bool = False
     now: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
     def __post_init__(self) -> None:

@@ -1,8 +1,9 @@
 """Reading the data, and fitting the protocol to it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 from typing import Any
 
 import pandas as pd
@@ -16,6 +17,7 @@ from heldonce.core.inference.slices import Slice, slice_columns, slices_in
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.lookup import metrics_for, require_fit
 from heldonce.core.prediction import Prediction
+from heldonce.core.retraining import Retraining
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.history import Earlier
 from heldonce.core.splitting.recognition import Fingerprint, fingerprint
@@ -56,12 +58,25 @@ class Study:
     meaning: str
     fresh: Fresh | None = None
     continues: Continued | None = None
+    retraining: Retraining | None = None
     # Each earlier split is matched with these rows once, so a transaction has only new ones to do.
     matched: dict[str, Earlier | None] = field(default_factory=dict)
 
     @property
     def design(self) -> Design:
         return design_of(self.protocol, fresh=self.fresh is not None)
+
+    @property
+    def cut(self) -> float:
+        """With `--fresh`, the rows before this time are development data even if they are new."""
+        return self.retraining.cut if self.retraining else -inf
+
+    def as_tried(self, fresh: Fresh | None) -> "Study":
+        """Return the study with the confidence that its try must reach."""
+        if fresh is None or fresh.confidence is None:
+            return self
+        rule = self.protocol.compare.model_copy(update={"confidence": fresh.confidence})
+        return replace(self, protocol=self.protocol.model_copy(update={"compare": rule}))
 
     @cached_property
     def guards(self) -> list[Guard]:

@@ -40,3 +40,11 @@ def test_the_leakage_demo_picks_the_wrong_winner_by_row_and_the_right_one_by_pat
     assert "Verdict: pass" in said
     assert "undeclared_groups" in said
     assert (parts["leaderboard"][0]["model"], parts["verdict"]) == ("linear", "fail")
+
+
+def test_the_loop_demo_plays_a_decay_a_broken_feed_a_repair_and_a_rollback(tmp_path, capsys):
+    assert main(["demo", "loop", "--dir", str(tmp_path)]) == 0
+    said = capsys.readouterr().err
+    story = "performance", "feed to be mended", "as version 2", "rolls back", "for a person"
+    assert sorted(story, key=said.index) == list(story)
+    assert main(["demo", "loop", "--dir", str(tmp_path)]) == 2

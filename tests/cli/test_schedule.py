@@ -2,41 +2,35 @@ import signal
 import time
 from types import SimpleNamespace
 
+import shop
+
 import heldonce
 from heldonce.cli import main
 from projects import eventually, finish
-from simulated import patients
 from watching import HOOK, LATER, logged, posts
 
 
-def test_a_schedule_fires_twice_with_data_arriving_between_and_leaves_no_process(project):
-    from mlflow import MlflowClient
+def test_a_schedule_fires_twice_through_to_a_promotion_and_leaves_no_process(project, webhook):
+    table, weeks = shop.rows(), shop.CHANGE + 1
+    path = shop.launched(project, table[: 500 * weeks])
 
-    live = patients(620, seed=1, first=1810)
-    live[:310].to_csv(project.folder / "live.csv", index=False)
-    roles = {"id": "visit", "time": "day", "exclude": ["patient"]}
-    path = project.write(
-        patients(1810), columns=roles, monitor={"data": "live.csv", "tolerance": 0.1}
-    )
-    client = MlflowClient(heldonce.evaluate(path).to_dict()["tracking"]["uri"])
-
-    def points():
-        time.sleep(2)  # each question costs the run that it waits for some CPU
+    def steps_told():
+        time.sleep(1)
         assert served.poll() is None, finish(served)
-        experiment = client.get_experiment_by_name("study").experiment_id
-        runs = client.search_runs([experiment], "tags.`heldonce.kind` = 'monitor'")
-        return sum(len(client.get_metric_history(run.info.run_id, "window/rows")) for run in runs)
+        return [each["change"] for each in webhook.received if each["kind"] == "retraining"]
 
-    served = project.start("schedule", path, "--cron", "* * * * *", PREFECT_API_URL=None)
+    words = "schedule", path, "--flow", "maintain", "--cron", "* * * * *"
+    served = project.start(*words, PREFECT_API_URL=None)
     try:
-        eventually(lambda: points() == 1, 400)
-        live.to_csv(project.folder / "next.csv", index=False)
+        eventually(lambda: steps_told() == ["waiting"], 400)
+        table[4000 : 500 * (weeks + 1)].to_csv(project.folder / "next.csv", index=False)
         (project.folder / "next.csv").replace(project.folder / "live.csv")
-        eventually(lambda: points() == 2, 300)
+        eventually(lambda: steps_told() == ["waiting", "promoted"], 300)
     finally:
         served.send_signal(signal.SIGTERM)
         done = finish(served)
     assert (done.code, "Traceback" in done.err) == (0, False), done.err
+    assert heldonce.status(path).to_dict()["studies"][0]["serving"]["version"] == "2"
     assert project.processes() == []
 
 

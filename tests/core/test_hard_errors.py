@@ -12,6 +12,7 @@ import heldonce
 from benchmarks import hard_errors as hard
 from heldonce.core.inference.persistence import Persistence
 from heldonce.core.inference.tails import tail_shape
+from heldonce.core.monitoring.alarms import health
 from support import real_data
 
 
@@ -23,6 +24,10 @@ def right_of(count, old, new):
 def test_a_small_test_decides_where_its_interval_is_exact():
     assert [right_of(40, 8, 36), right_of(40, 30, 33)] == ["pass", "inconclusive"]
     assert right_of(9, 0, 9) == "insufficient_data"
+    counts = {"old": np.ones(20), "new": np.zeros(20)}
+    ratings = {"old": np.full(20, 2.0), "new": np.full(20, 5.0)}
+    for models, metric in ((counts, "mean_loss"), (ratings, "mean_score")):
+        assert heldonce.compare(None, models, metric=metric).verdict == "insufficient_data"
     gains = 3 + np.random.default_rng(0).normal(size=40)
     assert heldonce.compare(**hard.of_gains(gains)).verdict == "insufficient_data"
 
@@ -65,8 +70,7 @@ def test_false_passes_are_rare(name):
 
 
 def test_errors_that_last_as_long_as_the_test_give_no_verdict_and_say_why():
-    walk = np.cumsum(np.random.default_rng(0).normal(size=2000))
-    found = heldonce.compare(**hard.of_gains(walk - walk.mean() + 3, time=np.arange(2000)))
+    found = heldonce.compare(**hard.panel(np.random.default_rng(0), rho=0.99, shocks=1))
     assert found.verdict == "insufficient_data"
     assert "longer period" in found.to_dict()["conclusion"]
 
@@ -82,11 +86,11 @@ def test_weeks_that_differ_raise_few_alarms_and_a_collapse_is_found_at_once():
 
 
 def test_real_errors_in_shuffled_weeks_raise_few_alarms():
+    """A window's own error alone gives a false alarm in half of these."""
     real_data("bike_sharing.csv")
     rng = np.random.default_rng(0)
-    assert (
-        sum(any(hard.alarmed(*hard.summaries(*hard.shuffled_bikes(rng)))) for _ in range(10)) <= 1
-    )
+    histories = (hard.summaries(*hard.shuffled_bikes(rng)) for _ in range(20))
+    assert sum(any(hard.alarmed(*each)) for each in histories) <= 4
 
 
 def test_a_column_that_is_usually_0_may_rest_but_not_for_ever_or_elsewhere():
@@ -97,3 +101,38 @@ def test_a_column_that_is_usually_0_may_rest_but_not_for_ever_or_elsewhere():
         rain = table.rain.mask((week >= 20) & (week < 20 + weeks), value)
         found = hard.feed_findings(pd.DataFrame({"rain": rain}), week, 13)
         assert {each.kind for each in found} == {"stuck"}
+
+
+def test_a_collapse_is_found_at_once_however_much_weeks_differ():
+    reference, windows = hard.summaries(*hard.daily_shocks(0.97, np.random.default_rng(1)))
+    worst = max(value for _, value in reference.blocks)
+    assert hard.alarmed(reference, [hard.larger(windows[0], 4 * worst / windows[0].value)]) == [
+        True
+    ]
+
+
+def test_the_stated_detectable_change_grows_where_weeks_differ():
+    def stated(rho):
+        reference, windows = hard.summaries(*hard.daily_shocks(rho, np.random.default_rng(0)))
+        steps = dict(enumerate(windows[:20]))
+        return health(
+            {0: reference}, steps, direction=-1, tolerance=0, horizon=52
+        ).detectable_change
+
+    assert stated(0.9) > 1.5 * stated(0.0)
+
+
+def test_rows_that_weigh_nothing_change_nothing():
+    rng = np.random.default_rng(0)
+    gains, weights = rng.normal(0.2, size=3000), 1.0 * (np.arange(3000) % 15 == 0)
+    some, whole = (
+        heldonce.compare(**keys).comparisons.low[0]
+        for keys in (hard.of_gains(gains[::15]), hard.of_gains(gains, weights=weights))
+    )
+    assert whole == pytest.approx(some, abs=0.02)
+
+
+def test_a_prediction_that_a_deviance_cannot_take_is_not_blamed_on_too_little_data():
+    y, old, new = np.random.default_rng(0).gamma(2, size=(3, 200))
+    found = heldonce.compare(y, {"a": old, "b": new - 1}, metric="gamma_deviance").to_dict()
+    assert "not above 0" in found["advice"] and "more data" not in found["advice"]

@@ -59,7 +59,7 @@ def test_without_a_plan_fresh_counts_the_tries(project):
     keys = {"columns": ROLES, "candidates": PAIR, "compare": {"baseline": "old", "margin": 0.5}}
     steps.evaluate(project.write(grown(400), **keys))
     notes = steps.evaluate(project.write(grown(400, 200), **keys), fresh=True).to_dict()["notes"]
-    assert any("try 2" in each and "4.9%" in each for each in notes)
+    assert any("try 2" in each and "99.55%" in each for each in notes)
 
 
 def crash_after_the_claim(monkeypatch, path, **flags):

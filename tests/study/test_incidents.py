@@ -125,7 +125,7 @@ def test_an_acknowledged_incident_opens_again_at_its_date_or_when_it_is_worse(pr
     done = project.run("ack", path, "--why", "Retraining.", "--until", "2025-09-15")
     assert (done.code, "Retraining." in done.out) == (0, True)
     assert steps.monitor(path, as_of="2025-09-14", gate=True).to_dict()["alarm"] is None
-    assert heldonce.status(path).to_dict()["studies"][0]["state"] == "acknowledged"
+    assert heldonce.status(path).to_dict()["studies"][0]["incidents"][0]["state"] == "acknowledged"
     assert steps.monitor(path, as_of="2025-09-15").to_dict()["alarm"]
     heldonce.ack(path, found["id"], why="Still retraining.")
     steps.monitor(path, as_of="2025-10-01", gate=True)

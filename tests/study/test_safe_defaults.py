@@ -313,3 +313,12 @@ def test_a_copy_of_a_rare_class_or_an_amount_with_some_wrong_cells_is_a_leak(bar
     ridge = {"estimator": "sklearn.linear_model.Ridge"} if keys else LINEAR
     path = bare.write(rows, columns=UNUSED, candidates={"m": ridge}, **keys)
     assert check_of(heldonce.check(path), "target_leak")["status"] == "warned"
+
+
+def test_a_metric_without_a_value_in_nested_cv_spends_no_look(project):
+    rows = patients(600).assign(y=lambda f: f.y * np.exp(f.x1))
+    ridge = {"m": {"estimator": "sklearn.linear_model.PoissonRegressor"}}
+    path = project.write(rows, task="regression", metric="gamma_deviance", candidates=ridge)
+    with pytest.raises(ProtocolError, match="No look was spent"):
+        steps.evaluate(path)
+    assert heldonce.status(path).to_dict()["looks"] == []

@@ -172,7 +172,7 @@ class Message(Row, table="outbox"):
     """A change, written with what it changes and sent afterwards.
 
     `post` is `due`, `sent`, or `unasked` where the study had no webhook. `emit` says that Prefect
-    has yet to hear of it. `incident` is as it stood after the change.
+    has yet to hear of it. `incident` is as it stood after the change, or else a step of `maintain`.
     """
 
     id: str
@@ -220,6 +220,16 @@ class Ledger:
         query = sa.select(*(table.c[field.name] for field in fields(WindowRecord)))
         query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c.step)
         return [WindowRecord(*row) for row in self._connection.execute(query)]
+
+    def latest_events(self, kind: str) -> list[Event]:
+        """Return the last event of this kind for each `watch`, oldest first."""
+        table = Event.table
+        if self._connection is None or not sa.inspect(self._connection).has_table(table.name):
+            return []
+        last = sa.select(sa.func.max(table.c.number)).filter_by(kind=kind).group_by(table.c.watch)
+        query = sa.select(*(table.c[field.name] for field in fields(Event)))
+        query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c.number)
+        return [Event(*row) for row in self._connection.execute(query)]
 
     def window_states(self, watch: str) -> list[tuple[int, str, bool]]:
         """Return the step and state of every record, oldest first, and whether it was scored."""

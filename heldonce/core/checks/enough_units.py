@@ -7,6 +7,9 @@ from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
 from heldonce.core.inference.pseudo_rows import is_exact
 
+# Fewer rows would seldom decide, and the look would be gone.
+FEWEST_TO_SPEND = 30
+
 
 @check(place=90)
 def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool = False) -> Finding:
@@ -20,7 +23,8 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
     if not usable.any():
         return skipped("enough_units", "The holdout has no complete row.")
     held = sample.take(usable)
-    exact = e.may_be_small and held.sites is None and is_exact(held, e.metric, 2)
+    small = e.may_be_small and len(held) >= FEWEST_TO_SPEND and held.sites is None
+    exact = small and is_exact(held, e.metric, 2)
     found = sizes(held, e.metric, autocorrelation, exact=exact)
     subject, design = "The table" if e.in_folds else "The holdout", _better_design(e)
     if lacking := [size for size in found if size.too_small]:
@@ -35,9 +39,9 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
             f"{subject} has {'; '.join(map(str, lacking))}. `evaluate` will not spend it.{design} "
             f"{way}",
         )
-    if small := [size for size in found if size.small]:
-        message = f"{subject} has {'; '.join(map(str, small))}. Intervals will be wide.{design}"
-        return Finding("enough_units", "warned", int(small[0].found), message)
+    if few := [size for size in found if size.small]:
+        message = f"{subject} has {'; '.join(map(str, few))}. Intervals will be wide.{design}"
+        return Finding("enough_units", "warned", int(few[0].found), message)
     return Finding(
         "enough_units", "passed", 0, f"{subject} has {int(found[0].found):,} {found[0].what}."
     )

@@ -44,7 +44,7 @@ def sizes(
 ) -> list[Size]:
     """An `exact` interval needs no floor to be right. It has one since fewer rows decide
     nothing."""
-    if exact and sample.problem.priors is None:
+    if exact and not metric.open_ended and sample.problem.priors is None:
         return [Size("rows", len(sample), FEWEST_IF_EXACT, 200)]
     units = units_of(sample)
     found = [size for each in units for size in _of_units(sample, each, autocorrelation)]

@@ -226,16 +226,19 @@ class Resampled:
             squares -= (ndtri(tail) * self._error_of_cells(metric, models)) ** 2
         reaches = np.maximum(np.sqrt(squares.clip(0)), np.max(by_kind, axis=0))
         weights = self.sample.weights
-        uneven = weights is not None and bool(weights.max() > UNEVEN_WEIGHT * weights.mean())
+        uneven = weights is not None and bool(
+            weights.max() > UNEVEN_WEIGHT * weights.sum() / max(np.count_nonzero(weights), 1)
+        )
         # A loss over classes is bounded, or nearly so.
         for side, sign in enumerate((-1, 1) if uneven or not self.sample.problem.classes else ()):
             allowance, too_heavy = unseen_tail(sign * replicates[0].pulls, even_if_alike=uneven)
             reaches[side] += allowance
             if too_heavy and sign == (-1 if len(models) == 2 else -metric.direction):
-                way = "or decide by a metric that they sway less, such as `mae` or a deviance"
+                way = "or decide by a metric that they sway less"
+                way += ", such as `mae` or a deviance" * (metric.name in ("rmse", "r2"))
                 doubt = _HEAVY.format(what="error", way=way)
                 doubt = _HEAVY.format(what="weight", way="or cap the weights") if uneven else doubt
-        return reaches, doubt
+        return reaches, doubt if len(models) == 2 or not doubt else f"for this score alone, {doubt}"
 
     def _error_of_cells(self, metric: Metric, models: Sequence[str]) -> float:
         """For the two-way jackknife (MacKinnon, Nielsen and Webb, 2024)."""

@@ -26,6 +26,11 @@ class Power:
     units_needed: int | None = None
     reason: str | None = None
 
+    @property
+    def suffices(self) -> bool:
+        gain, least = self.observed_gain, self.detectable_gain
+        return gain is not None and least is not None and gain >= least
+
 
 def power(
     development: Resampled,

@@ -31,11 +31,12 @@ class _Counts:
     mass: Floats
     scale: Floats
     pseudo: float
+    pseudo_rows: float = 1.0
 
     def draw(self, draws: int, seed: int) -> tuple[Floats, Floats]:
         rng, scale = generator(seed, "pseudo-rows"), self.scale[:, None]
         kinds = rng.gamma(self.mass[:, None] / scale, scale, (len(scale), draws))
-        return kinds, rng.exponential(self.pseudo, draws)
+        return kinds, rng.gamma(self.pseudo_rows, self.pseudo, draws)
 
 
 def pseudo_row_interval(
@@ -65,7 +66,8 @@ def pseudo_row_interval(
         mass, square = (np.bincount(kind, each[counted]) for each in (mass, square))
         if len(values) > MOST_CELLS:
             return None
-        return _of_mean(values, possible, _Counts(mass, square / mass, one_row), tail, draws, seed)
+        counts = _Counts(mass, square / mass, one_row, metric.pseudo_rows)
+        return _of_mean(values, possible, counts, tail, draws, seed)
     if len(cells) > MOST_CELLS or len(problem.classes) > MOST_CLASSES:
         return None
     counts = _Counts(mass, square / mass, one_row)
@@ -86,7 +88,8 @@ def is_exact(sample: Sample, metric: Metric, models: int) -> bool:
     declared = sample.groups, sample.times, sample.row_weights()
     if any(each is not None for each in declared) or not is_mean(metric, sample.problem, models):
         return False
-    return sample.copies is None or len(np.unique(sample.copies)) == len(sample)
+    distinct = sample.copies is None or len(np.unique(sample.copies)) == len(sample)
+    return distinct and metric.pseudo_rows == 1
 
 
 def _values(table: Floats, cells: Integers, direction: int) -> Floats:
@@ -104,7 +107,7 @@ def _of_mean(
         if other.sum() == 1 and np.allclose(counts.scale, counts.pseudo, atol=0):
             # Two values and equal rows: the Beta quantile is exact.
             rows = counts.mass / counts.pseudo
-            share = betaincinv(rows[~other].sum() + 1, rows[other].sum(), 1 - tail)
+            share = betaincinv(rows[~other].sum() + counts.pseudo_rows, rows[other].sum(), 1 - tail)
             return float(values[other][0] + share * (extreme - values[other][0]))
         kinds, extra = counts.draw(draws, seed)
         means = (values @ kinds + extreme * extra) / (kinds.sum(axis=0) + extra)

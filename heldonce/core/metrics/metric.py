@@ -39,6 +39,10 @@ class Metric:
     uses_costs: bool = False
     binary_only: bool = False
     own: bool = False
+    # For per-item values: whether worse ones than its `outcomes` may exist, and the pseudo-row's
+    # worth.
+    open_ended: bool = False
+    pseudo_rows: float = 1.0
 
     def why_undefined(self, *samples: Sample) -> str:
         for each in samples:

@@ -8,7 +8,8 @@ from itertools import groupby
 import numpy as np
 
 from heldonce.core.arrays import Floats, Integers
-from heldonce.core.monitoring.scan import scan
+from heldonce.core.monitoring.between_windows import Healthy
+from heldonce.core.monitoring.scan import scan, threshold_for
 from heldonce.core.monitoring.sensitivity import detectable_change
 from heldonce.core.monitoring.window_summary import Summary
 
@@ -69,6 +70,14 @@ def health(
                 ratio=rule.ratio,
                 single_dates=undivided and reference.time_error > 0,
             )
+            if reference.time_error and not undivided:
+                well = np.array([not any(s.onset <= e <= s.last for s in spells) for e in steps])
+                healthy = Healthy(reference, [windows[each] for each in steps], direction)
+                ahead, bar = (
+                    np.full(min(4, horizon), float(rows)),
+                    threshold_for(horizon, rule.ratio),
+                )
+                change = max(change, tolerance + healthy.detectable(well, ahead, bar))
             used = len(steps)
     return Health(spells, used, change)
 

@@ -4,6 +4,7 @@ A shock that lasts a week is the same in all blocks of that week, so a window's 
 show it. The reference and the healthy windows before a run do.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,6 +19,8 @@ STEPS, FEWEST_STEPS, MOST_STEPS = 8, 4, 400
 MOST_CORRELATION, GUESS_WORTH = 0.8, 20
 # Short runs keep more of the skew of single windows, so their bar is higher by up to this share.
 SKEW = 0.1
+# A loss of so many times the worst healthy step is a collapse, however little was learnt.
+COLLAPSE = 2.5
 
 
 class Healthy:
@@ -28,18 +31,15 @@ class Healthy:
         self.owner = np.repeat(np.arange(-1, len(windows)), [len(each) for each in parts])
         self.block_rows, values = np.vstack(parts).T
         self.blocks = direction * (reference.value - values)
-        self.rows = np.array([each.rows for each in windows], float)
-        self.worsening = direction * (reference.value - np.array([e.value for e in windows]))
         # A loss varies in proportion to its level, so its logarithm is the less skewed.
         self.level = reference.to_best if reference.to_worst is None else None
 
-    def statistics(self, first: int, well: Mask, tolerance: float) -> Floats:
-        """Return, as a normal deviate, how unusual each run is that begins at window `first`.
+    def statistics(self, well: Mask, rows: Floats, excess: Floats) -> Floats:
+        """Return, as a normal deviate, how unusual each run is that begins with these windows.
 
-        `well` marks the earlier windows to learn from. With too little to learn from, all are.
+        `well` marks the earlier windows to learn from. With too little to learn from, all runs are.
         """
-        rows = self.rows[first:]
-        known = np.r_[True, well[:first], np.zeros(len(rows), bool)][self.owner + 1]
+        known = np.r_[True, well, np.zeros(self.owner[-1] + 1 - len(well), bool)][self.owner + 1]
         sizes, values = self.block_rows[known], self.blocks[known]
         step = max(min(rows[0], sizes.sum() / STEPS), float(np.median(sizes)))
         place = ((np.cumsum(sizes) - sizes / 2) // step).astype(int)
@@ -57,11 +57,22 @@ class Healthy:
         if self.level:
             # The logarithm of a mean of several steps is above the mean of their logarithms.
             usual += variance * (1 - _of_mean(rows[0] / step, rho)) / 2
-        run = np.cumsum(rows * self._scaled(self.worsening[first:] - tolerance)) / np.cumsum(rows)
+        run = np.cumsum(rows * self._scaled(excess)) / np.cumsum(rows)
         spread = variance * (_of_mean(np.cumsum(rows) / step, rho) + _of_mean(steps, rho))
         chance = stdtr(steps - 1, (usual - run) / np.sqrt(spread))
         bar = 1 + SKEW / np.arange(1, len(rows) + 1)
-        return np.asarray(-ndtri(np.maximum(chance, 1e-300)) / bar)
+        collapse = bool(self.level) & (run > series.max() + np.log(COLLAPSE))
+        return np.where(collapse, np.inf, -ndtri(np.maximum(chance, 1e-300)) / bar)
+
+    def detectable(self, well: Mask, rows: Floats, threshold: float) -> float:
+        """Return the lasting worsening that stands out four times in five within these windows."""
+        changes = np.abs(self.blocks).max() * np.geomspace(0.01, 100, 256)
+        least = threshold + ndtri(0.8)
+
+        def stands_out(change: float) -> bool:
+            return bool(self.statistics(well, rows, np.full(len(rows), change)).max() > least)
+
+        return float(np.r_[changes, np.inf][bisect_left(changes.tolist(), True, key=stands_out)])
 
     def _scaled(self, worsening: Floats) -> Floats:
         return np.log1p(np.maximum(worsening / self.level, -0.8)) if self.level else worsening

@@ -117,7 +117,8 @@ def scan(
         well = np.ones(len(rows), bool)
         for start in range(len(rows)):
             if (at := np.flatnonzero(suspect[:, start])).size:
-                found = healthy.statistics(start, well, tolerance)[at - start] / usual
+                run = rows[start:], worsening[start:] - tolerance
+                found = healthy.statistics(well[:start], *run)[at - start] / usual
                 statistic[at, start] = np.minimum(
                     statistic[at, start], found * threshold[at, start]
                 )

@@ -15,19 +15,21 @@ FRESH = {"fresh": True}
 
 
 def fresh_sides(
-    spec: Spec, data: Dataset, history: Sequence[Earlier], spent: Collection[str]
+    spec: Spec, data: Dataset, history: Sequence[Earlier], spent: Collection[str], cut: float
 ) -> Integers:
-    """`spent` names the splits that were looked at."""
+    """`spent` names the splits that were looked at. The rows before the time `cut` count as
+    known."""
     known, known_groups = np.zeros((2, len(data)), bool)
     for earlier in history:
         # A holdout that was never scored is as new as it was.
         whole = earlier.id in spent
         known |= (earlier.sides != UNKNOWN) if whole else (earlier.sides == DEVELOPMENT)
         known_groups |= earlier.developed_groups | (earlier.held_groups & whole)
+    times = data.sample.times
+    known |= times is not None and times < cut
     clusters = clusters_of(data.sample, by_group=spec.tests_new_groups)
     seen = np.where(known | (known_groups & spec.tests_new_groups), DEVELOPMENT, UNKNOWN)
     unseen = inherited(clusters, seen, seen) == UNKNOWN
-    times = data.sample.times
     if times is None or not spec.orders_time:
         return np.where(unseen, HOLDOUT, DEVELOPMENT).astype(np.int8)
     end = np.nanmax(times[known])

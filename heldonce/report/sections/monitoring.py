@@ -3,12 +3,28 @@
 from collections.abc import Iterator, Sequence
 
 from heldonce.errors import counted, listed
-from heldonce.report.blocks import Badge, Block, Decision, Heading, Matrix, Notes, Table, Text
+from heldonce.report.blocks import (
+    Badge,
+    Block,
+    Decision,
+    Heading,
+    Location,
+    Matrix,
+    Notes,
+    Table,
+    Text,
+)
 from heldonce.report.charts import Axis, Plot, Series, band
 from heldonce.report.wording.figures import figure, number
-from heldonce.report.wording.incidents import incident_lines, incident_table, moment, serving_text
+from heldonce.report.wording.incidents import (
+    incident_lines,
+    incident_table,
+    moment,
+    serving_text,
+)
 from heldonce.report.wording.monitoring import change_parts, dated, headline, reference_name
 from heldonce.report.wording.words import sentence
+from heldonce.results.maintenance import Maintenance
 from heldonce.results.monitoring import Monitoring, Window
 
 MOST_WINDOWS, MOST_IN_BRIEF, MOST_IN_MAP, MOST_COLUMNS, MOST_FAULTS = 120, 24, 26, 40, 20
@@ -67,6 +83,12 @@ def brief(result: Monitoring) -> Iterator[Block]:
     yield Heading(title) if tone == "pass" else Text(title, tone)
     yield Text(result.conclusion or "", "alarm" if result.alarm else "strong")
     yield from incident_lines(result.incidents, said=result.conclusion or "")
+
+
+def step(result: Maintenance) -> Iterator[Block]:
+    yield Heading(f"Action: {result.action}")
+    yield Text(result.step.message)
+    yield from [Location("The look: ", result.look.report)] if result.look else []
 
 
 def _score(result: Monitoring, window: Window, model: str) -> str:

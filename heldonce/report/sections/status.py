@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 
-from heldonce.errors import counted
-from heldonce.report.blocks import Badge, Block, Heading, Location, Table, Text
-from heldonce.report.wording.incidents import incident_lines, serving_text
-from heldonce.results.status import Status, StoredLook
+from heldonce.errors import counted, listed
+from heldonce.report.blocks import Badge, Block, Decision, Heading, Location, Table, Text
+from heldonce.report.wording.incidents import incident_lines, incident_table, serving_text
+from heldonce.results.status import Status, StoredLook, StoredStudy
+
+_TONES = {
+    "incident": "failed",
+    "blind": "failed",
+    "acknowledged": "warned",
+    "unwatched": "skipped",
+    "ok": "ok",
+}
 
 
 def status_blocks(status: Status) -> Iterator[Block]:
@@ -15,10 +23,20 @@ def status_blocks(status: Status) -> Iterator[Block]:
         )
         return
     yield Text(f"Store: {status.store}")
-    for study in status.studies:
+    many = len(status.studies) > 1
+    if many:
+        yield _table(status)
+    for study in (each for each in status.studies if not many or each.in_trouble):
         yield Heading(f"{study.name}: {study.state}")
         yield Text(f"  {serving_text(study.serving)}")
+        yield from _now(study)
         yield from incident_lines(study.incidents)
+        yield from [Location("  ", study.report)] if many and study.report else []
+    if many:
+        yield from map(Text, ("", f"{_headline(status)}. {_chance(status)}"))
+        yield Text("`heldonce status PROTOCOL` lists a study's splits, looks and windows.", "soft")
+        return
+
     for split in status.splits:
         yield Heading(
             f"{split.name}: {split.development_rows:,} development rows, "
@@ -38,6 +56,62 @@ def status_blocks(status: Status) -> Iterator[Block]:
     for series in dict.fromkeys(w.look for w in status.windows if w.look not in looks_known):
         yield Heading("A log, watched against its own first part")
         yield from _windows(status, series)
+
+
+def status_page(status: Status) -> Iterator[Block]:
+    tone = "fail" if any(each.in_trouble for each in status.studies) else "pass"
+    yield Decision(_headline(status), tone if status.studies else "inconclusive", _chance(status))
+    yield from [_table(status)] if status.studies else []
+    for study in status.studies:
+        yield Heading(f"{study.name}: {study.state}", folded=not study.in_trouble)
+        yield Text(serving_text(study.serving))
+        yield from _now(study)
+        yield from incident_table([each for each in study.incidents if each.stands])
+        rows = [[e.at[:16].replace("T", " "), e.kind, e.text] for e in reversed(study.timeline)]
+        yield Table("Timeline", ["Recorded (UTC)", "What", ""], rows, "The latest is first.", (2,))
+
+
+def _headline(status: Status) -> str:
+    troubled, studies = sum(each.in_trouble for each in status.studies), len(status.studies)
+    unwatched = sum(each.state == "unwatched" for each in status.studies)
+    if troubled:
+        return f"{troubled} of {counted(studies, 'model')} need{'s' * (troubled == 1)} attention"
+    if not studies:
+        return "No model is in service"
+    return (
+        f"No incident is open in {counted(studies, 'model')}"
+        + f", of which {unwatched} unwatched" * bool(unwatched)
+    )
+
+
+def _chance(status: Status) -> str:
+    if not (expected := status.false_alarms_a_year):
+        return "None of them has been monitored."
+    often = f"{expected:.2g} a year" if expected >= 1 else f"one in {1 / expected:.2g} years"
+    return f"If all stay healthy, expect false alarms about performance at up to {often}."
+
+
+def _table(status: Status) -> Table:
+    rows: list[list[str | Badge]] = [
+        [
+            each.name,
+            Badge(each.state, _TONES[each.state]),
+            each.serving.model + f", version {each.serving.version}" * bool(each.serving.version),
+            listed(dict.fromkeys(e.kind for e in each.incidents if e.state == "open")),
+            (each.watched_at or "never")[:10] + " (stopped)" * each.stopped,
+            each.step.action if each.step else "",
+        ]
+        for each in status.studies
+    ]
+    return Table("", ["Study", "State", "In service", "Open", "Monitored to", "Retraining"], rows)
+
+
+def _now(study: StoredStudy) -> Iterator[Block]:
+    if study.stopped:
+        said = f"It has not been monitored since {str(study.watched_at)[:10]}. Check its schedule."
+        yield Text(said, "alarm")
+    if study.step and study.step.action == "waiting":
+        yield Text(study.step.message, "caution")
 
 
 def _look(status: Status, look: StoredLook) -> Iterator[Block]:

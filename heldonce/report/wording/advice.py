@@ -91,6 +91,8 @@ def _step(condition: Condition, days: float | None) -> str:
         return f"Redesign: {name} is {condition.reason}, so make the challenger faster."
     if condition.verdict == "fail":
         return f"Redesign: {name} fails, and more data is unlikely to change that."
+    if condition.kind == "gain" and condition.estimate is None:
+        return f"No gain can be computed: {condition.reason}. Mend that, or choose another metric."
     if condition.verdict == "insufficient_data" or (condition.across and not condition.unit):
         return f"Get more data for {name}: {condition.reason}."
     if is_hopeless(condition):

@@ -14,6 +14,12 @@ MOST_SHOWN = 20
 _MEASURED = ("scan", "blank", "left_out")
 _SUBJECTS = {"performance": "worse performance", "feed": "broken feed", "blind": "cannot see"}
 _CHANGES = {"reopened": "is open again", "worse": "has become worse", "opened": "opened"}
+STEP_TITLES = {
+    "none": "nothing to retrain",
+    "waiting": "retraining waits",
+    "kept": "the model in service was kept",
+    "promoted": "a retrained model was promoted",
+}
 _TONES = {"open": "failed", "acknowledged": "warned", "resolved": "ok"}
 
 

@@ -146,6 +146,8 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         if gain.verdict == Verdict.FAIL:
             return f"{keep}: {new} {effect}, and {asked}."
         return f"{keep}: {new} {effect}, but it fails {broken}."
+    if verdict == Verdict.INSUFFICIENT_DATA and gain.gain is None:
+        return f"Not decided: {new} cannot be compared with {old} by this metric on these rows."
     if verdict == Verdict.INSUFFICIENT_DATA:
         return f"Not decided: there is too little data to compare {new} with {old}."
     if gain.verdict == Verdict.PASS and unmet:

@@ -12,6 +12,7 @@ from heldonce.core.fitting.recipes import Recipe, recipe_for
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job
 from heldonce.core.records import as_json
+from heldonce.core.tables.times import as_numbers, instant
 from heldonce.errors import SettingError
 from heldonce.results.evaluation import Evaluation, FinalFit
 from heldonce.results.record import now
@@ -42,6 +43,9 @@ def lacks_final_model(study: Study, look: ledger.Look) -> bool:
 
 def fit_final_model(study: Study, look: ledger.Look) -> None:
     recipe, rows = _frozen_recipe(study, look), np.arange(len(study.data))
+    if (fresh := full_claim(study.store, look).parts.fresh) and fresh.trained_from:
+        column = study.data.frame[study.protocol.columns.time]
+        rows = rows[as_numbers(column) >= instant(fresh.trained_from, column, "retrain.window")]
     fitting, job = Fitting(study, rows, {recipe.name: recipe}), Job((recipe,))
     try:
         with fitting.fitter() as fitter:
@@ -86,8 +90,11 @@ def with_final_model(study: Study, result: Evaluation) -> Evaluation:
     final = final_model_of(study, result.id) if study.protocol.final_fit else None
     if final is None:
         return result
+    since = (
+        f" from {result.fresh.trained_from}" if result.fresh and result.fresh.trained_from else ""
+    )
     result = result.with_artifacts(final_model=final["model"]).with_notes(
         f"`final_model` is `{result.challenger}` fitted again on all {final['rows']:,} labelled "
-        "rows. It was not itself scored: the figures are those of `model`."
+        f"rows{since}. It was not itself scored: the figures are those of `model`."
     )
     return replace(result, final_fit=FinalFit(result.pair[0], final["rows"]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,19 +15,22 @@ from heldonce.core.dataset import has_outcome
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.inference.verdicts import Verdict
+from heldonce.core.retraining import confidence_at
 from heldonce.core.splitting.splits import HOLDOUT
 from heldonce.core.tables.times import as_numbers, duration, instant
 from heldonce.errors import SettingError, counted
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol, name_of
 from heldonce.protocols.schema import Diagnostics
-from heldonce.results.evaluation import Evaluation, Fresh
+from heldonce.results.evaluation import Champion, Evaluation, Fresh
+from heldonce.results.maintenance import STEP
 from heldonce.results.result import Result
 from heldonce.study.history import past_of, sides_when_fresh
 from heldonce.study.look.champion import against, champion_of, origin, require_same_baseline
 from heldonce.study.look.finalists import stored_candidate
 from heldonce.study.look.grown_table import grown_table
 from heldonce.study.look.records import full_claim
+from heldonce.study.look.watched_rows import watched_rows
 from heldonce.study.plan.contract import Plan
 from heldonce.study.publish.results import plan_result
 from heldonce.study.request import Request
@@ -48,14 +51,18 @@ def read_for_look(request: Request) -> Study:
 
 
 def _grown(request: Request) -> Study:
-    if unfinished := _unfinished(request):
+    if unfinished := unfinished_study(request):
         return unfinished
     protocol, grown = request.protocol, grown_table(request)
     table = grown.cells
-    labelled, final = (
-        has_outcome(protocol, table),
-        _is_final(protocol, table, request.flags.now),
+    watched, time = watched_rows(request), protocol.columns.time
+    present = request.flags.as_of or request.flags.now
+    labelled, final = has_outcome(protocol, table), _is_final(protocol, table, present)
+    sound = watched.sound(as_numbers(table[time])) if time else np.ones(len(table), bool)
+    broken = (
+        int((~replace(watched, checked=np.inf).sound(as_numbers(table[time]))).sum()) if time else 0
     )
+    unlabelled, final = int((sound & ~(labelled & final)).sum()), final & sound
     study = study_of(request, grown.take(labelled & final).renumbered())
     _, looks = past_of(study)
     results = {
@@ -74,41 +81,65 @@ def _grown(request: Request) -> Study:
         if look.id == declaring:
             require_same_baseline(study, look)
 
+    last = [look for look in looks if look.id in results][-1]
+    undecided = results[last.id]
+    # A planned look goes on only against the model that its first look met.
+    same_champion = undecided.fresh is None or undecided.fresh.champion.look == champion.look
+    continues = (
+        undecided.can_continue and last.protocol == study.digests["protocol"] and same_champion
+    )
+    # Models that were fitted before a change are no answer to it.
+    continues &= not watched.change or bool(undecided.fresh and undecided.fresh.after_change)
+    if not continues:
+        study = replace(study, retraining=watched.retraining(study.data.sample.times))
     holdout = sides_when_fresh(study) == HOLDOUT
     held = np.flatnonzero(labelled & final)[study.data.rows[holdout]]
     fresh = Fresh(
         champion,
         earlier_looks=len(looks),
         monitored_rows=_monitored(study, holdout, looks),
-        unlabelled_rows=int((~(labelled & final)).sum()),
+        unlabelled_rows=unlabelled,
         labelled_share=_labelled_share(protocol, table, held, final & ~labelled),
-        tries=_tries(list(results.values())),
+        tries=(tries := _tries(list(results.values()), champion)),
+        confidence=confidence_at(tries, protocol.compare.confidence) if tries > 1 else None,
+        after_change=bool(watched.change),
+        broken_rows=broken,
+        by_maintain=request.flags.maintains,
     )
-    last = [look for look in looks if look.id in results][-1]
-    undecided = results[last.id]
-    # A planned look goes on only against the model that its first look met.
-    same_champion = undecided.fresh is None or undecided.fresh.champion.look == champion.look
-    if undecided.can_continue and last.protocol == study.digests["protocol"] and same_champion:
+    if continues:
         return _continued(study, last, results[last.id], fresh)
-    return replace(study, protocol=against(protocol, name, candidate), fresh=fresh)
+    return replace(study, protocol=against(protocol, name, candidate), fresh=fresh).as_tried(fresh)
 
 
-def _unfinished(request: Request) -> Study | None:
-    """Return the study of a look that a crash left open. It comes before any new rows do."""
-    digest = digest_of(hashed_spec(request.protocol))
-    with ledger.reading(request.store) as book:
-        looks = [each for each in book.all(ledger.Look, protocol=digest) if not each.result]
-    for parts in (full_claim(request.store, each).parts for each in looks):
-        if parts.name == name_of(request.protocol):
-            study = study_of(request, get_rows(request.store, parts.artifacts["data"]))
+def unfinished_study(request: Request) -> Study | None:
+    """Return the study of a look that a crash left open. It comes before any new rows do.
+
+    One that `maintain` took is open until the loop has recorded what came of it.
+    """
+    digest, store = digest_of(hashed_spec(request.protocol)), request.store
+    with ledger.reading(store) as book:
+        looks = book.all(ledger.Look, protocol=digest)
+        told = {(each.detail or {}).get("look") for each in book.all(ledger.Event, kind=STEP)}
+    for look in looks:
+        if look.result and (look.id in told or not request.flags.maintains):
+            continue
+        parts = full_claim(store, look).parts
+        is_open = not look.result or bool(parts.fresh and parts.fresh.by_maintain)
+        if is_open and parts.name == name_of(request.protocol):
+            study = study_of(request, get_rows(store, parts.artifacts["data"]))
             return replace(study, fresh=parts.fresh)
     return None
 
 
-def _tries(results: Sequence[Evaluation]) -> int:
-    """Count the first looks since the last pass, and the one that is about to be taken."""
-    since = takewhile(lambda each: not each.passed, reversed(results))
-    return 1 + sum(bool(each.look and each.look.number == 1 and not each.reused) for each in since)
+def _tries(results: Sequence[Evaluation], champion: Champion) -> int:
+    """Count the first looks against the champion, and the one that is about to be taken."""
+    against = (
+        each
+        for each in results
+        if (each.fresh and each.fresh.champion.look == champion.look)
+        or (each.id == champion.look and not each.passed)
+    )
+    return 1 + sum(bool(e.look and e.look.number == 1 and not e.reused) for e in against)
 
 
 def _continued(study: Study, look: ledger.Look, result: Evaluation, fresh: Fresh) -> Study:
@@ -126,13 +157,16 @@ def _continued(study: Study, look: ledger.Look, result: Evaluation, fresh: Fresh
             "diagnostics": Diagnostics(minutes_per_flag=protocol.diagnostics.minutes_per_flag),
         }
     )
-    before = result.fresh or replace(fresh, tries=1)
+    before = result.fresh or replace(fresh, tries=1, confidence=None)
+    kept: Any = {
+        name: getattr(before, name) for name in ("champion", "tries", "confidence", "trained_from")
+    }
     return replace(
         study,
         protocol=frozen,
-        fresh=replace(fresh, champion=before.champion, tries=before.tries),
+        fresh=replace(fresh, **kept),
         continues=Continued(result, full_claim(study.store, look).chosen, protocol),
-    )
+    ).as_tried(before)
 
 
 def _labelled_share(

@@ -43,6 +43,16 @@ def reason_to_wait(development: Development) -> Result | None:
         return too_few_new_rows(plan)
     if plan.failed:
         stop_at_contract(plan)
+    for each in development.result.leaderboard:
+        finalist = (
+            each.model in development.result.pair and each.model in development.fitting.recipes
+        )
+        if finalist and each.estimate is None:
+            raise SettingError(
+                "metric",
+                f"has no value for `{each.model}` in nested CV, since {each.reason}. No look was "
+                "spent. Choose another metric, or correct that.",
+            )
     question = before_the_look(development.result, len(plan.partition.holdout))
     if before := plan.study.continues:
         question = next_look(before.result, len(plan.partition.holdout))

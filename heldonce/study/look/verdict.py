@@ -31,6 +31,7 @@ class ScoredHoldout:
 def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
     """Add to a claim's result all that describes the models on the holdout's labels."""
     study, result = replace(study, metrics=[tolerant(each) for each in study.metrics]), claim.parts
+    study = study.as_tried(result.fresh)
     rule, metric = study.protocol.compare, study.metric
     rows, sample, predictions = stored_holdout(study, result)
     holdout = study.scoring("holdout", sample, predictions, result.pair)

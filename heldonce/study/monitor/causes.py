@@ -51,7 +51,9 @@ def performance(
 ) -> Iterator[Cause]:
     service = series.reference.service
     back = " If an earlier model did better, use `heldonce rollback`." * bool(service.previous)
-    retrain = "with `heldonce evaluate --fresh`" if service.look else "the model"
+    retrain = (
+        "with `heldonce maintain` or `heldonce evaluate --fresh`" if service.look else "the model"
+    )
     advice = f"Check the feed and the labels. If they are right, retrain {retrain}.{back} {_ACCEPT}"
     for model, health in reversed(list(healths.items())):
         cleared = max([series.marks.scores, *series.marks.levels(model)])

@@ -177,11 +177,13 @@ def _champion_note(study: Study) -> list[str]:
         f"With `--fresh` the baseline is the stored champion, whatever `compare.baseline` says: "
         f"`{study.protocol.compare.baseline}` is `{champion.model}` of look {champion.look}."
     ]
-    if tries > 1:
-        once = (1 - study.protocol.compare.confidence) / 2
+    if study.fresh.confidence:
         notes.append(
-            f"This is try {tries} without a pass. A challenger that is no better passes one try "
-            f"{once:.1%} of the time, and one of {tries} tries {1 - (1 - once) ** tries:.1%} of "
-            "the time. Planned looks (`compare.looks`) keep the error rate as stated."
+            f"This is try {tries} against this model. So that repeated tries do not pass one that "
+            f"is no better, it must reach {study.fresh.confidence * 100:g}% confidence."
+        )
+    if rows := study.fresh.broken_rows:
+        notes.append(
+            f"{counted(rows, 'row')} of windows with a broken feed neither train nor judge."
         )
     return notes

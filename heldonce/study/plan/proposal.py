@@ -78,7 +78,9 @@ def propose(study: Study) -> Proposal:
 
 
 def _sides(study: Study, frozen: list[Earlier]) -> Integers:
-    return study.design.sides(study.protocol, study.data, Past(frozen, partial(seen_before, study)))
+    return study.design.sides(
+        study.protocol, study.data, Past(frozen, partial(seen_before, study), study.cut)
+    )
 
 
 def _changed(study: Study, history: list[Earlier], *, anew: bool) -> list[str]:

@@ -1,6 +1,6 @@
 """Turning a result into a yes or no for a pipeline."""
 
-from heldonce.errors import GateError, SettingError
+from heldonce.errors import GateError, SettingError, listed
 from heldonce.protocols.protocol import Protocol
 from heldonce.report.wording.figures import figure
 from heldonce.report.wording.incidents import moment
@@ -8,6 +8,7 @@ from heldonce.results.evaluation import Evaluation
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.result import Result, record_of
 from heldonce.results.service import ServiceState
+from heldonce.results.status import Status
 
 
 def require_baseline(protocol: Protocol) -> None:
@@ -22,7 +23,10 @@ def enforce(result: Result) -> Result:
     """Raise unless the result is fit to ship, or for `monitor`, to keep."""
     record = record_of(result)
     reason = _unhealthy(record) if isinstance(record, Monitoring | ServiceState) else None
-    if isinstance(record, Evaluation) and record.reused:
+    if isinstance(record, Status):
+        troubled = [f"{each.name} ({each.state})" for each in record.studies if each.in_trouble]
+        reason = listed(troubled) if record.studies else f"no model serves in {record.store}"
+    elif isinstance(record, Evaluation) and record.reused:
         reason = "a reused look never passes. Use new rows"
     elif isinstance(record, Evaluation) and record.leak:
         reason = _leak(record)

@@ -12,7 +12,7 @@ from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json, parsed
 from heldonce.errors import HeldonceError, PostError, SettingError, counted
 from heldonce.protocols.protocol import Protocol
-from heldonce.report.wording.incidents import as_sent, notification
+from heldonce.report.wording.incidents import STEP_TITLES, as_sent, notification
 from heldonce.results.record import now
 from heldonce.study.serve.incidents import facts_of
 from heldonce.waiting import tell
@@ -78,13 +78,19 @@ def _post(study: StudyRecord, message: Message, version: str | None, report: str
     url = address_in(str(study.notify))
     if message.not_before and now() < message.not_before:
         raise PostError(f"it asked us to wait until {message.not_before}", message.not_before)
-    incident = as_sent(facts_of(parsed(Incident, message.incident)))
-    # A resolved incident may be that of a model which has left service.
-    version = version if incident.stands else None
-    title, text = notification(study.name, message.change, incident, version, report)
+    if "action" in (fields := message.incident):
+        title, text = f"heldonce, {study.name}: {STEP_TITLES[message.change]}", fields["message"]
+        fields = fields | {"kind": "retraining"}
+    else:
+        incident = as_sent(facts_of(parsed(Incident, fields)))
+        # A resolved incident may be that of a model which has left service.
+        version = version if incident.stands else None
+        title, text = notification(study.name, message.change, incident, version, report)
+        fields = as_json(incident)
     require_locks()
-    fields = {"study": study.name, "change": message.change, **as_json(incident)}
-    post_message(url, title, text, fields, message.id)
+    post_message(
+        url, title, text, {"study": study.name, "change": message.change, **fields}, message.id
+    )
 
 
 def post_if_able(store: Store, study: StudyRecord) -> None:
