@@ -125,7 +125,7 @@ class Loop:
     def serve(self, model, holdout, week):
         self.model, self.since, self.known = model, week, 7 * week
         self.reference = self.world.summary(model, holdout, TIME_STEPS)
-        self.windows, self.change, self.tries = [], None, 0
+        self.windows, self.change, self.tries, self.fewest = [], None, 0, 1
 
     def __call__(self, week):
         world, now = self.world, 7 * week
@@ -143,12 +143,12 @@ class Loop:
         plan = Retraining.of(times, *self.change)
         cut = max(plan.cut, self.known)
         times, holdout = times[times < cut], world.days(cut, now)
-        if not len(holdout):
+        if len(holdout) < self.fewest:
             return None
         self.known, confidence = cut, confidence_at(self.tries + 1, 0.95)
         trials = {start: plan.trial(times, start, 0) for start in plan.starts(times)}
         tried = {start: world.losses(fold.train)[0] for start, fold in trials.items()}
-        latest = trials[-np.inf].validation
+        latest = next(iter(trials.values())).validation
         start = min(tried, key=lambda each: tried[each][latest].mean())
         new, old = tried[start][latest], self.model[0][latest]
         pair = {"new": Prediction(values=new), "old": Prediction(values=old)}
@@ -158,7 +158,7 @@ class Loop:
         ).suffices:
             return None
         self.known, self.tries, world.fits = now, self.tries + 1, world.fits + OUTER_FOLDS
-        model = world.losses(world.days(start, cut))
+        model, self.fewest = world.losses(world.days(start, cut)), 2 * len(holdout)
         keys = of_gains((self.model[0] - model[0])[holdout], time=world.day[holdout])
         if heldonce.compare(**keys, confidence=confidence).verdict == "pass":
             self.serve(model, holdout, week)
@@ -205,7 +205,7 @@ def tries(runs):
     day = np.arange(4 * ROWS) * 7 // ROWS
     for name, rho in (("Independent", 0.0), ("AR(0.7)", 0.7)):
         rng, found = generator(0, "tries", name), []
-        for _ in range(10 * runs):
+        for _ in range(20 * runs):
             plain = bounded = False
             for number, shocks in enumerate(autoregressive(rng, rho, 12 * 28).reshape(12, 28), 1):
                 gains = 0.2 * shocks[day] + rng.normal(size=len(day))
@@ -267,7 +267,7 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (policies, tries, status)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--runs", type=int, default=20)
     given = parser.parse_args()
     for each in given.parts:
         parts[each](given.runs)

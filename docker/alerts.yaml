@@ -13,7 +13,7 @@ groups:
         annotations:
           summary: "The monitor of {{ $labels.study }} cannot see, or has stopped. Run `heldonce status`."
       - alert: HeldonceRetrainingNeedsPerson
-        expr: heldonce_retraining_waits{cause=~"person|leak|fault"} == 1
+        expr: heldonce_retraining_waits{cause=~"person|gain|leak|fault"} == 1
         labels: {severity: warning}
         annotations:
           summary: "The retraining of {{ $labels.study }} waits for a person. Run `heldonce status`."

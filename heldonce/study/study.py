@@ -59,6 +59,7 @@ class Study:
     fresh: Fresh | None = None
     continues: Continued | None = None
     retraining: Retraining | None = None
+    fewest_rows: int = 1
     # Each earlier split is matched with these rows once, so a transaction has only new ones to do.
     matched: dict[str, Earlier | None] = field(default_factory=dict)
 

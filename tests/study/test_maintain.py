@@ -91,20 +91,32 @@ def test_a_change_is_repaired_and_a_rollback_then_holds(served, webhook):
     heldonce.verify(path)
 
 
-def test_rows_of_a_broken_feed_neither_train_nor_judge(served):
+@pytest.mark.parametrize(
+    ("column", "spoil", "cause"),
+    [
+        ("x1", lambda f: np.nan, "feed"),
+        ("x1", lambda f: 100 * f.x1, "feed"),
+        ("y", lambda f: f.y.where(f.x3 > 0), "labels"),
+    ],
+    ids=["blank", "another unit", "half the labels"],
+)
+def test_rows_of_a_spoilt_window_neither_train_nor_judge(served, column, spoil, cause):
     table = shop.rows()
-    table["x1"] = table.x1.mask(table.id // 500 == CHANGE + 1)
+    table[column] = table[column].mask(table.id // 500 == CHANGE + 1, spoil(table))
     path = shop.write(served, table)
-    assert maintain(path, CHANGE + 1)["step"]["cause"] == "feed"
+    assert maintain(path, CHANGE + 1)["step"]["cause"] == cause
     done = maintain(path, CHANGE + 2)
-    assert (done["action"], done["look"]["fresh"]["broken_rows"]) == ("promoted", 500)
+    assert done["action"] == "promoted"
     split = last_look(path)["split"]
     assert (split["development_rows"], split["holdout_rows"]) == (500, 500)
 
 
 def test_labels_that_are_not_final_neither_train_nor_judge(project, webhook):
     path = launched(project, delay="7d")
-    week = next(w for w in range(CHANGE + 1, 23, 2) if maintain(path, w)["action"] == "promoted")
+    for week in range(CHANGE + 1, 23, 2):
+        if (found := maintain(path, week))["action"] == "promoted":
+            break
+        assert found["step"].get("cause") == "rows"
     look = last_look(path)
     assert look["fresh"]["trained_from"] >= end_of(CHANGE - 1)
     rows = sum(look["split"][f"{side}_rows"] for side in ("development", "holdout", "gap"))
@@ -115,6 +127,23 @@ def test_a_fall_that_retraining_cannot_mend_spends_no_look(served, webhook):
     path = shop.write(served, shop.rows(after=shop.BEFORE / 4))
     assert [maintain(path, CHANGE + n)["action"] for n in (2, 5)] == ["waiting"] * 2
     assert (len(heldonce.status(path).to_dict()["looks"]), versions(served)) == (1, ("1", 1))
+
+
+def test_a_look_that_does_not_pass_says_why_and_the_next_waits_for_more_rows(served):
+    rule = {"baseline": "naive", "guardrails": [{"metric": "roc_auc", "at_least": 0.99}]}
+    path = shop.write(served, compare=rule)
+    kept, waits = (maintain(path, CHANGE + n) for n in (1, 2))
+    assert (kept["action"], waits["step"]["cause"]) == ("kept", "rows")
+    assert "guardrail" in kept["step"]["message"]
+
+
+def test_predictions_of_another_model_in_the_log_are_no_reason_to_retrain(served):
+    table = shop.rows(after=shop.BEFORE)
+    said = np.random.default_rng(0).random(len(table))
+    table.assign(said=said)[4000:].to_csv(served.folder / "log.csv", index=False)
+    monitor = {"data": "log.csv", "window": "week", "tolerance": 0.02, "predictions": "said"}
+    path = shop.write(served, table, monitor=monitor)
+    assert "which model production runs" in maintain(path, CHANGE)["step"]["message"]
 
 
 def test_always_retrains_without_an_incident_and_a_fault_is_told_once(served, webhook):

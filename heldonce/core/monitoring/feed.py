@@ -23,6 +23,8 @@ FEWEST_ROWS, FEWEST_WINDOWS = 10, 10
 BY_CHANCE = 1e-6
 MORE_BLANK = 0.2
 LARGER_MOVE, OTHER_SCALE = 2.5, 3
+# A spread this many times beyond all those of so many windows is that of another unit.
+OTHER_SPREAD, FEWEST_SPREADS = 5, 4
 FEWER_ROWS = 5
 LONGER_GAP = 3
 # A column may rest at its usual value for so many times its longest run in the reference.
@@ -55,6 +57,8 @@ class _Column:
     largest_move: float = 0.0
     lowest: float = inf
     highest: float = -inf
+    narrowest: float = inf
+    widest: float = 0.0
     last: Sequence[float] | None = None
     # How many windows ago `last` was, leaving out those of a jump; and the latest of those.
     age: int = 0
@@ -72,6 +76,8 @@ class _Column:
             if self.last and not self.strayed:
                 self.largest_move = max(self.largest_move, abs(now[2] - self.last[2]) / self.age)
             self.lowest, self.highest = min(self.lowest, now[2]), max(self.highest, now[2])
+            spread = now[3] - now[1]
+            self.narrowest, self.widest = min(self.narrowest, spread), max(self.widest, spread)
             self.last, self.age, self.strayed = now, 0, None
 
     def accept(self, profile: Profile, rows: int) -> None:
@@ -97,7 +103,19 @@ class _Column:
             self.strayed, self.age = profile.quantiles, self.age - 1
             said = f"a median of {profile.quantiles[2]:,.4g}, from {self.last[2]:,.4g}"
             return FeedFinding(name, "jump", f"`{name}` jumped as if to another unit ({said}).")
+        if usual_size and (spread := self._other_spread(profile)):
+            said = f"its middle half spans {spread:,.4g}, and spanned {self.widest:,.4g} at most"
+            return FeedFinding(name, "jump", f"`{name}` jumped as if to another unit ({said}).")
         return None
+
+    def _other_spread(self, profile: Profile) -> float | None:
+        """A column that is centred on 0 keeps its median in any unit."""
+        known = self.windows >= FEWEST_SPREADS and 0 < self.narrowest < inf
+        if not known or not profile.quantiles or profile.filled < 5 * FEWEST_ROWS:
+            return None
+        spread = profile.quantiles[3] - profile.quantiles[1]
+        usual = self.narrowest / OTHER_SPREAD <= spread <= self.widest * OTHER_SPREAD
+        return None if usual else spread
 
     def _is_stuck(self, profile: Profile, usual_size: bool) -> bool:
         if profile.only is None or self.traits.commonest_share**profile.filled > BY_CHANCE:

@@ -87,8 +87,9 @@ def _headline(status: Status) -> str:
 def _chance(status: Status) -> str:
     if not (expected := status.false_alarms_a_year):
         return "None of them has been monitored."
-    often = f"{expected:.2g} a year" if expected >= 1 else f"one in {1 / expected:.2g} years"
-    return f"If all stay healthy, expect false alarms about performance at up to {often}."
+    if expected < 1:
+        return f"With healthy models, expect at most one false alarm in {1 / expected:.2g} years."
+    return f"With healthy models, expect up to {expected:.3g} false alarms a year."
 
 
 def _table(status: Status) -> Table:
@@ -110,8 +111,8 @@ def _now(study: StoredStudy) -> Iterator[Block]:
     if study.stopped:
         said = f"It has not been monitored since {str(study.watched_at)[:10]}. Check its schedule."
         yield Text(said, "alarm")
-    if study.step and study.step.action == "waiting":
-        yield Text(study.step.message, "caution")
+    if study.step:
+        yield Text(study.step.message, "" if study.step.action == "promoted" else "caution")
 
 
 def _look(status: Status, look: StoredLook) -> Iterator[Block]:

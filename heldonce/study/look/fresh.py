@@ -56,13 +56,11 @@ def _grown(request: Request) -> Study:
     protocol, grown = request.protocol, grown_table(request)
     table = grown.cells
     watched, time = watched_rows(request), protocol.columns.time
-    present = request.flags.as_of or request.flags.now
-    labelled, final = has_outcome(protocol, table), _is_final(protocol, table, present)
-    sound = watched.sound(as_numbers(table[time])) if time else np.ones(len(table), bool)
-    broken = (
-        int((~replace(watched, checked=np.inf).sound(as_numbers(table[time]))).sum()) if time else 0
-    )
-    unlabelled, final = int((sound & ~(labelled & final)).sum()), final & sound
+    times = as_numbers(table[time]) if time else np.zeros(len(table))
+    labelled, sound = has_outcome(protocol, table), watched.sound(times)
+    final = _is_final(protocol, table, request.flags.as_of or request.flags.now) & sound
+    if protocol.monitor:
+        final &= watched.well_labelled(times, labelled | ~final, protocol.monitor.min_labelled)
     study = study_of(request, grown.take(labelled & final).renumbered())
     _, looks = past_of(study)
     results = {
@@ -98,16 +96,21 @@ def _grown(request: Request) -> Study:
         champion,
         earlier_looks=len(looks),
         monitored_rows=_monitored(study, holdout, looks),
-        unlabelled_rows=unlabelled,
+        unlabelled_rows=int((sound & ~(labelled & final)).sum()),
         labelled_share=_labelled_share(protocol, table, held, final & ~labelled),
         tries=(tries := _tries(list(results.values()), champion)),
         confidence=confidence_at(tries, protocol.compare.confidence) if tries > 1 else None,
         after_change=bool(watched.change),
-        broken_rows=broken,
+        broken_rows=int((~sound & (times < watched.checked)).sum()),
         by_maintain=request.flags.maintains,
     )
     if continues:
         return _continued(study, last, results[last.id], fresh)
+    tried = undecided.fresh and undecided.fresh.by_maintain and not undecided.passed
+    same_try = same_champion and last.protocol == study.digests["protocol"]
+    if request.flags.maintains and tried and same_try and undecided.split:
+        # As many rows again would most likely end the same way, and use up a try.
+        study = replace(study, fewest_rows=2 * undecided.split.holdout_rows)
     return replace(study, protocol=against(protocol, name, candidate), fresh=fresh).as_tried(fresh)
 
 

@@ -75,7 +75,8 @@ def _options(plan: Plan) -> Iterator[tuple[Plan, Fold | None]]:
         trial = replace(
             retraining.trial(sample.times, start, study.data.label_delay), number=number
         )
-        parts = trial.train, trial.validation
+        # A trial that trains on no changed row says nothing of what retraining can gain.
+        parts = trial.train[sample.times[trial.train] >= retraining.onset], trial.validation
         enough = all(len(e) and not shortfall(sizes(sample.take(e), study.metric)) for e in parts)
         try:
             narrowed = _from(plan, start)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from math import inf
 
+import numpy as np
+
 from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Floats, Mask
 from heldonce.core.retraining import Retraining
@@ -24,11 +26,21 @@ class Watched:
     broken: tuple[Span, ...] = ()
     checked: float = inf
     change: Span | None = None
+    windows: tuple[Span, ...] = ()
 
     def sound(self, times: Floats) -> Mask:
         found = ~(times >= self.checked)
         for begins, ends in self.broken:
             found &= ~((times >= begins) & (times < ends))
+        return found
+
+    def well_labelled(self, times: Floats, labelled: Mask, least: float) -> Mask:
+        """Leave out the windows that lack many labels, since those that came may be a biased
+        few."""
+        found = np.ones(len(times), bool)
+        for begins, ends in self.windows if self.change else ():
+            if (own := (times >= begins) & (times < ends)).any():
+                found[own] &= labelled[own].mean() + 1e-9 >= least
         return found
 
     def retraining(self, times: Floats | None) -> Retraining | None:
@@ -46,13 +58,15 @@ def watched_rows(request: Request) -> Watched:
     if not (protocol.monitor and protocol.columns.time and (study := find_study(request))):
         return Watched()
     service, broken, checked, change = record.serving(store, study), [], inf, None
+    every: set[Span] = set()
     for page in pages_of(store, study):
         times, windows = spans(store, page, protocol.monitor.timezone), page.result.windows
         broken += [times[each.step] for each in windows if is_broken(each) and each.step in times]
+        every.update(times.values())
         if service and page.service == service.id and times:
             checked, change = times[max(times)][1], _change(request, study, page, times)
     # A person may ask for rows that `monitor` has not seen. The loop takes none unchecked.
-    return Watched(tuple(broken), checked if request.flags.maintains else inf, change)
+    return Watched(tuple(broken), checked if request.flags.maintains else inf, change, tuple(every))
 
 
 def _change(

@@ -52,7 +52,7 @@ def performance(
     service = series.reference.service
     back = " If an earlier model did better, use `heldonce rollback`." * bool(service.previous)
     retrain = (
-        "with `heldonce maintain` or `heldonce evaluate --fresh`" if service.look else "the model"
+        "with `heldonce evaluate --fresh`, or let `maintain` do it" if service.look else "the model"
     )
     advice = f"Check the feed and the labels. If they are right, retrain {retrain}.{back} {_ACCEPT}"
     for model, health in reversed(list(healths.items())):

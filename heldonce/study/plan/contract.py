@@ -70,7 +70,8 @@ class Plan:
     def fewest_rows(self) -> int:
         """Planned looks weigh the same, so a schedule must not spend one on a trickle of rows."""
         before = self.study.continues.result.split if self.study.continues else None
-        return before.holdout_rows // 2 if before and self.study.flags.scheduled else 1
+        scheduled = self.study.flags.scheduled
+        return before.holdout_rows // 2 if before and scheduled else self.study.fewest_rows
 
     @property
     def awaits_rows(self) -> bool:

@@ -56,7 +56,17 @@ def reason_not_to(
     fallen = any((e.kind, e.model) == ("performance", seen.in_service) for e in seen.standing)
     if not seen.windows or not (fallen or request.protocol.retrain.when == "always"):
         return Step("none", "No fall in performance is on record, so nothing was retrained.")
-    if is_broken([each for each in seen.windows if each.rows][-1]):
+    latest = [each for each in seen.windows if each.rows][-1]
+    if any(each.kind == "skew" for each in latest.feed):
+        return waiting(
+            "person",
+            "for a person, since the logged predictions are not those of the model in service. "
+            "Check which model production runs.",
+        )
+    due = [each for each in seen.windows if each.scores or each.status == "overdue"]
+    if due and due[-1].status == "overdue":
+        return waiting("labels", "for the labels that are overdue.")
+    if is_broken(latest):
         return waiting("feed", "for the feed to be mended. Its broken rows will be left out.")
     if _was_overruled(request, study):
         return waiting(
@@ -84,14 +94,16 @@ def too_early(plan: "Plan", found: Power | None) -> Step:
     if plan.lacks_labels:
         return waiting("labels", "for labels: too many of the latest rows have none yet.")
     if found is None or found.detectable_gain is None or found.observed_gain is None:
-        until = _when(plan, max(_changed_rows(plan), 1))
+        lacking = plan.fewest_rows - held if plan.fewest_rows > 1 else _changed_rows(plan)
+        until = _when(plan, max(lacking, 1))
         return waiting("rows", f"for later rows to train and to judge on{_until(until)}.", until)
     gain = f"{number(found.observed_gain)} in {study.metric.name} on the latest training rows"
-    if found.units_needed is None:
-        said = f"for a better challenger. The best gains {gain}, which is not above the margin."
-        return waiting("gain", f"{said} If this lasts, add features or candidates.")
     # Half of the rows to come go to training.
-    until = _when(plan, 2 * held * (found.units_needed / found.units - 1))
+    more = 2 * held * ((found.units_needed or np.inf) / found.units - 1)
+    if found.units_needed is None or more > len(study.data):
+        said = f"for a better challenger. The best gains {gain}, which no look would soon confirm."
+        return waiting("gain", f"{said} If this lasts, add features or candidates.")
+    until = _when(plan, more)
     needs = f"about {counted(found.units_needed, found.unit)} to judge on, and has {found.units:,}"
     return waiting("rows", f"for later rows{_until(until)}. A gain of {gain} needs {needs}.", until)
 
@@ -115,7 +127,9 @@ def _when(plan: "Plan", rows: float) -> str | None:
     column = data.frame[plan.study.protocol.columns.time]
     if column.dtype.kind != "M":
         return shown(np.ceil(times[-1] + ahead), column)
-    return shown(times[-1] + ahead, column)[:10] if ahead < 3650 * DAY else None
+    flags = plan.study.flags
+    day = shown(times[-1] + min(ahead, 3650 * DAY), column)[:10]
+    return day if day > clock_of(flags, "UTC")[:10] else None
 
 
 def _until(until: str | None) -> str:
@@ -124,9 +138,8 @@ def _until(until: str | None) -> str:
 
 def outcome(request: Request, study: StudyRecord, result: Evaluation) -> Step:
     """Say what a finished look has come to."""
-    service, said = record.serving(request.store, study), result.conclusion or ""
+    service, said = record.serving(request.store, study), result.decision or ""
     assert service is not None
-    said = said[: said.find(". ") + 1] or said
     if service.look == result.id and service.artifact != record.BASELINE:
         alias = f" as version {service.version} of {service.alias}" * bool(service.alias)
         return Step(
@@ -135,10 +148,8 @@ def outcome(request: Request, study: StudyRecord, result: Evaluation) -> Step:
             look=result.id,
         )
     blocked = result.promotion.reason if result.passed and result.promotion else None
-    why = (
-        f"The challenger passed, but {blocked}." if blocked else f"The verdict is {result.verdict}."
-    )
-    return Step("kept", f"`{service.model}` stays in service. {why} {said}", look=result.id)
+    why = f"The challenger passed, but {blocked}." if blocked else said
+    return Step("kept", f"`{service.model}` stays in service. {why}", look=result.id)
 
 
 def record_step(request: Request, study: StudyRecord, step: Step) -> None:
@@ -157,7 +168,9 @@ def record_step(request: Request, study: StudyRecord, step: Step) -> None:
             if (is_news and step.action != "none") or step.look:
                 post = "due" if outbox.notify_variable(request.protocol) else "unasked"
                 key = uuid.uuid4().hex
-                sent = detail | {"id": key[:8], "message": without_cells(step.message)}
+                quotes = step.cause in ("leak", "fault")
+                said = without_cells(step.message) if quotes else step.message
+                sent = detail | {"id": key[:8], "message": said}
                 book.add(ledger.Message(key, study.id, now(), step.action, sent, post, False))
         outbox.post_if_able(store, study)
 
