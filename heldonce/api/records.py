@@ -20,7 +20,6 @@ from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import Record
 from heldonce.results.result import Result
 from heldonce.results.status import Status, StoredLook, StoredSplit, StoredWindow
-from heldonce.study.monitor.log_identity import find_log
 from heldonce.study.ownership import find_study
 from heldonce.study.publish.gate import enforce
 from heldonce.study.serve.fleet import false_alarms_a_year, fleet
@@ -74,6 +73,8 @@ def _status(protocol: ProtocolOrPath | None) -> Status:
     upgrade(store)
     own = None
     if request:
+        from heldonce.study.monitor.log_identity import find_log  # loads scikit-learn
+
         with request.active():
             own = find_study(request) or (
                 find_log(request) if request.protocol.watches_log else None

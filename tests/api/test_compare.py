@@ -92,7 +92,7 @@ def test_dates_are_ordered_as_times_not_as_text():
         )
     ]
     assert found[0]["comparisons"] == found[1]["comparisons"] == found[2]["comparisons"]
-    assert (found[0]["bootstrap"]["unit"], found[0]["bootstrap"]["units"]) == ("time", 10)
+    assert (found[0]["bootstrap"]["unit"], found[0]["bootstrap"]["units"]) == ("time", 120)
 
 
 def test_little_data_above_the_floor_warns():
@@ -169,6 +169,10 @@ def test_an_own_function_gets_the_interval_of_the_built_in_metric(y, function, n
         for metric in ({"function": function, "higher_is_better": True}, name)
     )
     columns = ["estimate", "low", "high"]
+    if name == "roc_auc":
+        # Only the built-in one is known to be a share, and so also gets the logit scale's end.
+        assert own.low[0] - 0.02 < built_in.low[0] <= own.low[0]
+        columns.remove("low")
     assert own[columns].to_numpy() == pytest.approx(built_in[columns].to_numpy())
 
 

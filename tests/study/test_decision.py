@@ -227,7 +227,7 @@ def test_a_rule_that_cannot_be_applied_is_refused_before_any_fit(bare, changes, 
 
 
 def test_a_guardrail_on_too_small_a_slice_is_known_before_the_look(bare):
-    rail = {"metric": "recall", "slice": {"ward": "east"}, "at_least": 0.7}
+    rail = {"metric": "f1", "slice": {"ward": "east"}, "at_least": 0.7}
     notes = heldonce.check(bare.write(patients(), compare={"guardrails": rail})).to_dict()["notes"]
     assert "ward = east cannot pass" in notes[0]
     priors = {"0": 0.01, "1": 0.99}

@@ -237,6 +237,11 @@ def test_fresh_retrains_on_known_rows_and_meets_the_champion_on_new_ones(project
         "monitored_rows": 620,
         "unlabelled_rows": 30,
         "labelled_share": 1,
+        "confidence": None,
+        "trained_from": None,
+        "after_change": False,
+        "broken_rows": 0,
+        "by_maintain": False,
     }
     scores = result.scores.set_index("model").estimate
     assert scores["champion"] == pytest.approx(log_loss(new.y, first.model.predict_proba(new)))

@@ -76,7 +76,7 @@ def test_bike_sharing_has_no_date_on_both_sides(project):
     result = steps.evaluate(path)
     dates = pd.read_csv(source).dteday.groupby(artifact(result, "split").side)
     assert dates.max()["development"] < dates.min()["holdout"]
-    assert (result.verdict, result.to_dict()["bootstrap"]["units"]) == ("pass", 10)
+    assert (result.verdict, result.to_dict()["bootstrap"]["units"]) == ("pass", 120)
 
 
 def test_glass_is_multiclass(project):

@@ -120,7 +120,7 @@ def test_the_reference_and_the_incidents_change_only_with_the_model(new_life, we
 def test_an_alias_that_a_person_moves_is_followed_and_not_overwritten(new_life):
     life = new_life()
     first = life.monitor()["serving"]["reference"]
-    steps.evaluate(life.write(BETTER), fresh=True)
+    steps.evaluate(life.next_month(BETTER), fresh=True)
     life.registry.set_registered_model_alias("risk", "champion", "1")
     steps.evaluate(life.write(BETTER), fresh=True)
     serving = life.monitor()["serving"]
@@ -179,7 +179,7 @@ def test_a_study_is_known_again_after_its_file_has_moved(new_life):
 )
 def test_a_killed_promotion_or_rollback_is_finished_once(new_life, point):
     life = new_life()
-    words = ("evaluate", life.write(BETTER), "--fresh", "--no-prefect")
+    words = ("evaluate", life.next_month(BETTER), "--fresh", "--no-prefect")
     assert finish(life.project.fork(*words, strike=("kill", *point))).code == -9
     assert life.project.run(*words).code == 0
     assert (life.holder, len(life.registry.search_model_versions())) == ("2", 2)

@@ -13,6 +13,7 @@ import pytest
 from team.guarded import BUCKET, Guarded
 
 import heldonce
+from heldonce.adapters.sources.queries import read_query
 from heldonce.adapters.sources.tables import read_table
 from heldonce.adapters.storage import database, ledger
 from heldonce.adapters.storage.store import Store
@@ -297,6 +298,9 @@ def test_postgres_types_give_the_cells_of_the_same_frame(stack, tmp_path, monkey
 
     sql = f"select (g / 50001) * {2**53}::numeric + g as id from generate_series(1, 50100) g"
     assert read_table(Source(sql=sql, url_env="DB"), tmp_path, Reading()).given.id.is_unique
+    for batch in read_query("select 1 as id", "DB"):
+        time.sleep(1.5)  # longer than the server lets a transaction idle
+        assert batch.id.tolist() == [1]
 
 
 def test_a_ledger_that_freezes_is_given_up(stack, monkeypatch):

@@ -28,7 +28,8 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
             f"No environment variable {name} is set. Set one to the database's SQLAlchemy URL, "
             "and give its name here.",
         )
-    connected, down, secrets = False, False, [os.environ[url_env].strip()]
+    connected = read = down = False
+    secrets = [os.environ[url_env].strip()]
     try:
         engine = sqlalchemy.create_engine(with_driver(secrets[0]), poolclass=sqlalchemy.NullPool)
         if password := engine.url.password:
@@ -43,12 +44,15 @@ def read_query(sql: str, url_env: str) -> Iterator[pd.DataFrame]:
             result = connection.execution_options(no_parameters=True).exec_driver_sql(sql)
             for rows in result.partitions(_BATCH):
                 yield pd.DataFrame(map(tuple, rows), columns=list(result.keys()), dtype=object)
+            read = True
         return
     except HeldonceError:
         raise
     except ImportError as error:
         problem = f"The database in `{url_env}` needs the driver `{error.name}`. Install it."
     except Exception as error:
+        if read:
+            return  # the server ended an idle transaction, after it had sent every row
         # Drivers raise anything, and while connecting they quote parts of the URL.
         cause = re.search(_CAUSES, str(error))
         problem = (

@@ -23,6 +23,7 @@ def tail_shape(values: Floats) -> tuple[float, int]:
     if not quartile > 1e-9 * excess[-1]:
         return 0.0, count  # a few values that repeat have no tail
     rates = 1 / excess[-1] + (1 - np.sqrt(30 / np.arange(0.5, 30))) / (3 * quartile)
+    rates = rates[rates != 0]
     shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
     fit = count * (np.log(-rates / shapes) - shapes - 1)
     rate = np.average(rates, weights=np.exp(fit - fit.max()))

@@ -19,8 +19,9 @@ STEPS, FEWEST_STEPS, MOST_STEPS = 8, 4, 400
 MOST_CORRELATION, GUESS_WORTH = 0.8, 20
 # Short runs keep more of the skew of single windows, so their bar is higher by up to this share.
 SKEW = 0.1
-# A loss of so many times the worst healthy step is a collapse, however little was learnt.
-COLLAPSE = 2.5
+# However little was learnt, a loss stands out at so many times the worst healthy step's. So does
+# one that is above that step's and twice the usual, on average over so many steps.
+COLLAPSE, LASTING_STEPS = 2.5, 4
 
 
 class Healthy:
@@ -61,7 +62,8 @@ class Healthy:
         spread = variance * (_of_mean(np.cumsum(rows) / step, rho) + _of_mean(steps, rho))
         chance = stdtr(steps - 1, (usual - run) / np.sqrt(spread))
         bar = 1 + SKEW / np.arange(1, len(rows) + 1)
-        collapse = bool(self.level) & (run > series.max() + np.log(COLLAPSE))
+        doubled = (np.cumsum(rows) >= LASTING_STEPS * step) & (run > usual + np.log(2))
+        collapse = bool(self.level) & (run > series.max() + np.where(doubled, 0, np.log(COLLAPSE)))
         return np.where(collapse, np.inf, -ndtri(np.maximum(chance, 1e-300)) / bar)
 
     def detectable(self, well: Mask, rows: Floats, threshold: float) -> float:
