@@ -53,6 +53,7 @@ def test_the_fleet_shows_the_worst_first_in_every_form(project, monkeypatch, cap
     assert "2 of 3 models need attention" in capsys.readouterr().out
     page, text = ((project.folder / f"all.{e}").read_text() for e in ("html", "prom"))
     assert "&lt;b&gt;" in page and '"<b>' not in page and "(performance), opened" in page
+    assert "<code>--accept</code>" in page
     [gauge] = (
         e for e in text_string_to_metric_families(text) if e.name == "heldonce_open_incidents"
     )

@@ -24,6 +24,7 @@ SETS = {"holdout": "the holdout", "development": "the development rows", "all": 
 MOST_NAMED = 3
 OWN_BACKTICK = "\ue000"
 _MESSAGES = {"message", "reason", "notes", "conclusion", "advice", "decision", "detail", "reading"}
+_MESSAGES |= {"next", "ended", "text"}
 _ACTIONS = {"stop": "Stop", "redesign": "Redesign", "more_data": "More data"}
 
 
