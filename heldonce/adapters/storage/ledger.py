@@ -213,23 +213,22 @@ class Ledger:
 
     def latest_windows(self, **wanted: str | int) -> list[WindowRecord]:
         """Return the last record of each step, in the order of the steps."""
-        table = WindowRecord.table
-        if self._connection is None or not sa.inspect(self._connection).has_table(table.name):
-            return []
-        last = sa.select(sa.func.max(table.c.number)).filter_by(**wanted).group_by(table.c.step)
-        query = sa.select(*(table.c[field.name] for field in fields(WindowRecord)))
-        query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c.step)
-        return [WindowRecord(*row) for row in self._connection.execute(query)]
+        return self._latest(WindowRecord, wanted, of_each="step", order="step")
 
     def latest_events(self, kind: str) -> list[Event]:
         """Return the last event of this kind for each `watch`, oldest first."""
-        table = Event.table
+        return self._latest(Event, {"kind": kind}, of_each="watch", order="number")
+
+    def _latest(
+        self, kind: type[Record], wanted: dict[str, Any], *, of_each: str, order: str
+    ) -> list[Record]:
+        table = kind.table
         if self._connection is None or not sa.inspect(self._connection).has_table(table.name):
             return []
-        last = sa.select(sa.func.max(table.c.number)).filter_by(kind=kind).group_by(table.c.watch)
-        query = sa.select(*(table.c[field.name] for field in fields(Event)))
-        query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c.number)
-        return [Event(*row) for row in self._connection.execute(query)]
+        last = sa.select(sa.func.max(table.c.number)).filter_by(**wanted).group_by(table.c[of_each])
+        query = sa.select(*(table.c[field.name] for field in fields(kind)))
+        query = query.where(table.c.number.in_(last.correlate(None))).order_by(table.c[order])
+        return [kind(*row) for row in self._connection.execute(query)]
 
     def window_states(self, watch: str) -> list[tuple[int, str, bool]]:
         """Return the step and state of every record, oldest first, and whether it was scored."""

@@ -18,6 +18,13 @@ INDEPENDENT, LONGEST, TILT = 0.85, 0.7, 0.2
 _SHARES = np.array([0.03, 0.06, 0.12, 0.25, 0.45, 0.7, 0.9, 0.98])
 
 
+def ar1_mean_variance(steps: Floats | float, rho: Floats | float) -> Floats:
+    """Return the variance of a mean of so many steps of AR(1), as a share of one step's."""
+    count = np.maximum(steps, 1)
+    longer = 2 * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho)))
+    return np.asarray((1 + longer) / count)
+
+
 @dataclass(frozen=True, eq=False)
 class Persistence:
     """One entry a model: its weight, the level's share and lag-1 correlation, and the variance."""
@@ -44,25 +51,16 @@ class Persistence:
         weights = np.exp(fit - fit.max())
         return cls(weights / weights.sum(), share[:, 0], rho[:, 0], variances, steps)
 
-    def variance_of_mean(self, steps: Floats | float) -> Floats:
-        """Return, for each length, each model's variance of the mean of so many steps."""
-        count, rho = np.maximum(np.asarray(steps, float), 1)[..., None], self.correlations
-        level = 1 + 2 * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho)))
-        return np.asarray(self.variances * (1 - self.shares + self.shares * level) / count)
-
-    def chance(self, beyond: Floats | float, variances: Floats) -> Floats:
-        """Return the chance that an error with these `variances` is above `beyond`."""
-        scaled = np.asarray(beyond)[..., None] / np.sqrt(variances)
-        return np.asarray(stdtr(self.steps - 1, -scaled) @ self.weights)
-
     def reach(self, tail: float) -> float:
         """Return the error of the series' own mean that is exceeded with this chance."""
         from scipy.optimize import brentq
 
-        variances = self.variance_of_mean(self.steps)
+        level = ar1_mean_variance(self.steps, self.correlations)
+        variances = self.variances * ((1 - self.shares) / self.steps + self.shares * level)
         scale = float(np.sqrt(self.weights @ variances))
 
         def excess(power: float) -> float:
-            return float(self.chance(scale * np.exp(power), variances)) - tail
+            scaled = scale * np.exp(power) / np.sqrt(variances)
+            return float(stdtr(self.steps - 1, -scaled) @ self.weights) - tail
 
         return scale * float(np.exp(brentq(excess, -30, 30, xtol=1e-9)))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from heldonce.core.arrays import Floats, Integers, Mask
+from heldonce.core.inference.persistence import ar1_mean_variance
 from heldonce.core.monitoring.window_summary import Summary
 
 # The healthy rows are cut into steps of one window, or into this many if that gives fewer.
@@ -53,13 +54,15 @@ class Healthy:
 
         centred = series - series.mean()
         rho = _correlation(centred, _lasting_share(values, place, means))
-        variance = centred @ centred / (steps * (1 - _of_mean(steps, rho)))
+        variance = centred @ centred / (steps * (1 - ar1_mean_variance(steps, rho)))
         usual = series.mean()
         if self.level:
             # The logarithm of a mean of several steps is above the mean of their logarithms.
-            usual += variance * (1 - _of_mean(rows[0] / step, rho)) / 2
+            usual += variance * (1 - ar1_mean_variance(rows[0] / step, rho)) / 2
         run = np.cumsum(rows * self._scaled(excess)) / np.cumsum(rows)
-        spread = variance * (_of_mean(np.cumsum(rows) / step, rho) + _of_mean(steps, rho))
+        spread = variance * (
+            ar1_mean_variance(np.cumsum(rows) / step, rho) + ar1_mean_variance(steps, rho)
+        )
         chance = stdtr(steps - 1, (usual - run) / np.sqrt(spread))
         bar = 1 + SKEW / np.arange(1, len(rows) + 1)
         doubled = (np.cumsum(rows) >= LASTING_STEPS * step) & (run > usual + np.log(2))
@@ -96,10 +99,3 @@ def _correlation(centred: Floats, lasting: float) -> float:
     unbiased = seen + (1 + 3 * seen) / steps
     found = np.average([unbiased, lasting**2], weights=[steps, GUESS_WORTH])
     return float(np.clip(found, 0, MOST_CORRELATION))
-
-
-def _of_mean(steps: Floats | float, rho: float) -> Floats:
-    """Return the variance of a mean of so many steps of AR(1), as a share of one step's."""
-    count = np.maximum(steps, 1)
-    longer = 2 * rho / (1 - rho) * (1 - (1 - rho**count) / (count * (1 - rho)))
-    return np.asarray((1 + longer) / count)

@@ -1,7 +1,6 @@
 """How far back a retrained model trains, and whether its holdout can decide yet."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +9,7 @@ from heldonce.core.fitting.tuning import Fitted, Job
 from heldonce.core.inference.floors import shortfall, sizes
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.power import Power, power
+from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Fold, folding_of
 from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP
@@ -86,12 +86,19 @@ def _options(plan: Plan) -> Iterator[tuple[Plan, Fold | None]]:
                     "retrain.window", "holds too few rows or times for nested CV. Lengthen it."
                 ) from None
             continue
-        with suppress(SettingError):
-            if enough and any(each.needs_inner_folds for each in plan.candidates.recipes.values()):
-                enough = False
-                folding = folding_of(protocol, study.data.label_delay)
-                enough = bool(folding.folds(sample.take(trial.train), protocol.cv.inner, "inner"))
-        yield narrowed, trial if enough else None
+        yield narrowed, trial if enough and _can_tune(plan, sample.take(trial.train)) else None
+
+
+def _can_tune(plan: Plan, rows: Sample) -> bool:
+    """Tell whether these rows give the inner folds that the candidates need."""
+    if not any(each.needs_inner_folds for each in plan.candidates.recipes.values()):
+        return True
+    protocol = plan.study.protocol
+    folding = folding_of(protocol, plan.study.data.label_delay)
+    try:
+        return bool(folding.folds(rows, protocol.cv.inner, "inner"))
+    except SettingError:
+        return False
 
 
 def _from(plan: Plan, start: float) -> Plan:
