@@ -13,7 +13,7 @@ export DO_NOT_TRACK := 1
 export EVIDENTLY_DISABLE_TELEMETRY := 1
 
 PLAIN := conformance coverage hard_errors loop designs findings recognition contract nested_cv whole_runs long_history scaling
-ALL := compare-peers compare-scaling compare-startup compare-trials compare-ranking drift-speed estimate alarms flags survival-coverage survival-speed $(PLAIN)
+ALL := compare-peers compare-scaling compare-startup compare-trials compare-ranking drift-speed estimate alarms flags survival-coverage survival-speed forecast-errors forecast-speed $(PLAIN)
 .PHONY: all project $(ALL)
 
 all: $(ALL)
@@ -36,6 +36,12 @@ survival-coverage: project
 survival-speed: $(ROOT)/.venv-survival/.ready
 	cd $(ROOT) && .venv-survival/bin/python -m benchmarks.survival speed
 
+forecast-errors: project
+	$(RUN) benchmarks.forecasts errors $(ARGS)
+
+forecast-speed: $(ROOT)/.venv-forecast/.ready
+	$(RUN) benchmarks.forecasts speed
+
 drift-speed: $(ROOT)/.venv-nannyml/.ready $(ROOT)/.venv-evidently/.ready
 	$(RUN) benchmarks.drift_speed
 
@@ -48,6 +54,7 @@ project:
 # Peers are no dependency of the project, and some conflict with it, so each has its own environment.
 $(ROOT)/.venv-peers/.ready: PACKAGES := -r $(ROOT)/requirements.lock rapidstats==0.4.2
 $(ROOT)/.venv-survival/.ready: PACKAGES := -r $(ROOT)/requirements.lock survival==2.0.0
+$(ROOT)/.venv-forecast/.ready: PACKAGES := mlforecast==1.1.0 lightgbm==4.7.0 pyarrow
 $(ROOT)/.venv-nannyml/.ready: PACKAGES := nannyml==0.13.1 statsmodels
 $(ROOT)/.venv-evidently/.ready: PACKAGES := evidently==0.7.23 "pandas==3.0.*"
 $(ROOT)/.venv-%/.ready: $(ROOT)/requirements.lock | project

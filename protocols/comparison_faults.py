@@ -109,7 +109,7 @@ def _refits(spec: Spec) -> Faults:
     if not spec.compare.refit_count:
         return
     for name in possible_challengers(spec):
-        if spec.candidates[name].estimator is None:
+        if spec.candidates[name].code is None:
             yield SettingError(
                 ("compare", "refits" if spec.compare.refits else "resample_training"),
                 f"`{name}` cannot be fitted again. Name a `challenger` that has an `estimator`.",

@@ -5,6 +5,7 @@ from zoneinfo import available_timezones
 
 from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols.comparison_faults import comparison_faults, possible_challengers
+from heldonce.protocols.forecast_faults import forecast_faults
 from heldonce.protocols.schema import NAIVE, Candidate, Costs, Monitor, Source, Spec, ThresholdGoal
 from heldonce.protocols.tasks import TASKS, takes
 
@@ -20,6 +21,9 @@ def contradictions(spec: Spec) -> Faults:
         yield SettingError("contract.nuisance", f"`{name}` is the target. Remove it.")
     yield from _roles(spec)
     yield from _of_task(spec)
+    if spec.forecast and (found := list(forecast_faults(spec, spec.forecast))):
+        yield from found
+        return
     if not spec.candidates:
         yield from _without_candidates(spec)
         return
@@ -66,7 +70,7 @@ def _roles(spec: Spec) -> Faults:
     for key in ("time_format", "label_delay"):
         if getattr(columns, key) and not columns.time:
             yield SettingError(("columns", key), "has no effect without `columns.time`.")
-    for role in ("id", "group", "site", "time", "weight"):
+    for role in ("id", "group", "site", "series", "time", "weight"):
         for name in spec.outcomes_among([getattr(columns, role)]):
             yield SettingError(("columns", role), f"`{name}` is the target. Name another.")
     if columns.event == spec.target:
@@ -114,6 +118,8 @@ def _split(spec: Spec) -> Faults:
         "column": {"value": "`{value: test}`, the value that marks holdout rows"},
         "file": {"source": "`{path: test.csv}`, the file that holds them"},
     }[by]
+    if spec.task == "forecast":
+        return
     keys = holdout.model_dump(exclude_defaults=True)
     given = list({"source" if key in Source.model_fields else key for key in keys})
     if given == ["source"] and by == "file":
@@ -131,6 +137,8 @@ def _of_task(spec: Spec) -> Faults:
     given = {
         "positive": spec.positive,
         "at": spec.at,
+        "forecast": spec.forecast,
+        "columns.series": spec.columns.series,
         "columns.event": spec.columns.event,
         "costs": spec.costs,
         "priors": spec.priors,
@@ -153,15 +161,18 @@ def cost_faults(costs: Costs | None) -> Faults:
 
 def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     if key[-1] == NAIVE:
-        yield SettingError(key, "`naive` is the built-in constant model. Choose another name.")
+        yield SettingError(key, "`naive` is the built-in baseline. Choose another name.")
     allowed = {
-        "estimator": set(Candidate.model_fields) - {"model", "classes", "predictions", "interval"},
+        "estimator": set(Candidate.model_fields)
+        - {"forecaster", "model", "classes", "predictions", "interval"},
+        "forecaster": {"forecaster", "params", "search", "trials", "features", "files"},
         "model": {"model", "classes", "features", "threshold"},
         "predictions": {"predictions", "interval", "threshold"},
     }
     kinds = [kind for kind in allowed if getattr(candidate, kind) is not None]
     if len(kinds) != 1:
-        yield SettingError(key, "give exactly one of `estimator`, `model` and `predictions`.")
+        own = "`forecaster`, " * takes(spec.task, "forecaster")
+        yield SettingError(key, f"give exactly one of `estimator`, {own}`model` and `predictions`.")
         return
     for setting in sorted(candidate.model_fields_set - allowed[kinds[0]]):
         yield SettingError((*key, setting), f"has no effect with `{kinds[0]}`. Remove it.")
@@ -173,8 +184,8 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     goal = candidate.threshold
     if isinstance(goal, ThresholdGoal) and (goal.recall is None) == (goal.precision is None):
         yield SettingError((*key, "threshold"), "give either `recall` or `precision`.")
-    for setting in ("interval", "calibrate", "threshold", "classes"):
-        if getattr(candidate, setting) is not None and not takes(spec.task, setting):
+    for setting in ("interval", "calibrate", "threshold", "classes", "lags", "forecaster"):
+        if getattr(candidate, setting) not in (None, ()) and not takes(spec.task, setting):
             yield SettingError((*key, setting), f"has no effect on a {spec.task} task. Remove it.")
     if candidate.trials and not candidate.search:
         yield SettingError((*key, "trials"), "has no effect without `search`.")
@@ -205,7 +216,7 @@ def _final_fit(spec: Spec) -> Faults:
             "final_fit", "has no effect with `holdout: 0`: it follows a look. Remove it."
         )
     for name in possible_challengers(spec):
-        if name in spec.candidates and spec.candidates[name].estimator is None:
+        if name in spec.candidates and spec.candidates[name].code is None:
             yield SettingError(
                 "final_fit",
                 f"`{name}` cannot be fitted again. Name a `challenger` that has an `estimator`.",

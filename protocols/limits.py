@@ -19,6 +19,9 @@ REFITS = 100
 SLICE_VALUES = 200
 IMPORTANCE_FEATURES = 1_000
 LOOKS = 5
+ORIGINS = 1_000
+LAGS = 1_000
+STEPS = 100_000
 HORIZON = 1_000
 
 # Of a table. docs/data.md lists them.

@@ -20,7 +20,7 @@ _imported: dict[str, tuple[Path, dict[str, str]]] = {}
 def named_code(spec: Spec) -> list[Any]:
     guarded = (each.metric for each in spec.compare.guardrails)
     metrics = [metric.function for metric in (spec.metric, *spec.also, *guarded)]
-    estimators = [candidate.estimator for candidate in spec.candidates.values()]
+    estimators = [candidate.code for candidate in spec.candidates.values()]
     return [code for code in (*metrics, *estimators) if code is not None]
 
 

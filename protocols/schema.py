@@ -70,6 +70,7 @@ MetricName = Annotated[str, WithJsonSchema({"enum": ["METRICS"]})]
 # In Python it may be the object itself.
 Code = Annotated[Any, WithJsonSchema({"type": "string"})]
 Share = Annotated[float, Field(gt=0, lt=1)]
+Steps = Annotated[int, Field(ge=1, le=limits.STEPS)]
 
 
 class Section(BaseModel):
@@ -131,6 +132,8 @@ class Columns(Section):
     """Rows that are not independent, such as a patient's."""
     site: Text | None = None
     """A few large clusters that may differ, such as hospitals."""
+    series: Text | None = None
+    """For a forecast: names each row's series, if there are several."""
     time: Text | None = None
     """Dates, timestamps or numbers."""
     time_format: str | None = None
@@ -161,6 +164,8 @@ class Holdout(Source):
     """The value of split.column that marks holdout rows."""
     sites: Annotated[tuple[Stripped, ...], _one_or_more(Text)] | None = None
     """The sites to hold out."""
+    origins: Annotated[int, Field(ge=1, le=limits.ORIGINS)] | None = None
+    """For a forecast: how many of the last origins are held out."""
     folds: bool = False
     """Every row is held out once, in the outer folds, and that is the look."""
 
@@ -218,6 +223,8 @@ class MetricSpec(Section):
     """For ece. By default 10."""
     power: Annotated[Number, Field(gt=1, lt=2)] | None = None
     """For tweedie_deviance: between 1, as for counts, and 2, as for the gamma deviance."""
+    level: Share | None = None
+    """For interval_score: the share of values that the interval is meant to hold."""
     fpr: Share | None = None
     """For recall_at_fpr: the share of negatives that may be flagged."""
     share: Share | None = None
@@ -278,6 +285,10 @@ Threshold = Annotated[
 class Candidate(Section):
     estimator: Code = None
     """The dotted name of a class or a factory."""
+    lags: Annotated[tuple[Steps, ...], Field(max_length=limits.LAGS), _one_or_more(Steps)] = ()
+    """For a forecast: the estimator gets the target as it was so many steps before."""
+    forecaster: Code = None
+    """For a forecast: your function of (history, future), as module.name."""
     params: dict[str, Any] = {}
     """The estimator's fixed arguments."""
     search: dict[str, Any] = {}
@@ -306,6 +317,11 @@ class Candidate(Section):
     """The columns that bound ready-made predictions: low, then high."""
 
     @property
+    def code(self) -> Any:
+        """What is fitted, or None where the candidate comes ready."""
+        return self.forecaster if self.estimator is None else self.estimator
+
+    @property
     def fixed_threshold(self) -> float | None:
         return self.threshold if isinstance(self.threshold, float) else None
 
@@ -323,7 +339,7 @@ class Rule(Section):
     """How a gain is judged."""
 
     baseline: Text = NAIVE
-    """The candidate to beat. naive is the best constant."""
+    """The candidate to beat. naive is the best constant, or a forecast's last season."""
     challenger: Text | None = None
     """By default the best other candidate in nested CV."""
     margin: Number = 0.0
@@ -472,6 +488,19 @@ class Monitor(Section):
     """What opens an incident. Being unable to see always does."""
 
 
+class Forecast(Section):
+    horizon: Steps
+    """How many steps ahead each forecast reaches."""
+    season: Steps = 1
+    """After how many steps the series repeat, such as 24 for hours of the day."""
+    every: Steps | None = None
+    """The steps from one origin to the next. By default the horizon."""
+    known: Names = ()
+    """Columns that are known ahead. Any other is seen only up to the origin."""
+    align: Literal["calendar", "ends"] | None = None
+    """Whether the series share one calendar, or each counts its own time and all end together."""
+
+
 class Retrain(Section):
     when: Literal["incident", "always"] = "incident"
     """Whether `maintain` retrains only after performance has fallen, or on every run."""
@@ -489,12 +518,14 @@ class Spec(Section):
     """The MLflow experiment. By default the file's stem."""
     data: SourceOrPath | None = None
     """The table: a file, a glob or a query."""
-    task: Literal["classification", "regression", "survival"]
+    task: Literal["classification", "regression", "survival", "forecast"]
     """What kind of target is predicted."""
     target: Text
     """The column to predict. For survival, the time to the event or to the end of follow-up."""
     at: TimeAhead | None = None
     """For survival: the horizon at which the risk is predicted, in the target's unit."""
+    forecast: Forecast | None = None
+    """For a forecast: how far ahead, and from what."""
     positive: Text | None = None
     """The positive one of two classes, unless they are 0/1, true/false or yes/no. For survival, the
     event."""
@@ -524,7 +555,7 @@ class Spec(Section):
         dict[Text, Candidate],
         Field(min_length=1, max_length=limits.CANDIDATES),
     ] = {}
-    """By name, each with one of estimator, model and predictions. Only a log needs none."""
+    """By name, each with an estimator, forecaster, model or predictions. A log needs none."""
     compare: Compare = Compare()
     """The rule that gives the verdict."""
     diagnostics: Diagnostics = Diagnostics()

@@ -14,6 +14,7 @@ TASKS = {
     "classification": TaskKeys((*_OF_DECISIONS, "priors", "categorical"), ("target",)),
     "regression": TaskKeys(("interval",), ("target",)),
     "survival": TaskKeys(_OF_DECISIONS, ("target", "event", "at")),
+    "forecast": TaskKeys(("series", "lags", "forecaster", "interval"), ("target", "forecast")),
     "items": TaskKeys(("per", "severity")),
 }
 

@@ -15,6 +15,7 @@ from heldonce.study.look import (
     training_window,
     verdict,
 )
+from heldonce.study.look.backtest import Refitting
 from heldonce.study.plan.contract import Plan
 from heldonce.tasks.develop import fit_all
 from heldonce.tasks.engine import task
@@ -38,7 +39,12 @@ fit_final_model = task(
 
 
 def fit_finalists(development: Development, fitter: Fitter) -> list[dict[str, Fitted]]:
-    return fit_all(fitter, "Fitting the finalists", predictions.final_jobs(development))
+    fitted = fit_all(fitter, "Fitting the finalists", predictions.final_jobs(development))
+    if not fitted or not development.plan.study.protocol.forecast:
+        return fitted
+    again = Refitting(development.plan, {name: e for each in fitted for name, e in each.items()})
+    with again.fitting.fitter() as later:
+        return again.finalists(fit_all(later, "Forecasting from each origin", again.jobs()))
 
 
 def choose_window(plan: Plan) -> training_window.Chosen:

@@ -109,7 +109,7 @@ def parser() -> argparse.ArgumentParser:
         "name",
         nargs="?",
         default="digits",
-        help="digits (the default), cancer, diabetes, drift, leakage or loop",
+        help="digits (the default), cancer, diabetes, drift, forecast, leakage or loop",
     )
     demo.add_argument("--dir", help="the folder (default: heldonce-demo)")
     init = command("init", "write a starter protocol for a table", _init)
@@ -120,6 +120,8 @@ def parser() -> argparse.ArgumentParser:
     init.add_argument("--group", metavar="COL", help="rows that belong together, as a patient's do")
     init.add_argument("--site", metavar="COL", help="a few large clusters, such as hospitals")
     init.add_argument("--time", metavar="COL", help="when each row happened")
+    init.add_argument("--horizon", metavar="N", type=int, help="for a forecast: the steps ahead")
+    init.add_argument("--series", metavar="COL", help="for a forecast: names each row's series")
     init.add_argument(
         "--out", metavar="P", help="the file to write (default: DATA's name, as .yaml)"
     )
@@ -203,7 +205,7 @@ def _init(args: argparse.Namespace) -> Any:
 
     roles = {
         name: getattr(args, name)
-        for name in ("target", "event", "at", "group", "site", "time", "out")
+        for name in ("target", "event", "at", "group", "site", "time", "series", "horizon", "out")
     }
     return heldonce.init(args.data, read=read_options(args.read), **roles)
 

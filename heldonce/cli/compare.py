@@ -50,7 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=COL",
         type=_model,
         action="append",
-        required=True,
         help="a model's predictions, or NAME=COL1,COL2,... with a column a class; repeatable",
     )
     add("--event", metavar="COL", help="true where the target's time ended in the event")
@@ -65,6 +64,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pair", metavar="A,B", help="each row joins two members of one pool, such as speakers")
     add("--site", metavar="COL", help="a few large clusters; three or more are pooled")
     add("--time", metavar="COL", help="rows close in time are not independent")
+    add("--origin", metavar="COL", help="for forecasts: the last time whose value was known")
+    add("--series", metavar="COL", help="for forecasts: names each row's series")
+    add(
+        "--history", metavar="FILE", help="for forecasts: the series' earlier rows, to scale errors"
+    )
+    add("--season", metavar="N", type=int, help="the steps after which those series repeat")
     add("--time-format", metavar="FORMAT", help="how dates are spelled, such as %%d/%%m/%%Y")
     add("--weight", metavar="COL", help="each row's weight")
     add("--slice", metavar="COL", action="append", help="also score by this column; repeatable")

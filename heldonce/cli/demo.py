@@ -14,7 +14,7 @@ import heldonce
 from heldonce.adapters.storage.store import FOLDER, Store
 from heldonce.api.running import request_of, run_flow
 from heldonce.cli.running import show
-from heldonce.cli.simulated import clinic, orders, panel
+from heldonce.cli.simulated import clinic, orders, panel, shops
 from heldonce.errors import ProtocolError, nearest
 from heldonce.results.result import Result
 from heldonce.study.request import Request
@@ -41,6 +41,7 @@ DEMOS = {
     "cancer": cancer,
     "diabetes": diabetes,
     "drift": clinic,
+    "forecast": shops,
     "leakage": panel,
     "loop": orders,
 }

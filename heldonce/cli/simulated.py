@@ -1,4 +1,4 @@
-"""The simulated data of the `drift`, `leakage` and `loop` demos."""
+"""The simulated data of the `drift`, `forecast`, `leakage` and `loop` demos."""
 
 import numpy as np
 import pandas as pd
@@ -58,3 +58,22 @@ def orders() -> dict[str, pd.DataFrame]:
         }
     )
     return {"loop.csv": table[days.year < 2025], "loop_live.csv": table[days.year == 2025]}
+
+
+def shops() -> dict[str, pd.DataFrame]:
+    """Two years of daily sales in twelve shops, with a weekly rhythm and planned promotions."""
+    rng = np.random.default_rng(0)
+    days, count = pd.date_range("2024-01-01", "2025-12-28"), 12
+    week = np.array([0.9, 0.85, 0.9, 1.0, 1.25, 1.5, 0.6])[days.day_of_week]
+    level = rng.uniform(60, 240, (count, 1)) * np.exp(
+        rng.normal(0, 0.01, (count, len(days))).cumsum(axis=1)
+    )
+    promotion = rng.random((count, len(days))) < 0.1
+    weather = np.exp(rng.normal(0, 0.05, len(days)))
+    table = {
+        "shop": np.repeat([f"shop {n + 1}" for n in range(count)], len(days)),
+        "day": np.tile(days, count),
+        "promotion": promotion.ravel().astype(int),
+        "sales": rng.poisson(level * week * weather * (1 + 0.4 * promotion)).ravel(),
+    }
+    return {"forecast.csv": pd.DataFrame(table)}

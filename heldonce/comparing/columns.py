@@ -31,6 +31,9 @@ class Columns:
     pair: list[pd.Series]
     query: pd.Series | None
     event: pd.Series | None
+    origin: pd.Series | None = None
+    series: pd.Series | None = None
+    history: pd.DataFrame | None = None
 
     @property
     def outcomes(self) -> list[pd.Series]:
@@ -51,6 +54,9 @@ def columns_from(
     pair: Any,
     query: Any = None,
     event: Any = None,
+    origin: Any = None,
+    series: Any = None,
+    history: Any = None,
     where: Any = None,
     first_row: int = 0,
 ) -> Columns:
@@ -80,6 +86,9 @@ def columns_from(
         [rows.column("pair", each) for each in pair or ()],
         rows.column("query", query),
         rows.column("event", event),
+        rows.column("origin", origin),
+        rows.column("series", series),
+        history,
     )
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from heldonce.comparing.backtests import read_backtest
 from heldonce.comparing.columns import Columns, columns_from
 from heldonce.comparing.page import Page
 from heldonce.comparing.queries import by_query
@@ -30,8 +31,8 @@ from heldonce.report.sections.ranks import ranking_conclusion
 from heldonce.report.wording.advice import advice, advice_on_several
 from heldonce.report.wording.conclusion import conclusion
 from heldonce.report.wording.plain import decision_text
-from heldonce.report.wording.sentences import design_notes
-from heldonce.results.evaluation import Evaluation
+from heldonce.report.wording.sentences import design_notes, forecast_notes
+from heldonce.results.evaluation import Evaluation, ForecastFacts
 from heldonce.results.result import Result
 from heldonce.study.publish.gate import enforce
 
@@ -56,6 +57,10 @@ def compare(
     where: Any = None,
     failed: Any = None,
     time: Any = None,
+    origin: Any = None,
+    series: Any = None,
+    history: Any = None,
+    season: int | None = None,
     time_format: str | None = None,
     weights: Any = None,
     slices: Mapping[str, Any] | None = None,
@@ -94,6 +99,9 @@ def compare(
 
     `query` ranks each query's rows alone. `where` keeps the rows at which it is true, and `failed`
     is what a blank prediction scores.
+
+    With `origin`, the rows are forecasts of a `series` for a `time`. `history` is a DataFrame of
+    the series' earlier rows, under the same column names. With its `season` it scales `mase`.
     """
     columns = columns_from(
         y,
@@ -108,6 +116,9 @@ def compare(
         pair=pair,
         query=query,
         event=event,
+        origin=origin,
+        series=series,
+        history=history,
         where=where,
     )
     settings = {
@@ -116,6 +127,7 @@ def compare(
         "also": also,
         "positive": positive,
         "at": at,
+        "season": season,
         "time_format": time_format,
         "aggregate": aggregate,
         "costs": costs,
@@ -141,7 +153,11 @@ def compare_columns(
 ) -> Result:
     if columns.query is not None:
         columns, settings, said = by_query(columns, settings, columns.query)
-    (sample, predictions, metrics), tallies, guards, notes = prepared(columns, settings)
+    backtest = None
+    if columns.origin is not None:
+        backtest = read_backtest(columns, settings, add_naive=rule.baseline not in columns.models)
+        columns, settings, said = backtest.columns, backtest.settings, [*said, *backtest.notes]
+    (sample, predictions, metrics), tallies, guards, notes = prepared(columns, settings, backtest)
     if len(predictions) > 1 and not settings.rank:
         require_graded(rule.baseline, predictions[rule.baseline], metrics[0])
     challengers = [model for model in predictions if model != rule.baseline and not settings.rank]
@@ -165,6 +181,7 @@ def compare_columns(
         by_group=() if settings.rank else by_group(scoring.resampled, metrics[0]),
         tallies=tallies,
         bootstrap=Bootstrap.of(scoring.resampled),
+        forecast=ForecastFacts.of(sample, metrics),
     )
     if settings.rank:
         ranks, separation = ranks_of(scoring.resampled, metrics[0])
@@ -175,7 +192,7 @@ def compare_columns(
         challengers = [each.model for each in ranks]
     elif challengers:
         record = _judged(record, scoring, guards)
-    record = record.with_notes(*said, *notes)
+    record = record.with_notes(*said, *notes, *forecast_notes(record))
     # A run of its own each time that it is tracked, since its report may differ.
     record = replace(record, id=uuid.uuid4().hex[:12]) if settings.track else record.identified()
     drawn = {model: predictions[model] for model in [*challengers[:1], rule.baseline, *challengers]}

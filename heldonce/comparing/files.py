@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from heldonce.adapters.sources.tables import read_table
+from heldonce.comparing.backtests import quantile_of, with_quantiles
 from heldonce.comparing.columns import columns_from
 from heldonce.comparing.compare import compare_columns
 from heldonce.comparing.failed import NONE_FAILED
@@ -31,8 +32,10 @@ from heldonce.comparing.settings import Settings, checked
 from heldonce.core.inference.slices import slice_columns
 from heldonce.core.kind import kind_named
 from heldonce.core.metrics import CATALOG
+from heldonce.core.sample import STEP_AHEAD
 from heldonce.core.severities import NO_ERROR
 from heldonce.core.tables.cells import Reading
+from heldonce.core.tables.times import parse_times
 from heldonce.errors import DataError, ProtocolError, SettingError, listed
 from heldonce.protocols.own_code import importable
 from heldonce.protocols.schema import AND, Rule, Source
@@ -49,6 +52,10 @@ _AS_FLAGS = {
 
 
 def compare_file(args: argparse.Namespace) -> Result:
+    if args.origin:
+        args = _with_forecast_columns(args)
+    if not args.model:
+        raise ProtocolError("--model: is required. Name each model's column, as in `--model new`.")
     models, bounds = _once("model", args.model), _once("interval", args.interval)
     flags = {key: getattr(args, key, None) for key in Settings.model_fields | Rule.model_fields}
     flags |= {key: _once(key, flags[key]) or None for key in ("priors", "severity")}
@@ -58,13 +65,24 @@ def compare_file(args: argparse.Namespace) -> Result:
     # The models' names are known only once the files are read, and other faults need not wait.
     early = checked(flags | {"baseline": None}, ["first", "second"])[0]
     guarded = [name for rail in early.guardrails for name in rail.columns]
+    guarded = [name for name in guarded if not (args.origin and name == STEP_AHEAD)]
     groups, pair = args.group or [], _names(args.pair) if args.pair else []
     if len(set(groups)) < len(groups):
         raise ProtocolError("--group: a column is given twice. Keep one.")
     slices = list(dict.fromkeys([*(args.slice or ()), *guarded]))
     roles = {
         name: flag
-        for flag in ("target", "event", "site", "time", "weight", "per", "query")
+        for flag in (
+            "target",
+            "event",
+            "site",
+            "time",
+            "weight",
+            "per",
+            "query",
+            "origin",
+            "series",
+        )
         if (name := getattr(args, flag))
     }
     roles = (
@@ -74,7 +92,7 @@ def compare_file(args: argparse.Namespace) -> Result:
         | roles
     )
     files = {
-        stem: _read(args, path, stem, early, roles, [*models.values(), *bounds.values()])
+        stem: _read(args, path, stem, roles, [*models.values(), *bounds.values()])
         for path, stem in zip(args.files, names_of(args.files), strict=True)
     }
     files = kept_rows(files, _once("where", args.where))
@@ -107,6 +125,9 @@ def compare_file(args: argparse.Namespace) -> Result:
         slices={name: column[name] for name in slices},
         event=column.get(args.event),
         query=column.get(args.query),
+        origin=parse_times(column[args.origin], args.time_format) if args.origin else None,
+        series=column.get(args.series),
+        history=_history(args, roles) if args.history else None,
         first_row=1,
     )
     # The reader has already applied the format.
@@ -115,6 +136,32 @@ def compare_file(args: argparse.Namespace) -> Result:
     metrics = (settings.metric, *settings.also, *(rail.metric for rail in settings.guardrails))
     with importable([spec.function for spec in metrics], Path.cwd()):
         return compare_columns(Path(args.files[0]).stem, columns, settings, rule, joined.notes)
+
+
+def _with_forecast_columns(args: argparse.Namespace) -> argparse.Namespace:
+    """Give each model the columns of its quantiles. In Nixtla's table, all others are models."""
+    if len(args.files) > 1 or args.long or args.id:
+        raise ProtocolError("--origin: takes one file with a column for each model, and no `--id`.")
+    [path], stem = args.files, names_of(args.files)[0]
+    roles = dict.fromkeys(filter(None, [args.series]), "series")
+    names = list(_read(args, path, stem, roles, [], whole=True).columns)
+    target, models = args.target, args.model
+    if (args.time, args.origin) == ("ds", "cutoff") and {"unique_id", "y"} <= {*names}:
+        target, taken = (
+            target or "y",
+            {"unique_id", "ds", "cutoff", "y", args.weight, *(args.slice or ())},
+        )
+        models = models or [(n, n) for n in names if n not in taken and not quantile_of(n)]
+    models = [
+        (name, ",".join(with_quantiles(text, names)) if text in names else text)
+        for name, text in models or ()
+    ]
+    return argparse.Namespace(**vars(args) | {"target": target, "model": models})
+
+
+def _history(args: argparse.Namespace, roles: dict[str, str]) -> pd.DataFrame:
+    own = {name: flag for name, flag in roles.items() if flag in ("series", "time", "target")}
+    return _read(args, args.history, "history", own, [])
 
 
 def _joined(
@@ -234,9 +281,10 @@ def _read(
     args: argparse.Namespace,
     path: str,
     stem: str,
-    settings: Settings,
     roles: dict[str, str],
     predictions: list[str],
+    *,
+    whole: bool = False,
 ) -> pd.DataFrame:
     keys = read_options(args.read)
     source = validated(Source, {"path": None if "sql" in keys else path} | keys, ("--read",))
@@ -246,10 +294,12 @@ def _read(
         spellings = ((name, name.removeprefix(f"{stem}.")) for name in filter(None, names))
         return tuple(dict.fromkeys(each for both in spellings for each in both))
 
-    metric = CATALOG.get(str(settings.metric.name).lower())
+    metric = CATALOG.get(args.metric.partition(":")[0].lower())
     outcomes, task = list(filter(None, (args.target, args.event))), metric and metric.task
     labels = kind_named("survival" if args.event else task).label_columns(outcomes) if task else ()
-    codes = [name for name, flag in roles.items() if flag in ("group", "site", "pair", "query")]
+    codes = [
+        name for name, flag in roles.items() if flag in ("group", "site", "pair", "query", "series")
+    ]
     sliced = own(*(name for name, flag in roles.items() if flag == "slice"))
     parts = _names(args.id) if "," in (args.id or "") else []
     filters = [name for name, _ in args.where or ()]
@@ -263,7 +313,7 @@ def _read(
         labels=own(*labels, *codes),
         time=args.time,
         time_format=args.time_format,
-        only=(*needed, *own(*predictions)),
+        only=None if whole else (*needed, *own(*predictions)),
         amounts=tuple(name for name in needed if name not in sliced),
     )
     try:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from heldonce.comparing.backtests import Backtest
 from heldonce.comparing.columns import Columns
 from heldonce.comparing.failed import (
     NONE_FAILED,
@@ -30,21 +31,22 @@ from heldonce.core.ready_made import (
     prediction_from,
     which_rows,
 )
-from heldonce.core.sample import Sample
+from heldonce.core.sample import STEP_AHEAD, Sample
 from heldonce.core.severities import Tally, severities
+from heldonce.core.splitting.origins import axes_of
 from heldonce.core.tables.columns import as_text
 from heldonce.errors import DataError, SettingError, nearest
 from heldonce.protocols.tasks import takes
 
 
 def prepared(
-    columns: Columns, settings: Settings
+    columns: Columns, settings: Settings, backtest: Backtest | None = None
 ) -> tuple[Scored, list[Tally], list[Guard], list[str]]:
     """Return what is scored, the counts of each kind of error, the guardrails, and notes."""
     kind = kind_named(task := _task(columns, settings))
     metrics, guards = (
         metrics_for(settings.metric, settings.also, task),
-        _guards(columns, settings, task),
+        _guards(columns, settings, task, backtest),
     )
     every = [*metrics, *(guard.metric for guard in guards)]
     for key, why in _without_effect(columns, settings, task, every):
@@ -79,6 +81,7 @@ def prepared(
         notes += said
     columns = replace(columns, models=models)
     sample = _with_units(replace(truth, problem=problem), columns, settings)
+    sample = backtest.placed(sample) if backtest else sample
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
     for name, table in columns.models.items():
@@ -88,6 +91,8 @@ def prepared(
         else:
             with failed_runs(scorable=of_items or (takes_wrong and holds_labels(table, problem))):
                 predictions[name] = _prediction(name, columns, settings, problem)
+        if backtest and name in backtest.quantiles:
+            predictions[name] = replace(predictions[name], quantiles=backtest.quantiles[name])
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)
     sample, predictions, every = kind.as_scored((sample, predictions, every), settings)
@@ -103,13 +108,18 @@ def _pooling(columns: Columns, metric: Metric) -> Iterator[str]:
         )
 
 
-def _guards(columns: Columns, settings: Settings, task: str) -> list[Guard]:
+def _guards(
+    columns: Columns, settings: Settings, task: str, backtest: Backtest | None
+) -> list[Guard]:
     names = dict.fromkeys(name for rail in settings.guardrails for name in rail.columns)
+    horizon = axes_of(backtest.sample)[0].horizon if backtest else None
+    if horizon:
+        names.pop(STEP_AHEAD, None)
     for name in (name for name in names if name not in columns.slices):
         raise SettingError("guardrails", f"`{name}` is not among the `slices`. Add it there.")
     rows = next(iter(columns.models.values())).index
     frame = pd.DataFrame({name: told_apart(columns.slices[name]) for name in names}, index=rows)
-    return guards_of(settings.guardrails, task, frame, ("guardrails",))
+    return guards_of(settings.guardrails, task, frame, ("guardrails",), horizon)
 
 
 def _task(columns: Columns, settings: Settings) -> str:
@@ -117,12 +127,18 @@ def _task(columns: Columns, settings: Settings) -> str:
     do."""
     if columns.event is not None:
         return "survival"
+    if columns.origin is not None:
+        return "forecast"
     for spec in (settings.metric, *settings.also):
         if spec.function is None:
             name = str(spec.name).lower()
             if name not in CATALOG:
                 key = "metric" if spec is settings.metric else "also"
                 raise SettingError(key, f"unknown metric `{name}`. {nearest(name, CATALOG)}")
+            if CATALOG[name].task == "forecast":
+                raise SettingError(
+                    "origin", f"is required for `{name}`, a forecast's metric. Add it."
+                )
             return CATALOG[name].task
     target = columns.target
     classifies = (
@@ -162,6 +178,13 @@ def _without_effect(
         yield "per", f"{on_metric}; it makes a ratio of `mean_loss` or `mean_score`"
     if settings.at is not None and not takes(task, "at"):
         yield "at", "without an `event`"
+    for key, given in (
+        ("series", columns.series),
+        ("history", columns.history),
+        ("season", settings.season),
+    ):
+        if given is not None and columns.origin is None:
+            yield key, "without an `origin`"
     if settings.time_format and columns.time is None:
         yield "time_format", "without a time"
 
@@ -242,6 +265,8 @@ def _require_form(name: str, prediction: Prediction, metric: Metric, problem: Pr
         return
     if metric.needs == "bounds":
         has, advice = "no interval", "Give it an `interval`"
+    elif metric.needs == "quantiles":
+        has, advice = "none", f"Give every model columns such as `{name}-lo-80` and `{name}-hi-80`"
     elif prediction.scores is None:
         has, advice = "labels", f"Give its {metric.needs}, or use a metric such as `f1`"
     else:

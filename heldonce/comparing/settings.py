@@ -10,6 +10,7 @@ from heldonce.errors import SettingError, nearest
 from heldonce.protocols.comparison_faults import guardrail_faults
 from heldonce.protocols.consistency import cost_faults
 from heldonce.protocols.schema import (
+    NAIVE,
     Costs,
     Guardrail,
     MetricSpec,
@@ -17,6 +18,7 @@ from heldonce.protocols.schema import (
     Rule,
     Section,
     Share,
+    Steps,
     Text,
     TimeAhead,
     metric_keys,
@@ -54,6 +56,7 @@ class Settings(Section):
     also: Annotated[tuple[Named, ...], BeforeValidator(_several)] = ()
     positive: Any = None
     at: TimeAhead | None = None
+    season: Steps | None = None
     time_format: str | None = None
     aggregate: Literal["rows", "groups"] = "rows"
     costs: Annotated[Costs | None, BeforeValidator(_costs)] = None
@@ -75,6 +78,8 @@ def checked(values: Mapping[str, Any], models: list[str]) -> tuple[Settings, Rul
     of_rule = {key: given.pop(key) for key in Rule.model_fields if key in given}
     rule = validated(Rule, {"baseline": models[0]} | of_rule)
     settings = validated(Settings, given)
+    if settings.season and rule.baseline == NAIVE and NAIVE not in models:
+        models = [NAIVE, *models]  # it is made from the history
     for key in (key for key in ("baseline", "margin", "gate", "guardrails") if settings.rank):
         if of_rule.get(key) or given.get(key):
             raise SettingError(key, "has no effect on a ranking, which has no verdict. Remove it.")

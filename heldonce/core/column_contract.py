@@ -30,7 +30,7 @@ def column_outcomes(
 ) -> Iterator[Outcome]:
     """A `window` of fresh rows may lack labels."""
     roles = spec.columns
-    required = [roles.id, roles.group, roles.time, roles.weight]
+    required = [roles.id, roles.group, roles.series, roles.time, roles.weight]
     required += [] if window else [*spec.outcomes, roles.site, spec.split.column]
     for name in dict.fromkeys(filter(None, required)):
         problem = "is blank in {rows}. Fill or remove them."

@@ -10,7 +10,8 @@ from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.hashing import cell_hashes, digest_of_arrays, frame_hashes
 from heldonce.core.kind import learnable
 from heldonce.core.problem import Problem
-from heldonce.core.sample import Sample
+from heldonce.core.sample import STEP_AHEAD, Sample
+from heldonce.core.series_rows import on_grid
 from heldonce.core.splitting.copies import Twins, find_twins
 from heldonce.core.tables.cells import Reading, parts_of
 from heldonce.core.tables.table import Table, given_hashes
@@ -50,11 +51,16 @@ class Dataset:
         return ordered
 
 
+def is_step(spec: Spec, name: str) -> bool:
+    """Tell whether a slice's name stands for a forecast's distance from its origin."""
+    return spec.forecast is not None and name == STEP_AHEAD
+
+
 def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     """Every column that the protocol names, with the key that names it."""
     yield ("target",), spec.target
     yield from ((("columns", "id"), name) for name in parts_of(spec.columns.id))
-    for role in ("id", "event", "group", "site", "time", "weight"):
+    for role in ("id", "event", "group", "site", "series", "time", "weight"):
         if name := getattr(spec.columns, role):
             yield ("columns", role), name
     if spec.split.column:
@@ -65,10 +71,13 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
         yield ("columns", "categorical", position), name
     for position, name in enumerate(spec.contract.nuisance):
         yield ("contract", "nuisance", position), name
+    for position, name in enumerate(spec.forecast.known if spec.forecast else ()):
+        yield ("forecast", "known", position), name
     for position, name in enumerate(spec.slices):
-        yield ("slices", position), name
+        if not is_step(spec, name):
+            yield ("slices", position), name
     for position, guardrail in enumerate(spec.compare.guardrails):
-        for name in guardrail.columns:
+        for name in (each for each in guardrail.columns if not is_step(spec, each)):
             yield (
                 (
                     "compare",
@@ -94,6 +103,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
         *learnable(spec.task).label_columns(spec.outcomes),
         columns.group,
         columns.site,
+        columns.series,
         spec.split.column,
     )
     known = {} if like is None else like.columns
@@ -102,7 +112,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     amounts += [n for each in spec.candidates.values() for n in each.predictions or ()]
     return Reading(
         needed=tuple(dict.fromkeys(name for _, name in named_columns(spec))),
-        keys=tuple(filter(None, (columns.id, columns.group, columns.site))),
+        keys=tuple(filter(None, (columns.id, columns.group, columns.site, columns.series))),
         labels=tuple(filter(None, labels)),
         time=columns.time,
         time_format=columns.time_format,
@@ -119,13 +129,22 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
 
 def _is_role(key: Key) -> bool:
     """Tell whether naming a column under this key keeps it from being a feature."""
-    describes = key[0] in ("slices", "compare", "diagnostics") or key[:2] == _CATEGORICAL
+    describes = (
+        key[0] in ("slices", "compare", "diagnostics", "forecast") or key[:2] == _CATEGORICAL
+    )
     return not describes and key[-1] != "features"
 
 
-def features_of(spec: Spec, columns: Iterable[str]) -> tuple[str, ...]:
+def inputs_among(spec: Spec, columns: Iterable[str]) -> tuple[str, ...]:
+    """Name the columns that have no role, and that a candidate may therefore read."""
     roles = {name for key, name in named_columns(spec) if _is_role(key)}
     return tuple(name for name in columns if name not in roles)
+
+
+def features_of(spec: Spec, columns: Iterable[str]) -> tuple[str, ...]:
+    """Name the inputs that describe a row when it is predicted: for a forecast, the known ones."""
+    found = inputs_among(spec, columns)
+    return tuple(name for name in found if not spec.forecast or name in spec.forecast.known)
 
 
 def _unused(spec: Spec) -> tuple[str, ...]:
@@ -158,7 +177,9 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
         "together": twins.nature != "none",
         "auto": twins.nature == "copies" or (twins.nature, spec.split_by) == ("unsure", "random"),
     }.get(spec.contract.duplicates, False)
-    sample = sample_of(spec, frame, problem, twins.sets if together else None)
+    sample = sample_of(spec, frame, problem, twins.sets if together and not spec.forecast else None)
+    if problem.layout:
+        sample = on_grid(sample, frame, is_log=spec.split.holdout.origins is None)
     delay = 0.0
     if columns.time and columns.label_delay:
         delay = duration(columns.label_delay, frame[columns.time], "columns.label_delay")

@@ -150,7 +150,7 @@ class Learnable(TaskKind):
 
     @abstractmethod
     def naive(self, sample: Sample, metric: Metric) -> Model:
-        """Fit the best constant, which any useful model must beat."""
+        """Fit the plain guess that any useful model must beat, such as the best constant."""
 
 
 @cache

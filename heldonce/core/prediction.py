@@ -8,7 +8,7 @@ import numpy as np
 
 from heldonce.core.arrays import Floats, Integers, Mask
 
-Form = Literal["decisions", "probabilities", "scores", "values", "bounds"]
+Form = Literal["decisions", "probabilities", "scores", "values", "bounds", "quantiles"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,8 @@ class Prediction:
     scores: Floats | None = None
     values: Floats | None = None
     bounds: Floats | None = None
+    # A column for each of the problem's `levels`.
+    quantiles: Floats | None = None
 
     def parts(self) -> dict[str, Floats]:
         held = {field.name: getattr(self, field.name) for field in fields(self)}

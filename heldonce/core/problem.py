@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats, Integers
+from heldonce.core.series import Layout
 from heldonce.errors import DataError, Key, SettingError, listed, nearest
 from heldonce.protocols import limits
 
@@ -40,6 +41,9 @@ class Problem:
     # For survival: class 1 is the event by this time. `flags` say "no" and "yes" in its column.
     horizon: float | None = None
     flags: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
+    # For a forecast: its series and horizon, and the quantiles that ready-made ones come with.
+    layout: Layout | None = None
+    levels: tuple[float, ...] = ()
 
     @property
     def task(self) -> str:

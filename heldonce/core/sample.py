@@ -10,6 +10,7 @@ from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.kind import Learnable, TaskKind, kind_named, learnable
 from heldonce.core.problem import Problem
 
+STEP_AHEAD = "step"
 _TRUTH = ("y", "durations", "events")
 
 
@@ -39,6 +40,14 @@ class Sample:
     # For survival: each row's time, and whether it ended in the event. `y` is that by the horizon.
     durations: Floats | None = None
     events: Mask | None = None
+    # For a forecast: each row's place in `series_names`, and its step on the grid of times. A row
+    # that is scored has its `steps` from the origin, and the `scales` of its error, plain and
+    # squared.
+    series: Integers | None = None
+    series_names: tuple[str, ...] = ()
+    ticks: Integers | None = None
+    steps: Integers | None = None
+    scales: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -50,6 +59,12 @@ class Sample:
     @property
     def learnable(self) -> Learnable:
         return learnable(self.problem.task)
+
+    @property
+    def origins(self) -> Integers:
+        """The step of the grid from which each row is forecast."""
+        assert self.ticks is not None and self.steps is not None
+        return self.ticks - self.steps
 
     def take(self, rows: Integers | Mask) -> "Sample":
         held = ((each.name, getattr(self, each.name)) for each in fields(self))

@@ -57,7 +57,7 @@ MOST_SHUFFLED_COLUMNS = 500
 _IMPORTANCE = "\ndiagnostics: {importance: true}  # which columns the challenger relies on\n"
 
 
-def _quoted(value: Any) -> str:
+def quoted(value: Any) -> str:
     """JSON is YAML, and keeps any name a name. Line separators stay escaped."""
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else json.dumps(value)
@@ -89,7 +89,7 @@ def starter_protocol(
     task = "classification" if few or table[target].dtype.kind == "O" else "regression"
     positive = ""
     if len(counts) == 2 and set(map(label_key, counts.index)) not in ({"0", "1"}, {"no", "yes"}):
-        positive = f"positive: {_quoted(str(counts.index[-1]))}  # the rarer class\n"
+        positive = f"positive: {quoted(str(counts.index[-1]))}  # the rarer class\n"
     rarest = counts.min() if task == "classification" else None
     if event := declared["event"]:
         task, few, rarest = "survival", False, table[event].value_counts().min()
@@ -112,17 +112,17 @@ def starter_protocol(
         )
     text = _TEXT.format(
         develop="" if declared["site"] else "`heldonce develop` as often as you like, then ",
-        data=_quoted(data["path"] if len(data) == 1 else data),
+        data=quoted(data["path"] if len(data) == 1 else data),
         task=task
         + (
             "  # or regression, if the numbers are amounts"
             if few and len(counts) > 2 and table[target].dtype.kind == "i"
             else ""
         ),
-        target=_quoted(target),
+        target=quoted(target),
         positive=positive,
         columns=_columns(table.drop(columns=target), declared)
-        + f"\n  categorical: {_quoted(codes)}  # they mix numbers and words" * bool(codes),
+        + f"\n  categorical: {quoted(codes)}  # they mix numbers and words" * bool(codes),
         split=split,
         diagnostics=_IMPORTANCE * (table.shape[1] <= MOST_SHUFFLED_COLUMNS),
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
@@ -140,15 +140,15 @@ def _is_small(table: pd.DataFrame, rarest: int | None, group: str | None) -> boo
 def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
     free = [name for name in table if name not in declared.values()]
     ids = [name for name in free if _is_id(table[name])][: len(free) - 1]
-    lines = [f"  id: {_quoted(name)}  # names each row, and is no feature" for name in ids[:1]]
-    lines += [f"  {role}: {_quoted(name)}" for role, name in declared.items() if name]
+    lines = [f"  id: {quoted(name)}  # names each row, and is no feature" for name in ids[:1]]
+    lines += [f"  {role}: {quoted(name)}" for role, name in declared.items() if name]
     for name in (name for name in free if name not in ids):
         if table[name].dtype.kind == "M" and not declared["time"]:
-            lines.append(f"  # time: {_quoted(name)}  # if the model will predict later rows")
+            lines.append(f"  # time: {quoted(name)}  # if the model will predict later rows")
         elif GROUP_NAMES.search(name) and table[name].nunique() > 2 and not declared["group"]:
             role = "site" if table[name].nunique() < 10 and not declared["site"] else "group"
-            lines.append(f"  # {role}: {_quoted(name)}  # if the model will meet new ones")
-    return "\n".join(["columns:", *lines, f"  exclude: {_quoted(ids[1:])}"])
+            lines.append(f"  # {role}: {quoted(name)}  # if the model will meet new ones")
+    return "\n".join(["columns:", *lines, f"  exclude: {quoted(ids[1:])}"])
 
 
 def _is_id(column: pd.Series) -> bool:

@@ -1,6 +1,7 @@
-"""Units of independence: rows, groups or blocks of time, as one integer a row."""
+"""Units of independence: rows, groups, blocks of time, or a forecast's origins or series, as one
+integer a row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,7 @@ from heldonce.core.sample import Sample
 TIME_BLOCKS, TIME_STEPS = 10, 120
 MOST_UNITS = 1000
 
-UnitKind = Literal["row", "group", "time"]
+UnitKind = Literal["row", "group", "time", "origin", "series"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +24,23 @@ class Units:
     count: int
     # The second unit of each row, where a row joins two.
     partner: Integers | None = None
+    # For blocks of origins: how many origins there are, and how many blocks a horizon spans.
+    origins: int = 0
+    overlap: float = 1.0
 
     @property
     def size(self) -> int:
-        """What more data would add to: the units, or for blocks of time their rows."""
-        return len(self.index) if self.kind == "time" else self.count
+        """What more data would add to: the units, or what their blocks are made of."""
+        return len(self.index) if self.kind == "time" else self.origins or self.count
+
+    @property
+    def noun(self) -> str:
+        """What `size` counts."""
+        return "row" if self.kind == "time" else self.kind
+
+    @property
+    def ordered(self) -> bool:
+        return self.kind in ("time", "origin")
 
     def effective(self, weights: Floats | None) -> float:
         """The number of equal units that would be as informative (Kish)."""
@@ -55,6 +68,8 @@ class Units:
 
 def units_of(sample: Sample, blocks: int = TIME_BLOCKS) -> list[Units]:
     """One way to cut the rows into units, or one for each kind of dependence that is declared."""
+    if sample.steps is not None:
+        return [_of_forecasts(sample, blocks)]
     found = []
     if sample.groups is not None and sample.partners is not None:
         both = _numbered("group", np.r_[sample.groups, sample.partners])
@@ -67,6 +82,22 @@ def units_of(sample: Sample, blocks: int = TIME_BLOCKS) -> list[Units]:
     if not found and sample.copies is not None:
         found.append(_numbered("row", sample.copies))
     return found or [Units("row", np.arange(len(sample), dtype=np.int32), len(sample))]
+
+
+def _of_forecasts(sample: Sample, blocks: int) -> Units:
+    """Origins are the units, and the series are taken as given. Only where each series has a
+    single origin are the series the units, and the claim is then about that origin."""
+    origins, series = sample.origins, np.asarray(sample.series)
+    first = np.zeros(series.max(initial=0) + 1, int)
+    first[series] = origins
+    if (first[series] == origins).all() and series.max(initial=0) > series.min(initial=0):
+        return _numbered("series", series)
+    distinct = np.unique(origins)
+    ends = distinct + np.max(np.asarray(sample.steps), initial=0)
+    spanned = np.median(np.searchsorted(distinct, ends) - np.arange(len(distinct)))
+    units = _numbered("origin", time_blocks(origins.astype(float), max(blocks, TIME_STEPS)))
+    overlap = 1 + float(spanned - 1) * units.count / len(distinct)
+    return replace(units, origins=len(distinct), overlap=overlap)
 
 
 def cells_of(first: Units, second: Units) -> Units:

@@ -18,6 +18,7 @@ from heldonce.report.sections.decision import (
     rule_blocks,
 )
 from heldonce.report.sections.diagnostics import diagnostic_blocks
+from heldonce.report.sections.forecasts import forecast_blocks, forecast_brief
 from heldonce.report.sections.ranks import rank_chart, rank_table
 from heldonce.report.sections.regression import regression_blocks
 from heldonce.report.sections.scores import leaderboard_blocks, score_blocks
@@ -74,6 +75,7 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
     yield from cautions(result)
     sections = {
         Heading("The rule"): rule_blocks(result) if not result.ranks else (),
+        Heading("Forecasts"): forecast_blocks(result, drawings),
         Heading("Sites"): site_blocks(result),
         Heading("Where it fails"): weakness_blocks(result),
         Heading("Slices"): slice_blocks(result),
@@ -146,6 +148,7 @@ def terminal(result: Record) -> Iterator[Block]:
             brief.development,
             rank_table,
             brief.scores,
+            forecast_brief,
             brief.slices,
             pooled_table,
             weakness_brief,

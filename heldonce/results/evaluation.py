@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import numpy as np
+
 from heldonce.core.fitting.records import Ablation, Curves, Importance, SearchSummary, Standing
 from heldonce.core.inference.breakdown import ByGroup, Gain
 from heldonce.core.inference.budget import Timing
@@ -17,8 +19,13 @@ from heldonce.core.inference.ranks import Rank, Separation
 from heldonce.core.inference.refits import Refits
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
+from heldonce.core.metrics import Metric
+from heldonce.core.metrics.forecasts import SCALED
 from heldonce.core.records import Sparse
+from heldonce.core.sample import Sample
 from heldonce.core.severities import Tally
+from heldonce.core.splitting.origins import axes_of
+from heldonce.core.units import units_of
 from heldonce.core.views.records import Tables
 from heldonce.designs import DESIGNS
 from heldonce.designs.design import Design
@@ -103,6 +110,31 @@ class FinalFit:
     scored: bool = False
 
 
+@dataclass(frozen=True)
+class ForecastFacts:
+    """What was forecast. `unscaled` counts the series that `mase` or `rmsse` partly leave out."""
+
+    step: str
+    horizon: int
+    origins: int
+    series: int
+    series_column: str | None
+    one_origin: bool
+    unscaled: int
+
+    @classmethod
+    def of(cls, scored: Sample, metrics: Sequence[Metric]) -> "ForecastFacts | None":
+        if scored.steps is None:
+            return None
+        (layout, series, _), origins = axes_of(scored), scored.origins
+        unscaled = series[:0]
+        if scored.scales is not None and any(each.name in SCALED for each in metrics):
+            unscaled = series[np.isnan(scored.scales[:, 0])]
+        cuts, count, flat = (len(np.unique(each)) for each in (origins, series, unscaled))
+        single = units_of(scored)[0].kind == "series"
+        return cls(layout.grid.step, layout.horizon, cuts, count, layout.series, single, flat)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Tables, Record):
     # The plan.
@@ -110,6 +142,7 @@ class Evaluation(Tables, Record):
     split: SplitFacts | None = None
     fresh: Fresh | None = None
     metrics: Sequence[MetricFacts] = ()
+    forecast: ForecastFacts | None = None
     # The warning of an unwaived `target_leak`, under which no pass counts.
     leak: str | None = None
     # Development.

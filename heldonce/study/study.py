@@ -10,7 +10,7 @@ import pandas as pd
 
 from heldonce.adapters.storage.store import Store
 from heldonce.core.arrays import Integers
-from heldonce.core.dataset import Dataset, build_dataset
+from heldonce.core.dataset import Dataset, build_dataset, inputs_among, is_step, sample_of
 from heldonce.core.inference.guardrails import Guard, guards_of
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import Slice, slice_columns, slices_in
@@ -19,6 +19,7 @@ from heldonce.core.metrics.lookup import metrics_for, require_fit
 from heldonce.core.prediction import Prediction
 from heldonce.core.retraining import Retraining
 from heldonce.core.sample import Sample
+from heldonce.core.series_rows import scaled_like
 from heldonce.core.splitting.history import Earlier
 from heldonce.core.splitting.recognition import Fingerprint, fingerprint
 from heldonce.core.tables.table import Table
@@ -81,8 +82,10 @@ class Study:
 
     @cached_property
     def guards(self) -> list[Guard]:
+        protocol = self.protocol
+        horizon = protocol.forecast.horizon if protocol.forecast else None
         guards = guards_of(
-            self.protocol.compare.guardrails, self.protocol.task, self._sliced_columns
+            protocol.compare.guardrails, protocol.task, self._sliced_columns, horizon=horizon
         )
         for guard in guards:
             require_fit([guard.metric], self.data.sample.problem, (*guard.key, "metric"))
@@ -101,9 +104,10 @@ class Study:
             name, sample, predictions, self.metrics, pair[:1], rule, self.protocol.seed
         )
 
-    def views(self, rows: Integers, predictions: Mapping[str, Prediction]) -> Views:
+    def views(self, rows: Integers, sample: Sample, predictions: Mapping[str, Prediction]) -> Views:
+        """`rows` are the places of the `sample` in the dataset."""
         return describe(
-            self.data.sample.take(rows),
+            replace(sample, fits=None),
             predictions,
             slices=self.slices(rows),
             minutes_per_flag=self.protocol.diagnostics.minutes_per_flag,
@@ -113,14 +117,17 @@ class Study:
 
     @property
     def _slice_names(self) -> list[str]:
-        return list(
-            dict.fromkeys(filter(None, (self.protocol.columns.site, *self.protocol.slices)))
-        )
+        """A forecast is scored by step and by series anyway."""
+        spec = self.protocol
+        names = dict.fromkeys(filter(None, (spec.columns.site, *spec.slices)))
+        return [each for each in names if not is_step(spec, each) and each != spec.columns.series]
 
     @cached_property
     def _sliced_columns(self) -> pd.DataFrame:
         guarded = (name for rail in self.protocol.compare.guardrails for name in rail.columns)
-        names = dict.fromkeys([*self._slice_names, *guarded])
+        names = dict.fromkeys(
+            n for n in (*self._slice_names, *guarded) if not is_step(self.protocol, n)
+        )
         return slice_columns(self.table, names).iloc[self.data.rows].reset_index(drop=True)
 
     def slices(self, rows: Integers | slice) -> list[Slice]:
@@ -136,10 +143,16 @@ class Study:
         """All but the target: a model that was fitted elsewhere may read an excluded column."""
         return self.table.without(self.protocol.outcomes).take(self.data.rows[rows])
 
+    def sample_of(self, frame: pd.DataFrame) -> Sample:
+        """Read later rows as this study's were."""
+        ours = self.data.sample
+        sample = sample_of(self.protocol, frame, ours.problem)
+        return scaled_like(sample, frame, ours) if ours.problem.layout else sample
+
     @property
     def features(self) -> list[str]:
-        """The features in the source's order."""
-        wanted = set(self.data.features)
+        """What candidates read by default, in the source's order."""
+        wanted = set(inputs_among(self.protocol, self.data.frame))
         return [name for name in self.table.columns if name in wanted]
 
     @property

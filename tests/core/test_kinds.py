@@ -52,8 +52,9 @@ KEYS = {
 
 def test_every_kind_and_design_is_covered_here():
     modules = {each.name for each in pkgutil.iter_modules(heldonce.kinds.__path__)}
-    assert modules == set(TASKS) == {*KINDS, "items"}
-    assert set(KEYS) == set(DESIGNS)
+    assert modules == set(TASKS) == {*KINDS, "items", "forecast"}
+    # A forecast has designs of its own, and takes no other. tests/study/test_forecasts.py has both.
+    assert {*KEYS, "backtest", "fresh_backtest"} == set(DESIGNS)
 
 
 def test_a_kind_that_cannot_be_fitted_is_refused_by_name():

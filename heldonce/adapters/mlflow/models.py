@@ -99,7 +99,9 @@ def save_model(
                 code_paths=[str(each) for each in (scratch / "code").iterdir()],
                 mlflow_model=described,
                 signature=signature,
-                input_example=example if len(example.columns) else None,
+                input_example=example
+                if len(example.columns) and not model.rule.problem.layout
+                else None,
                 pip_requirements=_requirements(modules - shipped),
                 metadata={"heldonce": facts, "features": list(model.features)},
             )
@@ -141,13 +143,15 @@ def _may_unpickle() -> bool:
 
 
 def try_alone(store: Store, reference: str, rows: Any) -> None:
-    """Load a stored model with only its own copy of the user's code, and let it predict."""
+    """Load a stored model with only its own copy of the user's code, and let it predict any
+    `rows`."""
     if _may_unpickle():
         with store.scratch() as scratch:
             copy = shutil.copytree(store.path(reference), scratch / "model")
             with _opened(copy) as model:
                 assert isinstance(model, Model)
-                model.prediction(rows)
+                if rows is not None:
+                    model.prediction(rows)
 
 
 def other_versions(path: Path) -> str:

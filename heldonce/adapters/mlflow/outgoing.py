@@ -20,7 +20,9 @@ from ruamel.yaml import YAML
 
 from heldonce.adapters.expectations import without_values
 from heldonce.adapters.storage.store import Store, files_in
+from heldonce.core.sample import STEP_AHEAD
 from heldonce.protocols.own_code import module_files
+from heldonce.protocols.schema import NAIVE
 
 # The order of the rows is that of their hashes, against which a guess at a row can be tested.
 UNLOGGED = ("ledger/fingerprint.parquet", "order.parquet", "claim.json")
@@ -72,6 +74,9 @@ def clean(folder: Path) -> None:
 def _cleaned(path: Path) -> bytes | None:
     if path.suffix == ".parquet" and "predictions" in path.name:
         table, sink = pq.read_table(path), pa.BufferOutputStream()
+        if STEP_AHEAD in table.column_names:
+            # A forecast's `naive` is a copy of earlier targets.
+            table = table.drop_columns([n for n in table.column_names if n == f"{NAIVE}.value"])
         pq.write_table(table.sort_by("row").combine_chunks(), sink)
         return bytes(sink.getvalue())
     if path.name == "validation.json":

@@ -32,6 +32,7 @@ _IMPORT = re.compile(r"^from (heldonce[\w.]*) import (\w*)", re.MULTILINE)
 def _sources() -> dict[str, str]:
     """Return the text of the loader, the preprocessing and each of our modules that they need."""
     found, pending = {}, [LOADER, "heldonce.core.preprocessing", "heldonce.core.risk"]
+    pending.append("heldonce.core.forecaster")
     while pending:
         spec = find_spec(name := pending.pop())
         assert spec is not None and spec.origin is not None

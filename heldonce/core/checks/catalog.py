@@ -4,7 +4,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from heldonce.core import checks
-from heldonce.core.checks.checked import REGISTERED
+from heldonce.core.checks.checked import REGISTERED, Check
 from heldonce.errors import SettingError, nearest
 from heldonce.protocols.schema import Spec
 
@@ -14,6 +14,10 @@ for module in iter_modules(checks.__path__):
 SPLIT_CHECKS = sorted(REGISTERED.values(), key=lambda each: each.place)
 LEAKS = tuple(each.id for each in SPLIT_CHECKS if each.leak)
 WAIVABLE = ("expectations", "provenance", "other_looks", *(each.id for each in SPLIT_CHECKS))
+
+
+def checks_for(spec: Spec) -> list[Check]:
+    return [each for each in SPLIT_CHECKS if each.forecasts in (None, spec.forecast is not None)]
 
 
 def require_known_waivers(spec: Spec) -> None:

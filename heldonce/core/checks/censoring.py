@@ -30,7 +30,7 @@ from heldonce.errors import listed
 LEAST_RATIO, MOST_CATEGORIES = 1.2, 10
 
 
-@check(place=75)
+@check(place=75, forecasts=False)
 def censoring(e: Checked) -> Finding:
     if e.probe is None:
         return skipped("censoring", TOO_FEW)

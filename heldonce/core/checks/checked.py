@@ -93,18 +93,22 @@ class Check:
     run: Callable[[Checked], Finding]
     place: int
     leak: bool
+    forecasts: bool | None
 
 
 REGISTERED: dict[str, Check] = {}
 Function = TypeVar("Function", bound=Callable[..., Finding])
 
 
-def check(*, place: int, leak: bool = False) -> Callable[[Function], Function]:
+def check(
+    *, place: int, leak: bool = False, forecasts: bool | None = None
+) -> Callable[[Function], Function]:
     """Registers a check under its function's name. `place` orders the findings; at the warning of a
-    `leak`, a person is asked before the first split is frozen."""
+    `leak`, a person is asked before the first split is frozen. `forecasts` says that it is for
+    those alone, or not for them."""
 
     def register(run: Function) -> Function:
-        REGISTERED[run.__name__] = Check(run.__name__, run, place, leak)
+        REGISTERED[run.__name__] = Check(run.__name__, run, place, leak, forecasts)
         return run
 
     return register

@@ -9,7 +9,7 @@ from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.errors import counted
 
 
-@check(place=20, leak=True)
+@check(place=20, leak=True, forecasts=False)
 def duplicates(e: Checked) -> Finding:
     if not e.data.features:
         return skipped("duplicates", "There is no feature to compare rows by.")

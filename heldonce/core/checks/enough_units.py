@@ -6,6 +6,7 @@ from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.inference.floors import FEWEST_GROUPS, shortfall, sizes
 from heldonce.core.inference.pseudo_rows import is_exact
+from heldonce.core.splitting.origins import held_out
 
 # Fewer rows would seldom decide, and the look would be gone.
 FEWEST_TO_SPEND = 30
@@ -22,7 +23,9 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
         usable &= np.isfinite(sample.weights)
     if not usable.any():
         return skipped("enough_units", "The holdout has no complete row.")
-    held = sample.take(usable)
+    if not len(held := held_out(sample, np.flatnonzero(usable))[1]):
+        said = "The holdout is shorter than one horizon. Wait for more rows."
+        return Finding("enough_units", "failed", 0, said)
     small = e.may_be_small and len(held) >= FEWEST_TO_SPEND and held.sites is None
     exact = small and is_exact(held, e.metric, 2)
     found = sizes(held, e.metric, autocorrelation, exact=exact)

@@ -15,7 +15,7 @@ WIDER = 2.5
 MOST_SEARCHED = 20_000
 
 
-@check(place=30, leak=True)
+@check(place=30, leak=True, forecasts=False)
 def near_duplicates(e: Checked) -> Finding:
     if not e.holdout.any() or not e.data.features:
         return skipped(

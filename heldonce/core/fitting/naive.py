@@ -1,4 +1,4 @@
-"""The best constant prediction, which any useful model must beat."""
+"""What any useful model must beat: the best constant, or for a forecast the last season."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -7,10 +7,12 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from heldonce.core.arrays import Floats
+from heldonce.core.forecaster import Forecaster, LastSeason
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Prediction
+from heldonce.core.problem import Problem
 from heldonce.core.sample import Sample
 
 Option = TypeVar("Option")
@@ -72,3 +74,9 @@ def _constants(y: Floats, weights: Floats, metric: Metric) -> list[float]:
     if y.all():
         found.append(np.quantile(y, 0.5, weights=weights / np.abs(y), method="inverted_cdf"))
     return [float(each) for each in found]
+
+
+def last_season(problem: Problem) -> Model:
+    """The seasonal naive forecast. It has nothing to fit, and reads the columns that it is
+    given."""
+    return Forecaster((), None, LastSeason(), DecisionRule(problem))

@@ -233,7 +233,9 @@ def recipe_for(
     # The default preprocessing sorts them, so that its results do not depend on their order.
     usual = sorted(features) if candidate.preprocess is True else features
     features = tuple(dict.fromkeys(candidate.features or usual))
-    if not features:
+    if not features and not candidate.lags:
+        if problem.layout:
+            raise SettingError(key, "has nothing to forecast from. Add `lags`, such as `[1, 7]`.")
         raise SettingError(
             key, "no column is left as a feature. Exclude fewer, or list `features`."
         )

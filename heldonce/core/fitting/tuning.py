@@ -19,7 +19,7 @@ from threadpoolctl import ThreadpoolController
 
 from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.calibration import fit_calibrator
-from heldonce.core.fitting.ensembles import families
+from heldonce.core.fitting.forecasting import rows_for
 from heldonce.core.fitting.importance import shuffled_losses
 from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.thresholds import choose_threshold
@@ -129,7 +129,7 @@ def try_settings(bench: Workbench, job: Job, number: int) -> dict[str, Trial]:
     for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner")[number:][
         :1
     ]:
-        rows = Rows(bench, train[inner.train], train[inner.validation], seed)
+        rows = rows_for(bench, train[inner.train], train[inner.validation], seed)
         sample = bench.sample.take(rows.validation)
         for recipe in (each for each in job.recipes if each.needs_inner_folds):
             trial = found[recipe.name] = Trial(rows.validation, {}, {}, Log())
@@ -146,7 +146,7 @@ def _outputs(
     rows: Rows, recipe: Recipe, decide: bool
 ) -> Iterator[tuple[int, DecisionRule, Prediction]]:
     """Settings that differ only in an ensemble's size share the fit of the largest."""
-    for family in families(recipe):
+    for family in rows.families(recipe):
         model = rows.fit(recipe, recipe.settings[family[0][0]])
         sizes = [size for _, size in family if size] if len(family) > 1 else []
         outputs = rows.predict(recipe, model, sizes, decide=decide)
@@ -157,7 +157,7 @@ def _outputs(
 def refit(bench: Workbench, job: Job, trials: Sequence[Mapping[str, Trial]]) -> dict[str, Fitted]:
     """Choose each recipe's best setting from its trials, and fit it on all the training rows."""
     (train, seed), found = _train_and_seed(bench, job), {}
-    rows = Rows(bench, train, job.fold.validation if job.fold else train[:0], seed)
+    rows = rows_for(bench, train, job.fold.validation if job.fold else train[:0], seed)
     for recipe in job.recipes:
         tried = [each[recipe.name] for each in trials if recipe.name in each]
         said = dict.fromkeys(warning for each in tried for warning in each.log.warnings)

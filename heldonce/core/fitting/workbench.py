@@ -21,7 +21,7 @@ from heldonce.core.fitting.boosters import (
     library_of,
     uses,
 )
-from heldonce.core.fitting.ensembles import at_sizes
+from heldonce.core.fitting.ensembles import at_sizes, families
 from heldonce.core.fitting.naive import class_shares, fit_naive
 from heldonce.core.fitting.recipes import Recipe, blamed, holds_pipeline
 from heldonce.core.fitting.row_weights import fit_weighted, takes_weights
@@ -152,6 +152,10 @@ class Rows:
         for start, end in pairwise([*starts, np.inf]):
             known = (times < start) & (times + folding.label_delay <= start)
             yield from ((s & known, r & (times >= start) & (times < end)) for s, r in apart)
+
+    def families(self, recipe: Recipe) -> list[list[tuple[int, int | None]]]:
+        """Group the settings that can share one fit."""
+        return families(recipe)
 
     def fit(self, recipe: Recipe, setting: dict[str, Any]) -> Model:
         sample, problem, candidate = self.sample, self.sample.problem, recipe.candidate

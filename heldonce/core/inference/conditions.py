@@ -20,7 +20,7 @@ Action = Literal["stop", "redesign", "more_data"]
 class Condition:
     """`units_needed` is the size at which the estimate, if true, would settle the condition."""
 
-    kind: Literal["gain", "guardrail", "budget"]
+    kind: Literal["gain", "guardrail", "budget", "season"]
     metric: str
     slice: Mapping[str, object] | None
     requirement: str

@@ -40,6 +40,8 @@ class Question:
     autocorrelation: float | None = None
     # The measured prediction times, and the most that their ratio may be.
     budget: tuple[Timing, float] | None = None
+    # Conditions that were settled apart, and must hold too.
+    further: Sequence[Condition] = ()
     planned: int = 1
     earlier: Sequence[LookIntervals] = ()
     refitted: Refitted | None = None
@@ -78,5 +80,6 @@ def decide(evidence: Evidence, question: Question) -> Answer:
         for name, own in found
     ]
     conditions += [budget_condition(*q.budget)] if q.budget else []
+    conditions += q.further
     kept = [*q.earlier, looks.own] if looks.own else []
     return Answer(gains, conditions, verdict_over(conditions), refits, kept)

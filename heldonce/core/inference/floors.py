@@ -13,7 +13,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.units import TIME_BLOCKS, Units, units_of
 
-FEWEST_GROUPS = 10
+FEWEST_GROUPS, FEWEST_ORIGINS = 10, 3
 FEWEST_ROWS, FEWEST_IF_EXACT = 50, 10
 
 
@@ -61,6 +61,13 @@ def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[
     elif units.kind == "group":
         yield Size("groups", units.count, FEWEST_GROUPS, FEWEST_GROUPS)
         yield Size("effective groups", units.effective(weights), 5, 20)
+    elif units.kind == "series":
+        way = "Hold out more origins."
+        yield Size("series at one origin", units.count, FEWEST_GROUPS, 20, way)
+    elif units.kind == "origin":
+        way, apart = "Hold out more origins.", (units.count - 1) / units.overlap + 1
+        what = "origins" + "' worth of horizons that do not overlap" * (units.overlap > 1)
+        yield Size(what, apart if units.overlap > 1 else units.size, FEWEST_ORIGINS, 6, way)
     else:
         yield Size("distinct times", len(pd.unique(sample.times)), 2, TIME_BLOCKS)
         yield Size("rows", len(sample), 50, 50)
@@ -78,7 +85,7 @@ def loss_autocorrelation(
     sample: Sample, first: Prediction, second: Prediction | None = None
 ) -> float:
     """The lag-1 autocorrelation, in time order, of a simple loss or of two models' difference."""
-    if sample.times is None or len(sample) < 3:
+    if sample.times is None or sample.steps is not None or len(sample) < 3:
         return 0.0
     difference = _loss(sample, first) - (0.0 if second is None else _loss(sample, second))
     difference = difference[np.argsort(sample.times, kind="stable")]

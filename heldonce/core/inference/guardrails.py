@@ -21,6 +21,7 @@ from heldonce.core.metrics import Metric, metric_for
 from heldonce.core.metrics.metric import NEITHER
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.problem import label_key
+from heldonce.core.sample import STEP_AHEAD
 from heldonce.errors import Key, SettingError, listed, nearest
 from heldonce.protocols.schema import Guardrail
 
@@ -36,6 +37,8 @@ class Guard:
     rows: Mask
     # For `across`: each value of the column, with its rows.
     values: Sequence[tuple[object, Mask]] = ()
+    # For a forecast: only so many steps from the origin, which is no column of the table.
+    step: int | None = None
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -75,15 +78,18 @@ def guards_of(
     task: str,
     frame: pd.DataFrame,
     under: Key = ("compare", "guardrails"),
+    horizon: int | None = None,
 ) -> list[Guard]:
     """`frame` has the columns that the guardrails slice by."""
     guards = []
     for position, rail in enumerate(rails):
         key = (*under, position)
         metric = guarded_metric(rail, task, key)
+        step = _step(rail, horizon, key) if horizon and STEP_AHEAD in rail.columns else None
         values = {
             name: _spelled(frame[name], text, (*key, "slice", name))
             for name, text in rail.slice.items()
+            if not (step and name == STEP_AHEAD)
         }
         rows = np.ones(len(frame), bool)
         for name, value in values.items():
@@ -96,8 +102,16 @@ def guards_of(
         ]
         if rail.across and len(masks) < 2:
             raise SettingError((*key, "across"), "has one value, so there is no gap. Name another.")
-        guards.append(Guard(key, rail, metric, values or None, rows, masks))
+        values |= {STEP_AHEAD: step} if step else {}
+        guards.append(Guard(key, rail, metric, values or None, rows, masks, step))
     return guards
+
+
+def _step(rail: Guardrail, horizon: int, key: Key) -> int:
+    text = label_key(rail.slice.get(STEP_AHEAD))
+    if rail.across == STEP_AHEAD or not text.isdigit() or not 1 <= int(text) <= horizon:
+        raise SettingError(key, f"guard one step from 1 to {horizon}, as `slice: {{step: 1}}`.")
+    return int(text)
 
 
 def _spelled(column: pd.Series, text: str, key: Key) -> object:
@@ -127,8 +141,10 @@ def guardrail_condition(
 ) -> Condition:
     """`scored` are the places of the rows of `whole` in the guard's table."""
     rows, series = guard.rows[scored], series or Series(1)
+    if guard.step:
+        rows = rows & (whole.sample.steps == guard.step)
     if guard.declared.across:
-        return _across(guard, whole, scored, pair[0], series)
+        return _across(guard, whole, scored, rows, pair[0], series)
     about = (guard.metric.name, guard.slice, guard.requirement)
     if not rows.any():
         verdict, reason = Verdict.INSUFFICIENT_DATA, "the holdout has no row in this slice"
@@ -158,12 +174,17 @@ def guardrail_condition(
 
 
 def _across(
-    guard: Guard, whole: Evidence, scored: Integers | slice, model: str, series: Series
+    guard: Guard,
+    whole: Evidence,
+    scored: Integers | slice,
+    inside: Mask,
+    model: str,
+    series: Series,
 ) -> Condition:
     """A value with too little data may hide a gap. The others can still show one."""
     column, metric, parts, lacking = str(guard.declared.across), tolerant(guard.metric), [], []
     for value, mask in guard.values:
-        rows = np.flatnonzero((mask & guard.rows)[scored])
+        rows = np.flatnonzero(mask[scored] & inside)
         part = whole.take(rows) if len(rows) else None
         if (
             part

@@ -106,7 +106,7 @@ class Resampled:
     def size(self) -> tuple[int, str]:
         """How many units the evidence rests on, and their name. Blocks of time count as rows."""
         units = self.units[0]
-        return units.size, "group" if units.kind == "group" else "row"
+        return units.size, units.noun
 
     def replicates(
         self, metric: Metric, model: str, baseline: str | None = None

@@ -17,7 +17,7 @@ WIDENING = 1.1
 
 @dataclass(frozen=True)
 class Power:
-    """`units` and `units_needed` count groups where there are any, else rows."""
+    """`units` and `units_needed` count groups or origins where there are any, else rows."""
 
     unit: str
     units: int
@@ -42,10 +42,10 @@ def power(
 ) -> Power:
     """`gain` is the one seen in nested CV. Of the holdout, only the number of units is used."""
     held = units_of(holdout, TIME_STEPS)
-    unit, size = "group" if held[0].kind == "group" else "row", held[0].size
+    unit, size = held[0].noun, held[0].size
     gains = [] if gain is None else development.replicates(metric, *pair)
     varies = all(each.usable for each in gains) and any(each.standard_error for each in gains)
-    if gain is None or not varies:
+    if gain is None or not varies or held[0].kind != development.units[0].kind:
         reason = "the gain's error cannot be estimated on the development rows"
         return Power(unit, size, gain, reason=reason)
     level, reach_now, reach_at_one = 1 - development.tail, 0.0, 0.0

@@ -37,6 +37,8 @@ class Replicates:
     magnitude: float = 0.0
     # Whether the units are steps of time, in their order.
     ordered: bool = False
+    # How many neighbouring steps are known to share their errors, as overlapping horizons do.
+    overlap: float = 1.0
 
     def gain_over(self, other: "Replicates", direction: int) -> "Replicates":
         return Replicates(
@@ -46,6 +48,7 @@ class Replicates:
             self.effective,
             max(self.magnitude, other.magnitude),
             self.ordered,
+            self.overlap,
         )
 
     @property
@@ -61,7 +64,9 @@ class Replicates:
 
     @cached_property
     def _persistence(self) -> Persistence:
-        return Persistence.of(self.pulls / self.plain_error * (len(self.jackknife) - 1))
+        return Persistence.of(
+            self.pulls / self.plain_error * (len(self.jackknife) - 1), self.overlap
+        )
 
     def widening(self, tail: float = 0.025) -> float:
         """Return the factor by which persistence lengthens the interval of independent units."""
@@ -121,6 +126,7 @@ class Resampling:
     resamples: int
     effective: float
     ordered: bool
+    overlap: float
 
     def split(self, values: Floats, sample: Sample) -> Replicates:
         first_deletion, estimate = 1 + self.resamples, float(values[0])
@@ -131,6 +137,7 @@ class Resampling:
             self.effective,
             rounding_scale(sample, estimate),
             self.ordered,
+            self.overlap,
         )
 
 
@@ -147,4 +154,6 @@ def resample(sample: Sample, units: Units, resamples: int, seed: int) -> Resampl
         matrix[:, 1 + done : 1 + done + batch] = times_drawn.reshape(count, batch)
     np.fill_diagonal(matrix[:, 1 + resamples :], 0)
     weights = weigh(sample, units.index, matrix, units.partner)
-    return Resampling(weights, resamples, units.effective(weights.rows), units.kind == "time")
+    return Resampling(
+        weights, resamples, units.effective(weights.rows), units.ordered, units.overlap
+    )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, product
+from math import isnan
 from typing import Any
 
 from heldonce.core.inference.breakdown import Gain
@@ -13,7 +14,7 @@ from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.gaps import Gap, largest_gap
 from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.pooling import BySite, Pooled, over_sites
-from heldonce.core.inference.slices import Slice
+from heldonce.core.inference.slices import Slice, forecast_slices
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.prediction import Prediction
@@ -103,4 +104,20 @@ class Scoring:
                 parts.append((label[column], part))
             for metric, model in product(metrics, models):
                 gaps.append(largest_gap(column, parts, metric, model, self.resampled.tail))
+        for label, rows, resamples in forecast_slices(self.resampled.sample, self.name):
+            part = self.resampled.part(rows)
+            scoring = Scoring(self.name, part, metrics, self.challengers, self.rule, label)
+            found += scoring.scores() if resamples else scoring.estimates()
+            gains += scoring.gains() if resamples else []
         return found, gains, list(filter(None, gaps))
+
+    def estimates(self) -> list[Score]:
+        """Score the deciding metric without intervals, for slices that are too many for those."""
+        sample, metric = self.resampled.sample, self.metrics[0]
+        about = metric.name, self.name, self.within, len(sample)
+        values = (
+            (name, metric.value(sample, each))
+            for name, each in self.resampled.predictions.items()
+            if each.offers(metric.needs)
+        )
+        return [Score(n, *about, None if isnan(e) else e, None, None, None) for n, e in values]

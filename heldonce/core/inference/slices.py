@@ -6,11 +6,15 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Integers
+from heldonce.core.sample import STEP_AHEAD, Sample
+from heldonce.core.splitting.origins import axes_of
 from heldonce.core.tables.columns import as_cells, is_text
 from heldonce.core.tables.kinds import one_spelling, refuse_rounded
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError
 from heldonce.protocols import limits
+
+MOST_SERIES = 50
 
 Slice = tuple[Mapping[str, object], Integers]
 
@@ -56,3 +60,19 @@ def _values(name: str, column: pd.Series) -> Iterator[tuple[object, Integers]]:
     for code, value in [*enumerate(distinct), (-1, None)]:
         if len(rows := np.flatnonzero(index == code)):
             yield value, rows
+
+
+def forecast_slices(
+    sample: Sample, set_name: str
+) -> Iterator[tuple[dict[str, object], Integers, bool]]:
+    """Yield a forecast's steps and series, each with whether they are few enough for intervals."""
+    if sample.steps is None:
+        return
+    layout, series, _ = axes_of(sample)
+    steps = pd.Series(sample.steps).groupby(sample.steps).indices
+    for step, rows in steps.items():
+        yield {STEP_AHEAD: int(step)}, rows, len(steps) <= limits.SLICE_VALUES
+    if layout.series and set_name != "development":
+        members = pd.Series(series).groupby(series).indices
+        for number, rows in members.items():
+            yield {layout.series: sample.series_names[number]}, rows, len(members) <= MOST_SERIES

@@ -36,6 +36,13 @@ def wape(s: Sample, predicted: Floats, w: Weights) -> Floats:
     return np.asarray(w.total(np.abs(predicted - s.y)) / w.total(np.abs(s.y)))
 
 
+@of_values(LOWER, range=(0, 200))
+def smape(s: Sample, predicted: Floats, w: Weights) -> Floats:
+    """In percent, as the M4 competition defines it. Predicting 0 for 0 is no error."""
+    sizes = np.abs(predicted) + np.abs(s.y)
+    return 200 * w.mean(np.abs(predicted - s.y) / np.where(sizes > 0, sizes, 1))
+
+
 @of_values(HIGHER, range=(-inf, 1), undefined="the target does not vary")
 def r2(s: Sample, predicted: Floats, w: Weights) -> Floats:
     centred = s.y - np.median(s.y)
@@ -90,6 +97,13 @@ def interval_coverage(s: Sample, bounds: Floats, w: Weights) -> Floats:
 @metric("regression", "bounds", LOWER, range=LOSS)
 def interval_width(s: Sample, bounds: Floats, w: Weights) -> Floats:
     return w.mean(bounds[:, 1] - bounds[:, 0])
+
+
+@metric("regression", "bounds", LOWER, range=LOSS, params={"level": None})
+def interval_score(s: Sample, bounds: Floats, w: Weights, level: float) -> Floats:
+    """Winkler's score: the width, and a penalty for each miss that grows with the `level`."""
+    missed = np.maximum(bounds[:, 0] - s.y, 0) + np.maximum(s.y - bounds[:, 1], 0)
+    return w.mean(bounds[:, 1] - bounds[:, 0] + 2 / (1 - level) * missed)
 
 
 @metric("items", "values", HIGHER)

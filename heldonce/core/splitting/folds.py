@@ -7,6 +7,7 @@ import numpy as np
 from heldonce.core.arrays import Integers, generator
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.clusters import clusters_of, unseen_later
+from heldonce.core.splitting.origins import axes_of
 from heldonce.core.units import time_blocks
 from heldonce.errors import SettingError
 from heldonce.protocols import limits
@@ -34,6 +35,8 @@ class Folding:
 
     def folds(self, sample: Sample, count: int, level: str, repeat: int = 0) -> list[Fold]:
         rng = generator(self.seed, level, repeat)
+        if sample.steps is not None:
+            return _rolling(sample, count, level)
         if self.by_time:
             return self._forward(sample, count, level, rng)
         clusters = clusters_of(sample, by_group=self.by_group)
@@ -76,6 +79,20 @@ class Folding:
                 "the groups are respected. Bring a longer history.",
             )
         return folds
+
+
+def _rolling(sample: Sample, count: int, level: str) -> list[Fold]:
+    """Each of the last origins is a fold: it trains on the rows up to it, and forecasts the
+    next."""
+    (layout, _, ticks), origins = axes_of(sample), sample.origins
+    forecast = origins < ticks
+    usable = np.unique(origins[forecast & (origins > ticks.min() + layout.season)])
+    if len(usable) < count:
+        raise _too_few(level, count, count, len(usable), "origins that have a season before them")
+    return [
+        Fold(0, number, np.flatnonzero(ticks <= at), np.flatnonzero(forecast & (origins == at)))
+        for number, at in enumerate(usable[-count:])
+    ]
 
 
 def _too_few(level: str, count: int, needed: int, found: int, units: str) -> SettingError:

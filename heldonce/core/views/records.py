@@ -94,6 +94,18 @@ class RiskGroup:
 
 
 @dataclass(frozen=True)
+class Track:
+    """One series with its forecasts. `breaks` are the points at which another origin's begin."""
+
+    series: str
+    standing: str
+    times: Sequence[str]
+    breaks: Sequence[int]
+    actual: Sequence[float]
+    forecasts: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
 class Drawing:
     """The points of one model's charts. A chart that does not apply has none."""
 
@@ -108,6 +120,7 @@ class Drawing:
     errors: Points = ()
     error_bands: Points = ()
     risk_curves: Sequence[Points] = ()
+    tracks: Sequence[Track] = ()
 
 
 @dataclass(frozen=True)

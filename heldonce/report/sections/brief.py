@@ -9,6 +9,7 @@ from heldonce.core.checks.finding import Finding
 from heldonce.errors import counted, listed
 from heldonce.report.blocks import Badge, Block, Heading, Location, Table, Text
 from heldonce.report.sections.decision import refit_errors
+from heldonce.report.sections.forecasts import of_forecast
 from heldonce.report.sections.scores import tallies_table
 from heldonce.report.sections.slices import worst_first
 from heldonce.report.wording import words
@@ -115,6 +116,8 @@ def _resampled(result: Evaluation) -> str:
         "row": "rows",
         "group": counted(facts.units, "group"),
         "time": counted(facts.units, "time block"),
+        "origin": counted(result.forecast.origins if result.forecast else 0, "origin"),
+        "series": f"{counted(facts.units, 'series')} at one origin",
         "crossed": "two groups that cross",
         "pair": f"{counted(facts.units, 'member')} of pairs",
     }.get(facts.unit, f"{counted(facts.units, 'group')} and time blocks")
@@ -125,7 +128,7 @@ def _resampled(result: Evaluation) -> str:
 
 
 def slices(result: Evaluation) -> Iterator[Block]:
-    rows = [row for row in result.scores if row.slice]
+    rows = [row for row in result.scores if row.slice and not of_forecast(result, row)]
     if not (
         rows := [row for row in rows if (row.set, row.metric) == (rows[0].set, rows[0].metric)]
     ):

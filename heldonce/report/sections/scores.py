@@ -48,7 +48,8 @@ def leaderboard_blocks(result: Evaluation, margin: float | None) -> Iterator[Blo
         return
     reading = (
         "Best first, on the development rows only; the intervals come from the variation between "
-        "folds. `naive` is the best constant prediction."
+        "folds. `naive` "
+        f"{'repeats the last season' if result.forecast else 'is the best constant'}."
     )
     yield _ranking(result, "Nested cross-validation", board, reading)
     if gain := result.development_gain:

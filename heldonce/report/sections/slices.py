@@ -11,6 +11,7 @@ from heldonce.core.inference.comparison import Score
 from heldonce.errors import counted
 from heldonce.report.blocks import Block, Group, Table, Text
 from heldonce.report.charts import Bar, Forest
+from heldonce.report.sections.forecasts import of_forecast
 from heldonce.report.wording import words
 from heldonce.report.wording.figures import figure
 from heldonce.report.wording.plain import verdict_of
@@ -39,8 +40,12 @@ def _of_model(result: Evaluation, challenger: str, most: int) -> Iterator[Block]
     charts: dict[tuple[str, str], list[Score]] = defaultdict(list)
     scores: dict[tuple[str, ...], Score] = {}
     for row in result.scores:
-        # The sites of a look have a section of their own.
-        if row.slice and (result.site_column not in row.slice or row.set == "development"):
+        # The sites of a look, and a forecast's steps and series, have sections of their own.
+        if (
+            row.slice
+            and not of_forecast(result, row)
+            and (result.site_column not in row.slice or row.set == "development")
+        ):
             scores[(*_place(row), row.model, row.metric)] = row
             if (row.model, row.metric) == (challenger, deciding):
                 charts[row.set, ", ".join(row.slice)].append(row)

@@ -87,6 +87,11 @@ def _step(condition: Condition, days: float | None) -> str:
     )
     if action == "stop":
         return f"Stop, and keep the baseline: {condition.reason}. More data is unlikely to help."
+    if condition.kind == "season":
+        return (
+            f"Redesign: {condition.reason}. Give the model past targets, as `task: forecast` does. "
+            "If those are not known so soon, declare `columns.label_delay`."
+        )
     if condition.kind == "budget":
         return f"Redesign: {name} is {condition.reason}, so make the challenger faster."
     if condition.verdict == "fail":

@@ -9,7 +9,7 @@ from heldonce.report.wording.words import MOST_NAMED, condition_phrase
 from heldonce.results.evaluation import Evaluation
 
 # These can do the most damage to a result. The other findings follow in the contract's order.
-_THREATS = ("target_leak", "group_overlap", "temporal_order")
+_THREATS = ("target_leak", "future_leak", "group_overlap", "temporal_order")
 _NOT_MET = {"fail": "fails", "inconclusive": "is undecided", "insufficient_data": "lacks data"}
 
 

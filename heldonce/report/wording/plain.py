@@ -42,6 +42,9 @@ _TERMS = {
     "mae": ("the average error", ""),
     "rmse": ("the typical error", "an average in which large errors count extra"),
     "mape": ("the average relative error", ""),
+    "smape": ("the average relative error", "in percent of the mean of forecast and outcome"),
+    "mase": ("the scaled error", "1 is the error that repeating the last season had in the past"),
+    "rmsse": ("the scaled error", "an average in which large errors count extra"),
     "wape": ("the total error", "as a share of the total amount"),
     **dict.fromkeys(
         ("tweedie_deviance", "poisson_deviance", "gamma_deviance"),
@@ -94,8 +97,11 @@ def _noun(metric: str) -> str:
     return _TERMS[metric][0] if metric in _TERMS else f"`{words.short(metric)}`"
 
 
-def _name(model: str) -> str:
-    return "a constant guess" if model == NAIVE else f"`{words.short(model)}`"
+def _name(result: Evaluation, model: str) -> str:
+    # In `compare` a model of that name is the user's own.
+    if model != NAIVE or (result.forecast and not result.split):
+        return f"`{words.short(model)}`"
+    return "repeating the last season" if result.forecast else "a constant guess"
 
 
 def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
@@ -104,6 +110,7 @@ def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
     if "predictions are identical" in (gain.reason or ""):
         return "makes the same predictions"
     noun += " at the average site" * bool(result.pooled_gains)
+    noun += " at this one origin" * bool(result.forecast and result.forecast.one_origin)
     if gain.gain is None or gain.low is None or gain.high is None:
         return f"cannot be measured on {noun}"
     if gain.low <= 0 <= gain.high:
@@ -127,8 +134,8 @@ def verdict_of(result: Evaluation, challenger: str) -> Verdict:
 
 def challenger_decision(result: Evaluation, gain: Comparison) -> str:
     new, old, verdict = (
-        _name(gain.challenger),
-        _name(gain.baseline),
+        _name(result, gain.challenger),
+        _name(result, gain.baseline),
         verdict_of(result, gain.challenger),
     )
     effect, asked = _effect(result, gain), _asked(result, gain)
@@ -185,7 +192,7 @@ def decision_text(result: Evaluation) -> str | None:
         said = challenger_decision(result, best_first) + _against_rows(result, best_first)
         return said + some * (0 < passed < len(gains))
     if result.kind == "develop" and (gain := result.development_gain):
-        pair = f"against {_name(gain.baseline)}, {_name(gain.challenger)}"
+        pair = f"against {_name(result, gain.baseline)}, {_name(result, gain.challenger)}"
         return f"Not decided yet: in a trial {pair} {_effect(result, gain)}."
     return None
 

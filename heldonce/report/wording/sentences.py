@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from heldonce.core.fitting.records import Ablation
 from heldonce.core.inference.intervals import Interval
-from heldonce.errors import listed
+from heldonce.errors import counted, listed
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.wording.figures import figure, number
 from heldonce.report.wording.words import amount
@@ -38,8 +38,9 @@ def behind_naive(result: Evaluation) -> list[str]:
     ]
     if not behind or result.baseline == NAIVE:
         return []
+    guess = "repeating the last season" if result.forecast else "the best constant"
     return [
-        f"On the holdout, the best constant ({number(naive)}) has a better {metric.name} than "
+        f"On the holdout, {guess} ({number(naive)}) has a better {metric.name} than "
         f"{' and '.join(behind)}. Whatever the verdict, check that a model is worth using here."
     ]
 
@@ -59,11 +60,10 @@ def detectable(result: Evaluation) -> str:
     power, pair = result.power, f"{result.challenger} over {result.baseline}"
     if power is None:
         return ""
-    units = f"{power.unit}s"
     if power.detectable_gain is None:
         return f"What the holdout could detect is unknown: {power.reason}."
     sentence = (
-        f"The holdout's {power.units:,} {units} would detect a gain of "
+        f"The holdout's {counted(power.units, power.unit)} would detect a gain of "
         f"{number(power.detectable_gain)}: that would clear the margin four times in five. In "
         f"nested CV the gain of {pair} is {number(power.observed_gain)}"
     )
@@ -116,3 +116,20 @@ def design_notes(result: Evaluation) -> Iterator[str]:
     for metric, pairs in groupby(sorted(left_out), itemgetter(0)):
         sites = listed((site for _, site in pairs), 20)
         yield f"The pooled {metric} leaves out {sites}, where it is undefined or has no interval."
+
+
+def forecast_notes(result: Evaluation) -> Iterator[str]:
+    if not (facts := result.forecast):
+        return
+    if facts.one_origin:
+        yield (
+            "Each series has one origin, so the intervals are over the series, and the result is "
+            "about that origin alone. Another week may differ for all series at once. Use three "
+            "or more origins to allow for that."
+        )
+    if facts.unscaled:
+        yield (
+            f"{counted(facts.unscaled, 'series')} had not changed over a season before some "
+            "origin, being constant or too short. Their errors there have no scale, so `mase` and "
+            "`rmsse` leave them out. `mae` and `wape` count them."
+        )

@@ -92,6 +92,8 @@ def conditions(result: Evaluation) -> list[tuple[str, Condition]]:
 def _condition_name(row: Condition) -> str:
     if row.kind == "budget":
         return "Budget: prediction time"
+    if row.kind == "season":
+        return f"Against the last season: {short(row.metric)}"
     whose = f" of {short(row.challenger)}" if row.challenger else ""
     where = f" where {slice_name(row.slice)}" if row.slice else ""
     where += f" across {short(row.across)}" if row.across else ""
@@ -101,7 +103,7 @@ def _condition_name(row: Condition) -> str:
 
 def amount(units: int, unit: str, growth: float | None, days: float | None) -> str:
     """Say how much data in the user's own unit: for dated rows, the time that it takes."""
-    if not days or not growth:
+    if not days or not growth or unit.endswith(("origin", "series")):
         return counted(roughly(units), unit)
     needed = growth * days
     name, length = ("week", 7) if needed >= 14 else ("day", 1)
@@ -122,6 +124,8 @@ def condition_phrase(condition: Condition) -> str:
         return f"the gain in {condition.metric}"
     if condition.kind == "budget":
         return "prediction time against the baseline"
+    if condition.kind == "season":
+        return "the comparison with repeating the last known season"
     where = f" for {slice_name(condition.slice)}" if condition.slice else ""
     where += f" across {condition.across}" if condition.across else ""
     whose = f" of {condition.challenger}" if condition.challenger else ""

@@ -17,6 +17,7 @@ from heldonce.core.fitting.workbench import Workbench
 from heldonce.core.hashing import digest_of_arrays
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Folding, folding_of
+from heldonce.core.splitting.origins import with_origins
 from heldonce.core.tables.column import Column
 from heldonce.core.tables.table import given_hashes
 from heldonce.protocols.digest import digest_of, plain
@@ -39,6 +40,8 @@ class Fitting:
     study: Study
     rows: Integers
     recipes: dict[str, Recipe]
+    # Whether a forecast's rows get origins to tune on. If not, each fold is an origin.
+    tunes: bool = True
 
     @classmethod
     def of(cls, plan: Plan) -> "Fitting":
@@ -46,7 +49,8 @@ class Fitting:
 
     @cached_property
     def sample(self) -> Sample:
-        return self.study.data.sample.take(self.rows)
+        sample = self.study.data.sample.take(self.rows)
+        return with_origins(sample) if self.tunes else sample
 
     @property
     def folding(self) -> Folding:
@@ -91,7 +95,7 @@ class Fitting:
                     shared,
                     plain(recipe.candidate),
                     [_described(table.columns[each]) for each in recipe.features],
-                    own_files([recipe.candidate.estimator, study.protocol.metric.function], folder),
+                    own_files([recipe.candidate.code, study.protocol.metric.function], folder),
                     versions(self._code(name)),
                 ]
             )

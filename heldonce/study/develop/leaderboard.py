@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -12,6 +13,7 @@ import pandas as pd
 from heldonce.adapters.storage import ledger
 from heldonce.adapters.storage.formats import prediction_columns, put_json, put_table
 from heldonce.core.arrays import generator
+from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.fitting.leaderboard import choose_challenger, leaderboard, paired_gain
 from heldonce.core.fitting.naive import fit_naive
 from heldonce.core.fitting.out_of_fold import OutOfFold
@@ -23,22 +25,29 @@ from heldonce.core.inference.comparison import MetricFacts, Score
 from heldonce.core.inference.floors import loss_autocorrelation
 from heldonce.core.inference.gaps import Gap
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.last_season import repeated_season
 from heldonce.core.inference.power import power
 from heldonce.core.inference.weak_slices import WeakSlice, find_weak_slices
 from heldonce.core.metrics.own import tolerant
+from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction, joined
+from heldonce.core.splitting.folds import Fold
+from heldonce.core.splitting.origins import step_column
 from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.wording.advice import development_advice
 from heldonce.report.wording.conclusion import development_conclusion
+from heldonce.report.wording.figures import number
 from heldonce.report.wording.plain import decision_text
-from heldonce.results.evaluation import Evaluation
+from heldonce.report.wording.sentences import forecast_notes
+from heldonce.results.evaluation import Evaluation, ForecastFacts
 from heldonce.results.result import Result
 from heldonce.study.develop.fitting import Fitting
 from heldonce.study.history import past_of
 from heldonce.study.plan.contract import Plan
+from heldonce.study.predicting import predicted_by
 from heldonce.study.publish.results import (
     logged,
     plan_artifacts,
@@ -94,8 +103,7 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
             confidence=rule.confidence,
             seed=protocol.seed,
         )
-        holdout = study.data.sample.take(plan.partition.holdout)
-        detectable = power(resampled, holdout, metric, pair, gain.estimate, rule.margin)
+        detectable = power(resampled, plan.scored[1], metric, pair, gain.estimate, rule.margin)
 
     in_slices, gains, gaps = _by_slice(plan, predicted, challenger)
     nested = {each.model: each.estimate for each in board}
@@ -109,6 +117,7 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
     result = replace(
         plan_result(plan),
         metrics=[MetricFacts.of(each) for each in study.metrics],
+        forecast=ForecastFacts.of(sample, study.metrics),
         leaderboard=board,
         challenger=challenger,
         baseline=rule.baseline,
@@ -119,7 +128,11 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         weak_slices=_weak_slices(plan, predicted, challenger),
         tuning=searches,
         attempts=_attempts(plan),
-        notes=_notes(plan, fitted) + [note for each in searches for note in edge_notes(each)],
+        notes=[
+            *_notes(plan, fitted),
+            *_season_note(plan, predicted, challenger),
+            *(note for each in searches for note in edge_notes(each)),
+        ],
         versions=libraries,
     ).with_artifacts(
         **plan_artifacts(plan),
@@ -161,11 +174,14 @@ def out_of_fold(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]]) -
         if name in plan.candidates.blank and plan.candidates.blank[name][rows].any():
             ready = Prediction()
         predictions[name] = [ready.take(rows[fold.validation]) for fold in folds]
+
+    def asked(model: Model | Fixed, fold: Fold) -> Prediction:
+        return predicted_by(model, plan.study, rows[fold.validation], sample.take(fold.validation))
+
+    for name in plan.candidates.fixed.keys() - predictions.keys():
+        predictions[name] = [asked(plan.candidates.fixed[name], fold) for fold in folds]
     predictions[NAIVE] = [
-        fit_naive(sample.take(fold.train), plan.study.metric).prediction(
-            pd.DataFrame(index=fold.validation)
-        )
-        for fold in folds
+        asked(fit_naive(sample.take(fold.train), plan.study.metric), fold) for fold in folds
     ]
     return OutOfFold(sample, folds, predictions)
 
@@ -189,7 +205,7 @@ def _by_slice(
     """On one repeat's predictions: a small slice leaves too little in each fold for a t."""
     study, rule, rows = plan.study, plan.study.protocol.compare, predicted.rows()
     slices = study.slices(plan.partition.development[rows])
-    if not slices or study.design.claims_before_fitting:
+    if not (slices or study.protocol.forecast) or study.design.claims_before_fitting:
         return [], [], []
     models = {name: predicted.of_repeat(name) for name in predicted.predictions}
     pair = challenger, rule.baseline
@@ -198,7 +214,7 @@ def _by_slice(
 
 def _weak_slices(plan: Plan, predicted: OutOfFold, challenger: str) -> list[WeakSlice]:
     study, rows = plan.study, predicted.rows()
-    if not predicted.covers(challenger) or not study.features:
+    if not predicted.covers(challenger) or not study.features or study.protocol.forecast:
         return []
     most = min(MOST_SEARCHED_ROWS, max(MOST_SEARCHED_CELLS // len(study.features), 2000))
     some = np.sort(generator(study.protocol.seed, "weak slices").permutation(len(rows))[:most])
@@ -218,9 +234,11 @@ def _attempts(plan: Plan) -> int:
 def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
     protocol, notes = plan.study.protocol, list(plan.candidates.notes)
     if len(protocol.candidates) > 1 and "baseline" not in protocol.compare.model_fields_set:
-        notes.append("No `compare.baseline` is declared, so a pass only beats a constant.")
+        naive = "repeating the last season" if protocol.forecast else "a constant"
+        notes.append(f"No `compare.baseline` is declared, so a pass only beats {naive}.")
     if protocol.separates_groups or protocol.orders_time or protocol.split_by == "site":
         by = "site" if protocol.split_by == "site" else "group or by time"
+        by = "origin" if protocol.forecast else by
         notes.append(f"Nested-CV intervals are approximate for folds by {by}.")
     for name in plan.candidates.recipes:
         said = [each[name].warnings for each in fitted if each[name].warnings]
@@ -228,6 +246,23 @@ def _notes(plan: Plan, fitted: list[dict[str, Fitted]]) -> list[str]:
             first = textwrap.shorten(said[0][0], 300).replace("`", "'")
             notes.append(f"`{name}` warned in {len(said)} of {len(fitted)} folds: {first}")
     return notes
+
+
+def _season_note(plan: Plan, predicted: OutOfFold, challenger: str) -> Iterator[str]:
+    """Warn before the look of the condition that it will add."""
+    study, rows, metric = plan.study, plan.partition.development, plan.study.metric
+    repeated = repeated_season(study.protocol, study.data, rows, metric)
+    if repeated is None or not predicted.covers(challenger):
+        return
+    sample, season = predicted.first_repeat(), repeated.values[rows[predicted.rows()]]
+    theirs = metric.value(sample, Prediction(values=season))
+    ours = metric.value(sample, predicted.of_repeat(challenger))
+    if metric.direction * (theirs - ours) > 0:
+        yield (
+            f"On the development rows, repeating {repeated.what} has a better {metric.name} "
+            f"({number(theirs)}) than `{challenger}` ({number(ours)}). A model that loses to it "
+            "does not pass against `naive`."
+        )
 
 
 def _trials(plan: Plan, fitted: list[dict[str, Fitted]]) -> pd.DataFrame:
@@ -254,6 +289,7 @@ def _predictions(plan: Plan, predicted: OutOfFold) -> pd.DataFrame:
             "row": data.rows[rows],
             "repeat": np.repeat([fold.repeat for fold in folds], sizes),
             "fold": np.repeat([fold.number for fold in folds], sizes),
+            **step_column(predicted.sample.take(np.concatenate([e.validation for e in folds]))),
             **prediction_columns(models, data.sample.problem.decisions),
         }
     )
@@ -264,9 +300,11 @@ def track_development(development: Development) -> Result:
     plan, predicted, result = development.plan, development.predicted, development.result
     views = plan.study.views(
         plan.partition.development[predicted.rows()],
+        predicted.first_repeat(),
         {name: predicted.of_repeat(name) for name in result.pair if predicted.covers(name)},
     )
     result = with_views(replace(result, kind="develop", artifacts={}).identified(), views)
+    result = result.with_notes(*forecast_notes(result))
     said = development_conclusion(result, plan.study.protocol.study)
     step = development_advice(result, plan.study.protocol.compare)
     result = replace(

@@ -8,7 +8,8 @@ import numpy as np
 
 from heldonce.adapters.storage import ledger
 from heldonce.adapters.storage.formats import get_json
-from heldonce.core.fitting.recipes import Recipe, recipe_for
+from heldonce.core.fitting.forecasting import any_recipe
+from heldonce.core.fitting.recipes import Recipe
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job
 from heldonce.core.records import as_json
@@ -75,7 +76,7 @@ def _frozen_recipe(study: Study, look: ledger.Look) -> Recipe:
     then = get_json(study.store, claim.parts.artifacts["protocol"])["candidates"][name]
     if not study.continues:
         candidate = candidate.model_copy(update={"preprocess": then["preprocess"]})
-    recipe = recipe_for(name, candidate, study.features, problem, study.metric, protocol.seed)
+    recipe = any_recipe(name, candidate, study.features, problem, study.metric, protocol.seed)
     if claim.chosen:
         return replace(recipe, settings=[recipe.settings[claim.chosen[name]]])
     # A claim of format 1 holds the setting only as it was shown.

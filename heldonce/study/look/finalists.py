@@ -15,7 +15,8 @@ from heldonce.core.fitting.foreign import Foreign
 from heldonce.core.fitting.recipes import blamed
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
-from heldonce.core.sample import Sample
+from heldonce.core.sample import STEP_AHEAD, Sample
+from heldonce.core.splitting.origins import seen_from
 from heldonce.core.splitting.splits import DEVELOPMENT
 from heldonce.errors import HeldonceError
 from heldonce.protocols.own_code import leaves_files_out, module_files, own_sources
@@ -23,6 +24,7 @@ from heldonce.protocols.protocol import origin_of
 from heldonce.protocols.schema import Candidate
 from heldonce.results.evaluation import Evaluation
 from heldonce.study.plan.candidates import fitted_candidate
+from heldonce.study.predicting import predicted_by
 from heldonce.study.study import Study
 
 RECHECKED_ROWS = 50
@@ -50,6 +52,9 @@ def stored_holdout(
     """Return the rows that a look scored: their places, their labels, and the predictions."""
     rows, predictions = stored_predictions(study, result)
     sample = study.data.sample.take(rows)
+    if sample.problem.layout:
+        steps = get_table(study.store, result.artifacts["predictions"])[0][STEP_AHEAD].to_numpy()
+        sample = seen_from(study.data.sample, rows, steps)
     if result.design.claims_before_fitting:
         fits = get_table(study.store, result.artifacts["predictions"])[0]["fold"].to_numpy()
         sample = replace(sample, fits=fits)
@@ -65,7 +70,7 @@ def all_developed(study: Study) -> str:
 def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
     """Save a candidate's fitted model, with the user's modules that it needs."""
     candidate, folder = study.protocol.candidates.get(name), origin_of(study.protocol).folder
-    named, files = ([candidate.estimator], candidate.files) if candidate else ([], ())
+    named, files = ([candidate.code], candidate.files) if candidate else ([], ())
     shipped = {Path(each).parts[0].removesuffix(".py") for each in module_files(named, folder)}
     with blamed(name, "saving the model"):
         sources = partial(own_sources, folder=folder, files=files)
@@ -73,7 +78,8 @@ def store_model(study: Study, name: str, model: Model, **facts: Any) -> str:
     if leaves_files_out(named, folder):
         way = "Only the modules that it imports are saved. List other files under its `files`"
         with blamed(name, "loading the saved model", way):
-            try_alone(study.store, saved, study.inputs(slice(RECHECKED_ROWS)).given)
+            rows = None if study.protocol.forecast else study.inputs(slice(RECHECKED_ROWS)).given
+            try_alone(study.store, saved, rows)
     return saved
 
 
@@ -92,14 +98,22 @@ def stored_finalists(study: Study, result: Evaluation) -> dict[str, Fixed]:
     library can alter a stored model without any error."""
     own = "fitted_predictions" if result.design.claims_before_fitting else "predictions"
     (rows, stored), models = stored_predictions(study, result, own), {}
+    sample = (
+        stored_holdout(study, result)[1]
+        if study.protocol.forecast
+        else study.data.sample.take(rows)
+    )
     for name, artifact in zip(result.pair, ("model", "baseline_model"), strict=True):
         candidate = stored_candidate(study, result, name, artifact)
         fixed = Fixed(name, candidate, study.data.sample.problem)
         if candidate.model:
             fixed = fitted_candidate(study, name, candidate, Path(candidate.model))
         foreign = isinstance(fixed.model, Foreign)
-        some = slice(None if foreign else RECHECKED_ROWS)
-        now, before = fixed.prediction(study.inputs(rows[some])), stored[name].take(some)
+        some = np.arange(len(rows))[: None if foreign else RECHECKED_ROWS]
+        if sample.steps is not None:
+            some = np.flatnonzero(sample.origins == sample.origins.max())
+        now = predicted_by(fixed, study, rows[some], sample.take(some))
+        before = stored[name].take(some)
         # Format 1 stored a booster's labels as its probabilities, which only some metrics read.
         misread = foreign and study.table.cells_only
         forms: Any = [study.metric.needs] if misread else before.parts()

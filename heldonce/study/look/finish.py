@@ -15,11 +15,11 @@ from heldonce.core.records import as_json
 from heldonce.report.wording.advice import advice
 from heldonce.report.wording.conclusion import conclusion
 from heldonce.report.wording.plain import decision_text
-from heldonce.report.wording.sentences import behind_naive, design_notes
+from heldonce.report.wording.sentences import behind_naive, design_notes, forecast_notes
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.result import Result
 from heldonce.study.look.final_model import with_final_model
-from heldonce.study.look.finalists import positions, stored_predictions
+from heldonce.study.look.finalists import positions, stored_holdout
 from heldonce.study.look.other_ledgers import outline
 from heldonce.study.look.records import Claim, full_claim
 from heldonce.study.ownership import note_owner, owner_of
@@ -57,11 +57,11 @@ def record_look(
 
 
 def _reported(study: Study, result: Evaluation) -> Evaluation:
-    rows, predictions = stored_predictions(study, result)
-    views = study.views(rows, {name: predictions[name] for name in result.pair})
+    rows, sample, predictions = stored_holdout(study, result)
+    views = study.views(rows, sample, {name: predictions[name] for name in result.pair})
     result = with_views(result, views)
     result = replace(
-        result.with_notes(*behind_naive(result), *design_notes(result)),
+        result.with_notes(*behind_naive(result), *design_notes(result), *forecast_notes(result)),
         conclusion=conclusion(result, study.protocol.study),
         advice=result.leak if result.leak and result.verdict == "pass" else advice(result),
         decision=decision_text(result),

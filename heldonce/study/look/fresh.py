@@ -215,13 +215,11 @@ def _monitored(study: Study, holdout: Mask, looks: list[ledger.Look]) -> int:
 
 
 def too_few_new_rows(plan: Plan) -> Result:
-    study, rows = plan.study, plan.partition.holdout
+    study, rows, scored = plan.study, plan.partition.holdout, plan.scored[1]
     found = next(finding for finding in plan.findings if finding.id == "enough_units")
-    lacking = (
-        shortfall(sizes(study.data.sample.take(rows), study.metric))
-        if len(rows)
-        else "a verdict needs 50"
-    )
+    lacking: str | None = "a verdict needs " + ("3 origins" if study.protocol.forecast else "50")
+    if len(scored):
+        lacking = shortfall(sizes(scored, study.metric))
     if 0 < len(rows) < plan.fewest_rows:
         lacking = f"a scheduled look waits for {plan.fewest_rows:,}, half as many as the last had"
     if plan.lacks_labels:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Integers
-from heldonce.core.dataset import features_of, reading_of, require_columns
+from heldonce.core.dataset import features_of, has_outcome, reading_of, require_columns
 from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.cells import appended
 from heldonce.core.tables.columns import as_text
@@ -26,6 +26,11 @@ def grown_table(request: Request) -> Table:
     if protocol.monitor is None:
         return table
     arrived, old = read_arrivals(protocol, table), table.cells
+    if protocol.forecast:
+        # A log has a row for each origin from which a step was forecast.
+        keys = list(filter(None, (protocol.columns.series, protocol.columns.time)))
+        order = np.argsort(has_outcome(protocol, arrived.cells), kind="stable")
+        arrived = arrived.take(np.sort(order[~arrived.cells.iloc[order].duplicated(keys, "last")]))
     if len(arrived):
         if column := protocol.split.column:
             # The sides are not read from it.

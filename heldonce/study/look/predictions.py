@@ -18,6 +18,7 @@ from heldonce.core.inference.budget import MOST_ROWS, Timing, time_predictions
 from heldonce.core.inference.refits import refit_folds
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
+from heldonce.core.splitting.origins import step_column
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, SettingError
 from heldonce.protocols.schema import NAIVE
@@ -31,6 +32,7 @@ from heldonce.study.look.finalists import all_developed, store_model
 from heldonce.study.look.fresh import too_few_new_rows
 from heldonce.study.look.records import Claim, ExtraSetEntry
 from heldonce.study.plan.contract import Plan
+from heldonce.study.predicting import predicted_by, with_columns
 from heldonce.study.publish.results import not_taken, stop_at_contract
 
 Finalists = dict[str, Model | Fixed]
@@ -77,19 +79,23 @@ def _finalists(development: Development, fits: Mapping[str, Sequence[Fitted]]) -
     """Return the challenger, the baseline and the naive model."""
     plan, fitting = development.plan, development.fitting
     known: dict[str, Any] = {name: each[0].model for name, each in fits.items()}
-    known |= {NAIVE: fit_naive(fitting.sample, plan.study.metric)} | plan.candidates.fixed
+    known |= {NAIVE: with_columns(fit_naive(fitting.sample, plan.study.metric), plan.study)}
+    known |= plan.candidates.fixed
     return {name: known[name] for name in (*development.result.pair, NAIVE)}
 
 
 def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -> Claim:
-    """`fitted` answers `final_jobs`."""
+    """`fitted` answers `final_jobs`. A forecast's fits bring the predictions of their backtest."""
     plan, study, result = development.plan, development.plan.study, development.result
     recipes, pair = development.fitting.recipes, result.pair
     fits = {
         name: [each[name] for each in fitted if name in each] for name in pair if name in recipes
     }
     finalists = _finalists(development, fits)
-    predictions = {name: on_holdout(plan, name, model) for name, model in finalists.items()}
+    predictions = {
+        name: (fits[name][0].prediction if name in fits else None) or on_holdout(plan, name, model)
+        for name, model in finalists.items()
+    }
     artifacts = _saved_models(development, finalists) | {
         "data": put_rows(study.store, "data", study.table),
         "order": put_table(study.store, "order", pd.DataFrame({"row": study.data.rows})),
@@ -163,11 +169,10 @@ def _continuing(result: Evaluation, before: Evaluation) -> Evaluation:
 
 
 def on_holdout(plan: Plan, name: str, model: Any) -> Prediction:
-    holdout = plan.partition.holdout
     if name in plan.candidates.ready:
-        return plan.candidates.ready[name].take(holdout)
+        return plan.candidates.ready[name].take(plan.scored[0])
     with blamed(name, "predicting the holdout"):
-        return _predicted(model, plan.study.inputs(holdout))
+        return predicted_by(model, plan.study, *plan.scored)
 
 
 def _predicted(model: Model | Fixed, rows: Table) -> Prediction:
@@ -177,7 +182,8 @@ def _predicted(model: Model | Fixed, rows: Table) -> Prediction:
 def _put_predictions(plan: Plan, name: str, predictions: Mapping[str, Prediction]) -> str:
     data = plan.study.data
     columns = prediction_columns(predictions, data.sample.problem.decisions)
-    table = pd.DataFrame({"row": data.rows[plan.partition.holdout], **columns})
+    rows, sample = plan.scored
+    table = pd.DataFrame({"row": data.rows[rows], **step_column(sample), **columns})
     return put_table(plan.study.store, name, table, models=list(predictions))
 
 
@@ -195,7 +201,7 @@ def _saved_models(development: Development, finalists: Finalists) -> dict[str, s
     assert plan.frozen is not None
     trained_on = (
         all_developed(plan.study)
-        if plan.study.design.claims_before_fitting
+        if plan.study.design.claims_before_fitting or plan.study.protocol.forecast
         else plan.frozen.fingerprint
     )
     for artifact, name in zip(("model", "baseline_model"), development.result.pair, strict=True):

@@ -11,13 +11,16 @@ from heldonce.core.inference.intervals import Resampled
 from heldonce.core.inference.power import Power, power
 from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import Fold, folding_of
+from heldonce.core.splitting.origins import axes_of
 from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.core.tables.times import duration, shown
 from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.comparison_faults import possible_challengers
+from heldonce.study.develop.fitting import Fitting
 from heldonce.study.plan.contract import Plan, with_folds
+from heldonce.study.predicting import predicted_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ def choose_window(plan: Plan, fit: Callable[[Sequence[Job]], list[dict[str, Fitt
         return Chosen(options[0][0] if options else plan)
     fitted = fit([Job(recipes, trial) for _, trial in tried])
     latest, metric = rows[tried[0][1].validation], study.metric
-    sample = study.data.sample.take(latest)
+    sample = Fitting.of(plan).sample.take(tried[0][1].validation)
     found = [
         (metric.direction * metric.value(sample, each.prediction), option, name, each.prediction)
         for (option, _), by_name in zip(tried, fitted, strict=True)
@@ -50,12 +53,14 @@ def choose_window(plan: Plan, fit: Callable[[Sequence[Job]], list[dict[str, Fitt
         if each.prediction is not None
     ]
     score, narrowed, name, said = max(found, key=lambda each: np.nan_to_num(each[0], nan=-np.inf))
-    pair = {name: said, rule.baseline: plan.candidates.ready[rule.baseline].take(latest)}
+    ready, champion = plan.candidates.ready.get(rule.baseline), plan.candidates.fixed[rule.baseline]
+    before = ready.take(latest) if ready else predicted_by(champion, study, latest, sample)
+    pair = {name: said, rule.baseline: before}
     gain = score - metric.direction * metric.value(sample, pair[rule.baseline])
     resampled = Resampled(
         sample, pair, resamples=limits.FEWEST_RESAMPLES, confidence=rule.confidence
     )
-    holdout = study.data.sample.take(plan.partition.holdout)
+    holdout = plan.scored[1]
     return Chosen(
         narrowed, power(resampled, holdout, metric, (name, rule.baseline), gain, rule.margin)
     )
@@ -64,7 +69,7 @@ def choose_window(plan: Plan, fit: Callable[[Sequence[Job]], list[dict[str, Fitt
 def _options(plan: Plan) -> Iterator[tuple[Plan, Fold | None]]:
     """Yield the plan for each start that leaves enough rows, with its trial if that has enough."""
     study, retraining = plan.study, plan.study.retraining
-    sample, protocol = study.data.sample.take(plan.partition.development), study.protocol
+    sample, protocol = Fitting.of(plan).sample, study.protocol
     assert retraining is not None and sample.times is not None
     starts, window = retraining.starts(sample.times), protocol.retrain.window
     if window != "auto":
@@ -75,6 +80,8 @@ def _options(plan: Plan) -> Iterator[tuple[Plan, Fold | None]]:
         trial = replace(
             retraining.trial(sample.times, start, study.data.label_delay), number=number
         )
+        if sample.steps is not None:
+            trial = _from_later_origins(sample, trial)
         # A trial that trains on no changed row says nothing of what retraining can gain.
         parts = trial.train[sample.times[trial.train] >= retraining.onset], trial.validation
         enough = all(len(e) and not shortfall(sizes(sample.take(e), study.metric)) for e in parts)
@@ -87,6 +94,14 @@ def _options(plan: Plan) -> Iterator[tuple[Plan, Fold | None]]:
                 ) from None
             continue
         yield narrowed, trial if enough and _can_tune(plan, sample.take(trial.train)) else None
+
+
+def _from_later_origins(sample: Sample, trial: Fold) -> Fold:
+    """Keep the forecasts whose origin is not before the end of the training rows."""
+    ticks, rows = axes_of(sample)[2], trial.validation
+    origins = sample.origins[rows]
+    later = (origins < ticks[rows]) & (origins >= ticks[rows].min(initial=ticks.max()) - 1)
+    return replace(trial, validation=rows[later])
 
 
 def _can_tune(plan: Plan, rows: Sample) -> bool:

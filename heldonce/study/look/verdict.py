@@ -3,15 +3,21 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
+from heldonce.core.arrays import Integers
 from heldonce.core.inference.breakdown import by_group
 from heldonce.core.inference.comparison import Bootstrap, scores
+from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.decision import Question, Refitted, decide
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.intervals import METHODS, Resampled
+from heldonce.core.inference.last_season import repeated_season, season_condition
 from heldonce.core.inference.weak_slices import confirm_weak_slices
 from heldonce.core.metrics.own import tolerant
 from heldonce.protocols.comparison_faults import possible_challengers
-from heldonce.results.evaluation import Evaluation
+from heldonce.protocols.schema import NAIVE
+from heldonce.results.evaluation import Evaluation, ForecastFacts
 from heldonce.study.look.extra_sets import extra_set_scoring
 from heldonce.study.look.finalists import stored_holdout, stored_predictions
 from heldonce.study.look.folds import stored_folds
@@ -57,6 +63,7 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
         rows=rows,
         autocorrelation=claim.autocorrelation,
         budget=rule.budget and result.timing and (result.timing, rule.budget.predict_time_ratio),
+        further=_against_season(study, result, rows, whole),
         planned=rule.looks,
         earlier=result.evidence,
         refitted=_refitted(study, result, whole) if rule.refit_count else None,
@@ -72,8 +79,21 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
         by_group=by_group(whole, metric),
         bootstrap=Bootstrap.of(whole),
         methods=METHODS,
+        forecast=ForecastFacts.of(sample, study.metrics),
     )
     return ScoredHoldout(result, deciding, question)
+
+
+def _against_season(
+    study: Study, result: Evaluation, rows: Integers, whole: Resampled
+) -> list[Condition]:
+    """A constant is too easy to beat in a series."""
+    if result.baseline != NAIVE or (times := study.data.sample.times) is None:
+        return []
+    earlier = np.flatnonzero(times < times[rows].min())
+    repeated = len(earlier) and repeated_season(study.protocol, study.data, earlier, study.metric)
+    found = repeated and season_condition(repeated, rows, whole, study.metric, result.pair[0])
+    return [found] if found else []
 
 
 def _refitted(study: Study, result: Evaluation, whole: Resampled) -> Refitted:

@@ -233,7 +233,7 @@ def _scored(
     # A missing label is left out; it is never a negative.
     labelled = has_outcome(protocol, table.cells)
     table = table.take(labelled)
-    dated = sample_of(protocol, table.cells, study.data.sample.problem)
+    dated = study.sample_of(table.cells)
     sample = without_single_time(dated)
     if lacking := shortfall(sizes(sample, study.metric)):
         return Assessed(replace(entry, status="too_small", reason=lacking))

@@ -34,7 +34,17 @@ from heldonce.study.serve.record import BASELINE, FINAL, FIRST_LOOK, result_of_l
 from heldonce.study.study import Study, study_of
 
 # The keys that say what the model is and how it was scored. Monitoring takes them from its look.
-_FROZEN = ("positive", "columns", "split", "seed", "metric", "costs", "priors", "aggregate")
+_FROZEN = (
+    "positive",
+    "columns",
+    "split",
+    "seed",
+    "metric",
+    "costs",
+    "priors",
+    "aggregate",
+    "forecast",
+)
 _FROZEN_CANDIDATE = ("predictions", "interval", "features", "threshold")
 
 
@@ -53,6 +63,7 @@ def look_reference(request: Request, owner: StudyRecord, service: Service) -> Re
         if (each.metric, each.set, each.slice) == (study.metric.name, "holdout", None)
     }
     names, notes = _watched_names(result, service, monitor.model), []
+    names = names[-1:] if protocol.forecast else names  # only the logged forecasts are scored
     serving = names[-1]
     if monitor.threshold is not None and study.metric.needs == "decisions":
         if not stored[serving].offers("scores"):
@@ -63,7 +74,8 @@ def look_reference(request: Request, owner: StudyRecord, service: Service) -> Re
         scoring = study.scoring("holdout", sample, {serving: stored[serving]}, (serving, serving))
         scores[serving] = scoring.scores()[0]
     watched = {
-        name: watched_model(study, rows, sample, stored[name], scores[name]) for name in names
+        name: watched_model(study, rows, replace(sample, steps=None), stored[name], scores[name])
+        for name in names
     }
     if monitor.predictions and not protocol.watches_log:
         require_useful_cut(study, watched[serving], _logged(study, result, serving, sample.problem))
@@ -157,6 +169,8 @@ def _models(
     study: Study, result: Evaluation, service: Service, watched: dict[str, Watched]
 ) -> Models:
     challenger, serving = result.pair[0], list(watched)[-1]
+    if study.protocol.forecast:
+        return Models({serving: _logged(study, result, serving, study.data.sample.problem)})
     models = stored_finalists(study, result)
     if service.artifact == FINAL:
         models[challenger] = _model_of(study, service)

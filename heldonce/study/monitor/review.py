@@ -188,16 +188,13 @@ def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
     if change is None:
         return Sensitivity(None)
     study, metric = reference.study, tolerant(reference.study.metric)
-    sample, value = (
-        study.data.sample.take(reference.rows),
-        reference.watched[reference.in_service].summary.value,
-    )
-    constant = fit_naive(sample, metric).prediction(pd.DataFrame(index=range(len(sample))))
-    lead = (
-        metric.direction * (value - metric.value(sample, constant))
-        if constant.offers(metric.needs)
-        else 0
-    )
+    value, lead = reference.watched[reference.in_service].summary.value, 0.0
+    # A forecast's naive model is no constant, and a good one's lead over it is often small.
+    if not study.protocol.forecast:
+        sample = study.data.sample.take(reference.rows)
+        constant = fit_naive(sample, metric).prediction(pd.DataFrame(index=range(len(sample))))
+        if constant.offers(metric.needs):
+            lead = metric.direction * (value - metric.value(sample, constant))
     unseen = change - monitor_of(study.protocol).tolerance
     return Sensitivity(
         as_json(change), unseen == inf or bool(unseen > (lead if lead > 0 else abs(value)) / 2)

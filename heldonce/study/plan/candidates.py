@@ -22,15 +22,17 @@ from heldonce.adapters.storage import ledger
 from heldonce.adapters.storage.formats import get_fingerprint
 from heldonce.core.arrays import Mask
 from heldonce.core.fitting.fixed import Fixed, fixed_model
+from heldonce.core.fitting.forecasting import any_recipe
 from heldonce.core.fitting.recipes import (
     Recipe,
     blamed,
-    recipe_for,
     require_threshold,
 )
 from heldonce.core.fitting.unreached import unreached
+from heldonce.core.forecaster import Forecaster
 from heldonce.core.prediction import Form, Prediction
 from heldonce.core.ready_made import require_graded
+from heldonce.core.series import Layout
 from heldonce.core.splitting.history import relate
 from heldonce.core.splitting.partition import Partition
 from heldonce.core.splitting.splits import DEVELOPMENT
@@ -65,19 +67,23 @@ def prepare_candidates(study: Study, *, record: bool) -> Candidates:
     if metric.needs == "bounds" and protocol.compare.baseline == NAIVE:
         raise SettingError("compare.baseline", f"is required: `naive` has no {metric.name}.")
     for name, candidate in sorted(protocol.candidates.items()):
-        if candidate.estimator is not None:
-            recipe = recipe_for(name, candidate, study.features, problem, metric, protocol.seed)
+        if candidate.code is not None:
+            recipe = any_recipe(name, candidate, study.features, problem, metric, protocol.seed)
             found.recipes[name], found.forms[name] = recipe, recipe.forms(problem)
             if recipe.as_given:
                 found.notes.append(
                     f"`{name}` prepares or names its own columns, so it gets the table as given."
                 )
-            found.notes.extend(unreached(recipe, protocol, study.data.sample))
+            if candidate.forecaster is None:
+                found.notes.extend(unreached(recipe, protocol, study.data.sample))
         else:
             require_threshold(name, candidate, problem, probabilities=False)
             fixed = Fixed(name, candidate, problem)
             found.fixed[name] = _fitted(study, name, found, record) if candidate.model else fixed
-            _predict_all_rows(study, found.fixed[name], found)
+            if problem.layout and candidate.model:
+                found.forms[name] = {"values"}  # what it says of a row depends on the origin
+            else:
+                _predict_all_rows(study, found.fixed[name], found)
         found.notes.extend(_shortcomings(study, name, found))
     return found
 
@@ -203,8 +209,30 @@ def fitted_candidate(study: Study, name: str, candidate: Candidate, path: Path) 
     with blamed(name, "loading the model", advice):
         model = load_model(path)
     problem, table = study.data.sample.problem, study.table.without(study.protocol.outcomes)
+    if problem.layout:
+        _require_forecaster(name, model, problem.layout)
+        return Fixed(name, candidate, problem, model, advice=advice)
     fixed = fixed_model(name, candidate, problem, model, table, study.data.features)
     return replace(fixed, advice=advice)
+
+
+def _require_forecaster(name: str, model: object, ours: Layout) -> None:
+    if not isinstance(model, Forecaster):
+        raise SettingError(
+            ("candidates", name, "model"),
+            "is no forecaster that heldonce has fitted. Call it from a `forecaster` of your own.",
+        )
+    theirs = model.layout
+    ahead = set(theirs.known) & set(model.features) <= set(ours.known)
+    if (theirs.keys, theirs.target, theirs.grid.step) != (
+        ours.keys,
+        ours.target,
+        ours.grid.step,
+    ) or not ahead:
+        raise SettingError(
+            ("candidates", name, "model"),
+            "was fitted for other columns, other known columns or another step. Restore them.",
+        )
 
 
 def _training_rows(study: Study, reference: str | None) -> Mask | None:

@@ -1,6 +1,7 @@
 """Holding the data and its proposed split to the contract."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,15 @@ import pandas as pd
 from heldonce.adapters.expectations import contract_expectations, expectations_finding, validate
 from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Integers
-from heldonce.core.checks.catalog import SPLIT_CHECKS, require_known_waivers
+from heldonce.core.checks.catalog import checks_for, require_known_waivers
 from heldonce.core.checks.checked import Checked
 from heldonce.core.checks.enough_units import enough_units
 from heldonce.core.checks.finding import Finding, skipped, with_waivers
 from heldonce.core.checks.provenance import provenance
 from heldonce.core.column_contract import column_outcomes, columns_finding
+from heldonce.core.sample import Sample
 from heldonce.core.splitting.folds import folding_of
+from heldonce.core.splitting.origins import held_out, with_origins
 from heldonce.core.splitting.partition import Partition, split_digest
 from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.errors import SettingError, counted
@@ -81,6 +84,11 @@ class Plan:
         too_few = "enough_units" in failed or rows < self.fewest_rows or self.lacks_labels
         return bool(self.study.fresh) and too_few and failed <= {"enough_units"}
 
+    @cached_property
+    def scored(self) -> tuple[Integers, Sample]:
+        """The rows that the look scores, and their sample."""
+        return held_out(self.study.data.sample, self.partition.holdout)
+
     @property
     def checked(self) -> Checked:
         return _checked(self.study, self.partition.sides)
@@ -126,13 +134,13 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     try:
         sides = proposal.sides()
         checked = _checked(study, sides, deployment)
-        findings += [check.run(checked) for check in SPLIT_CHECKS]
+        findings += [check.run(checked) for check in checks_for(protocol)]
         findings += [provenance(checked, candidates.trained_on)] if candidates.trained_on else []
     except SettingError:
         if sound:
             raise
         sides = np.zeros(len(data), np.int8)
-        findings += [skipped(check.id, "No split could be made.") for check in SPLIT_CHECKS]
+        findings += [skipped(check.id, "No split could be made.") for check in checks_for(protocol)]
     findings = with_waivers(findings, protocol.contract.waive)
     if proposal.kept and any(each.status == "failed" for each in findings[3:]):
         candidates.notes.append(FROZEN)
@@ -158,7 +166,7 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
 
 def with_folds(plan: Plan) -> Plan:
     protocol, data = plan.study.protocol, plan.study.data
-    sample = data.sample.take(plan.partition.development)
+    sample = with_origins(data.sample.take(plan.partition.development))
     folding = folding_of(protocol, data.label_delay)
     partition = replace(plan.partition, folds=plan.study.design.folds(protocol, sample, folding))
     if any(recipe.needs_inner_folds for recipe in plan.candidates.recipes.values()):

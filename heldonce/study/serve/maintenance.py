@@ -33,7 +33,10 @@ if TYPE_CHECKING:  # a healthy model's run does not load scikit-learn for it
 
 def require_maintainable(protocol: Protocol) -> None:
     monitor_of(protocol)
-    if not any(each.estimator for each in protocol.candidates.values()) or protocol.watches_log:
+    if (
+        not any(each.code is not None for each in protocol.candidates.values())
+        or protocol.watches_log
+    ):
         raise SettingError(
             "candidates", "`maintain` needs one with an `estimator` to retrain. Use `monitor`."
         )
