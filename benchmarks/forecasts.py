@@ -130,6 +130,7 @@ def by_heldonce(rows):
     with tempfile.TemporaryDirectory() as folder:
         yield
         plan = check_contract(read_study(Request(spec, Store(Path(folder)), rows)), record=False)
+        yield
         again = Refitting(plan, {"trees": Fitted()})
         bench = again.fitting.bench()
         said = again.finalists([fit(bench, job) for job in again.jobs()])[0]["trees"].prediction
@@ -143,6 +144,7 @@ def by_mlforecast(rows):
     from mlforecast import MLForecast
 
     yield
+    yield
     model = MLForecast({"trees": LGBMRegressor(n_jobs=1, verbosity=-1)}, freq=1, lags=LAGS)
     table = model.cross_validation(rows, n_windows=ORIGINS, h=HORIZON)
     yield (table.trees - table.y).abs().mean()
@@ -152,32 +154,42 @@ def one(name, copies):
     steps = {"heldonce": by_heldonce, "mlforecast": by_mlforecast}[name](panel(copies))
     next(steps)
     start = process_time()
+    next(steps)
+    checked = process_time()
     error = next(steps)
-    print(process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, error)
+    print(
+        checked - start,
+        process_time() - start,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        error,
+    )
 
 
 def measured(name, copies=1):
     python = ROOT / ".venv-forecast/bin/python" if name == "mlforecast" else sys.executable
     command = [python, "-m", "benchmarks.forecasts", name, "--copies", str(copies)]
-    return [float(each) for each in subprocess.check_output(command, cwd=ROOT).split()[-3:]]
+    return [float(each) for each in subprocess.check_output(command, cwd=ROOT).split()[-4:]]
 
 
 def speed():
     rounds = [(measured("heldonce"), measured("mlforecast")) for _ in range(3)]
     own, peer = rounds[-1]
-    print(f"MAE: {own[2]:.2f} here, and {peer[2]:.2f} by mlforecast")
-    print(f"CPU seconds: {own[0]:.1f} against {peer[0]:.1f}")
-    print(f"Median ratio to mlforecast: {median(a[0] / b[0] for a, b in rounds):.2f}", flush=True)
+    print(f"MAE: {own[3]:.2f} here, and {peer[3]:.2f} by mlforecast")
+    print(
+        f"CPU seconds: {own[1]:.1f}, of which {own[0]:.1f} for the contract, against {peer[1]:.1f}"
+    )
+    print(f"Median ratio: {median(a[1] / b[1] for a, b in rounds):.2f} with the contract,", end=" ")
+    print(f"{median((a[1] - a[0]) / b[1] for a, b in rounds):.2f} without", flush=True)
     large = measured("heldonce", 10)
     print(
-        f"Ten times the series: {large[0] / own[0]:.1f} in time, {large[1] / own[1]:.1f} in memory"
+        f"Ten times the series: {large[1] / own[1]:.1f} in time, {large[2] / own[2]:.1f} in memory"
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("what", choices=["errors", "speed", "heldonce", "mlforecast"])
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--copies", type=int, default=1)
     args = parser.parse_args()
     if args.what in ("errors", "speed"):

@@ -41,7 +41,9 @@ class Timeline:
             raise DataError(f"The history lacks {counted(unknown, 'series')} to forecast. Add it.")
         # How many steps each place lies after its series' last known value.
         self.ahead = np.arange(panel.size) - last[panel.owners]
-        self.y = panel.filled(panel.spread(history[layout.target].to_numpy(float)), layout.season)
+        self.y = panel.spread(history[layout.target].to_numpy(float))
+        if np.isnan(self.y[self.ahead <= 0]).any():
+            self.y = panel.filled(self.y, layout.season)
 
     def column(self, name: str, places: Integers) -> pd.Series:
         """Return a known column at these places, and any other as it was one horizon earlier."""
@@ -64,7 +66,8 @@ class LastSeason:
     """Repeats the last value that is known for the same point of the season."""
 
     def forecast(self, timeline: Timeline) -> Floats:
-        return np.asarray(timeline.y[timeline.asked])
+        filled = timeline.panel.filled(timeline.y, timeline.layout.season)
+        return np.asarray(filled[timeline.asked])
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +134,13 @@ class Forecaster(Model):
     def layout(self) -> Layout:
         assert self.rule.problem.layout is not None
         return self.rule.problem.layout
+
+    @property
+    def reach(self) -> float:
+        """How many steps of a history without gaps it reads."""
+        if isinstance(self.estimator, Own):
+            return np.inf
+        return max(self.layout.horizon, self.layout.season, *getattr(self.estimator, "lags", ()))
 
     def timeline(self, history: pd.DataFrame, future: pd.DataFrame) -> Timeline:
         """Read both tables. Of the future, only the keys and the known columns are kept."""

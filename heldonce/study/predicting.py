@@ -12,7 +12,6 @@ from heldonce.core.fitting.recipes import blamed
 from heldonce.core.model import Model
 from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
-from heldonce.core.splitting.origins import axes_of
 from heldonce.study.study import Study
 
 
@@ -30,7 +29,7 @@ def predicted_by(model: Model | Fixed, study: Study, rows: Integers, sample: Sam
         )
     model = with_columns(model, study)
     frame = study.table.given[list(model.features)].iloc[study.data.rows]
-    return forecasts(model, frame, axes_of(study.data.sample)[2], rows, sample.origins)
+    return forecasts(model, frame, study.data.sample, rows, sample.origins)
 
 
 def with_columns(model: Model, study: Study) -> Model:

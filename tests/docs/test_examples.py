@@ -212,17 +212,26 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_every_command_flag_keyword_key_and_metric():
     [commands] = (action.choices for action in parser()._actions if action.choices)
     flags = {flag for each in commands.values() for flag in each._option_string_actions} - {"-h"}
-    assert not missing([*commands, *flags], "commands.md", "compare.md")
+    assert not missing([*commands, *flags], "commands.md", "compare.md", "forecasts.md")
 
     public = [getattr(heldonce, name) for name in heldonce.__all__]
     keywords = [k for f in public if inspect.isfunction(f) for k in inspect.signature(f).parameters]
-    assert not missing([*heldonce.__all__, *keywords], "python.md", "compare.md")
+    assert not missing([*heldonce.__all__, *keywords], "python.md", "compare.md", "forecasts.md")
 
     sections = [SCHEMA, *SCHEMA["definitions"].values()]
     keys = [key for section in sections for key in section.get("properties", ())]
-    pages = ("protocol", "data", "contract", "decision", "evidence", "monitoring", "intervals")
+    pages = (
+        "protocol",
+        "data",
+        "contract",
+        "decision",
+        "evidence",
+        "monitoring",
+        "intervals",
+        "forecasts",
+    )
     assert not missing(keys, *(f"{page}.md" for page in pages))
-    assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md")
+    assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md", "forecasts.md")
 
 
 def test_the_survival_page(project, follow):
@@ -230,3 +239,8 @@ def test_the_survival_page(project, follow):
     for name in ("breast_cancer_survival.csv", "gbsg_risks.csv"):
         shutil.copy(real_data(name), project.folder)
     follow(project.folder, "docs/survival.md")
+
+
+def test_the_forecasts_page(project, one_core, follow):
+    shutil.copy(real_data("m4_hourly.parquet"), project.folder)
+    follow(project.folder, "docs/forecasts.md")

@@ -18,6 +18,7 @@ from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Form, Prediction
 from heldonce.core.problem import Problem
 from heldonce.core.sample import Sample
+from heldonce.core.series import Panel
 from heldonce.core.splitting.origins import axes_of
 from heldonce.core.tables.column import Column
 from heldonce.errors import Key, SettingError
@@ -53,14 +54,17 @@ class OwnRecipe(Recipe):
 
 
 def forecasts(
-    model: Model, frame: pd.DataFrame, ticks: Integers, rows: Integers, origins: Integers
+    model: Model, frame: pd.DataFrame, whole: Sample, rows: Integers, origins: Integers
 ) -> Prediction:
-    """Forecast each of a frame's `rows` from the rows up to its origin."""
+    """Forecast each of a frame's `rows` from the rows up to its origin. `whole` is the frame's."""
     assert isinstance(model, Forecaster)
+    _, series, ticks = axes_of(whole)
+    # A gap is filled from ever earlier rows, so only without gaps can those be left out.
+    reach = model.reach if Panel(series, ticks).size == len(ticks) else np.inf
     values: Floats = np.empty(len(rows))
     for origin in np.unique(origins):
-        own = origins == origin
-        values[own] = model.forecast(frame[ticks <= origin], frame.iloc[rows[own]])
+        own, past = origins == origin, (ticks <= origin) & (ticks > origin - reach)
+        values[own] = model.forecast(frame[past], frame.iloc[rows[own]])
     return Prediction(values=values)
 
 
@@ -124,7 +128,9 @@ class SeriesRows(Rows):
         if sample.steps is not None:
             origins = ticks[rows] - sample.steps[rows]
         with blamed(recipe.name, "forecasting", recipe.advice):
-            return [forecasts(model, self.bench.frame[list(recipe.features)], ticks, rows, origins)]
+            return [
+                forecasts(model, self.bench.frame[list(recipe.features)], sample, rows, origins)
+            ]
 
 
 def rows_for(bench: Workbench, train: Integers, validation: Integers, seed: int) -> Rows:
