@@ -12,7 +12,7 @@ export NML_DISABLE_USAGE_LOGGING := 1
 export DO_NOT_TRACK := 1
 export EVIDENTLY_DISABLE_TELEMETRY := 1
 
-PLAIN := conformance coverage hard_errors loop designs findings recognition contract nested_cv whole_runs long_history scaling
+PLAIN := conformance coverage hard_errors judges retrieval loop designs findings recognition contract nested_cv whole_runs long_history scaling
 ALL := compare-peers compare-scaling compare-startup compare-trials compare-ranking drift-speed estimate alarms flags survival-coverage survival-speed forecast-errors forecast-speed $(PLAIN)
 .PHONY: all project $(ALL)
 

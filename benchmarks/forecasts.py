@@ -18,7 +18,8 @@ import pandas as pd
 from scipy import signal, stats
 
 ROOT = Path(__file__).parent.parent
-M4 = Path(os.environ.get("PUBLIC_DATA_DIR", ROOT.parent / "shared/data")) / "m4_hourly.parquet"
+DATA = Path(os.environ.get("PUBLIC_DATA_DIR", ROOT.parent / "shared/data"))
+M4 = DATA / "m4_hourly.parquet"
 LAGS, HORIZON, ORIGINS = [24, 48, 168], 48, 8
 # Origins, horizon, steps between origins, series, and the series' correlation.
 DESIGNS = [

@@ -126,4 +126,5 @@ def without_cells(message: str) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 or noun.endswith('series') else 's'}"
+    plural = re.sub("(?<=quer)y$", "ie", noun) + "s" * (not noun.endswith("series"))
+    return f"{number:,} {noun if number == 1 else plural}"

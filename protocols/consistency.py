@@ -139,6 +139,7 @@ def _of_task(spec: Spec) -> Faults:
         "at": spec.at,
         "forecast": spec.forecast,
         "columns.series": spec.columns.series,
+        "columns.query": spec.columns.query,
         "columns.event": spec.columns.event,
         "costs": spec.costs,
         "priors": spec.priors,
@@ -151,6 +152,19 @@ def _of_task(spec: Spec) -> Faults:
         elif value is None and name in TASKS[spec.task].needs:
             yield SettingError(key, f"is required for a {spec.task} task. Add it.")
     yield from cost_faults(spec.costs)
+    if spec.task == "items" and (spec.candidates or not spec.watches_log):
+        yield SettingError(
+            "task",
+            "`items` watches a judge's log, so it takes `monitor.reference` and no `candidates`. "
+            "Judge models by their scores with `heldonce compare`.",
+        )
+    if spec.task == "retrieval" and (spec.split.holdout.folds or spec.columns.site):
+        yield SettingError("split", "retrieval needs a holdout of queries, and takes no site.")
+    for name, candidate in spec.candidates.items() if spec.task == "retrieval" else ():
+        if candidate.early_stopping:
+            yield SettingError(
+                ("candidates", name, "early_stopping"), "is not for rankers. Search their size."
+            )
 
 
 def cost_faults(costs: Costs | None) -> Faults:

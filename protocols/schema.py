@@ -132,6 +132,8 @@ class Columns(Section):
     """Rows that are not independent, such as a patient's."""
     site: Text | None = None
     """A few large clusters that may differ, such as hospitals."""
+    query: Text | None = None
+    """For retrieval: names the rows that are ranked together. It is also the default group."""
     series: Text | None = None
     """For a forecast: names each row's series, if there are several."""
     time: Text | None = None
@@ -146,6 +148,12 @@ class Columns(Section):
     """Columns to leave out."""
     categorical: Names = ()
     """Columns of categories, spelled exactly as in the source."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _queries_stay_whole(cls, value: Any) -> Any:
+        query = value.get("query") if isinstance(value, dict) else None
+        return value | {"group": value.get("group") or query} if query else value
 
 
 Stripped = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), _AS_TEXT]
@@ -223,6 +231,8 @@ class MetricSpec(Section):
     """For ece. By default 10."""
     power: Annotated[Number, Field(gt=1, lt=2)] | None = None
     """For tweedie_deviance: between 1, as for counts, and 2, as for the gamma deviance."""
+    k: Annotated[int, Field(ge=1)] | None = None
+    """For the metrics of retrieval: only the first so many documents count."""
     level: Share | None = None
     """For interval_score: the share of values that the interval is meant to hold."""
     fpr: Share | None = None
@@ -518,7 +528,7 @@ class Spec(Section):
     """The MLflow experiment. By default the file's stem."""
     data: SourceOrPath | None = None
     """The table: a file, a glob or a query."""
-    task: Literal["classification", "regression", "survival", "forecast"]
+    task: Literal["classification", "regression", "survival", "forecast", "retrieval", "items"]
     """What kind of target is predicted."""
     target: Text
     """The column to predict. For survival, the time to the event or to the end of follow-up."""
@@ -568,6 +578,16 @@ class Spec(Section):
     """How the model is watched on fresh data."""
     retrain: Retrain = Retrain()
     """When `maintain` retrains, and on which rows."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _ranked_by_query(cls, value: Any) -> Any:
+        """With a query, the target's classes or amounts are grades of relevance."""
+        roles = value.get("columns") if isinstance(value, dict) else None
+        ranks = isinstance(roles, dict) and roles.get("query")
+        if ranks and value.get("task") in (None, "classification", "regression"):
+            return value | {"task": "retrieval"}
+        return value
 
     @property
     def outcomes(self) -> list[str]:

@@ -15,8 +15,11 @@ TASKS = {
     "regression": TaskKeys(("interval",), ("target",)),
     "survival": TaskKeys(_OF_DECISIONS, ("target", "event", "at")),
     "forecast": TaskKeys(("series", "lags", "forecaster", "interval"), ("target", "forecast")),
+    "retrieval": TaskKeys((), ("target", "query")),
     "items": TaskKeys(("per", "severity")),
 }
+# Their rows are told apart by a series or a query, so rows with equal features are no copies.
+OWN_UNITS = ("forecast", "retrieval")
 
 
 def takes(task: str, key: str) -> bool:

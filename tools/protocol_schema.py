@@ -16,7 +16,7 @@ def protocol_schema() -> dict[str, Any]:
     names = {"$ref": "#/definitions/MetricName"}
     schema = json.loads(text.replace('{"enum": ["METRICS"]}', json.dumps(names)))
     sections = schema["definitions"] = schema.pop("$defs")
-    sections["MetricName"] = {"enum": sorted(n for n, m in CATALOG.items() if m.task != "items")}
+    sections["MetricName"] = {"enum": sorted(CATALOG)}
     sections["MetricSpec"]["anyOf"] = [
         {"required": ["name"], "properties": {"name": names}},
         {"required": ["function", "higher_is_better"]},

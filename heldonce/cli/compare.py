@@ -43,7 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="keep only the rows with this value; repeatable",
     )
     add("--failed", metavar="VALUE", help="what a blank or missing run scores, such as 0")
-    add("--query", metavar="COL", help="score each query's rows alone, and average the queries")
+    add(
+        "--query",
+        metavar="COL",
+        help="each row is a document of this query; `--target` is its grade",
+    )
+    add("--qrels", metavar="FILE", help="TREC judgements; each FILE is then a TREC run")
+    add(
+        "--human",
+        metavar="[MODEL=]COL",
+        type=_model,
+        action="append",
+        help="humans' scores of some items, or the sheet of `--draw`, filled in",
+    )
+    add("--draw", metavar="N", type=int, help="write so many random items for humans to label")
+    add("--out", metavar="FILE", help="the sheet that `--draw` writes")
     add("--target", metavar="COL", help="the true labels or values; none for per-item values")
     add(
         "--model",

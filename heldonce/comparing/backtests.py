@@ -99,10 +99,13 @@ def read_backtest(columns: Columns, settings: Settings, *, add_naive: bool) -> B
         panel = Panel(past.series, earlier)
         if np.bincount(panel.places).max() > 1:
             raise DataError("The history has two rows for one series and time. Keep one of them.")
+        _require_same_values(
+            pd.Series(past.y, pd.MultiIndex.from_arrays([past.series, earlier])), sample
+        )
         sample = replace(sample, scales=panel.scales(past.y, season, series, sample.origins))
         if add_naive:
             models = {
-                NAIVE: pd.DataFrame(_last_season(both, sample), columns.target.index)
+                NAIVE: pd.DataFrame(_last_season(both, past, sample), columns.target.index)
             } | models
             notes.append(f"`naive` repeats the last known season, of {counted(season, 'step')}.")
     return _split_quantiles(Backtest(replace(columns, models=models), settings, sample, {}, notes))
@@ -199,16 +202,29 @@ def _require_forecasts(
         )
 
 
-def _last_season(known: _Rows, sample: Sample) -> Floats:
+def _require_same_values(history: pd.Series, sample: Sample) -> None:
+    theirs = history.reindex(pd.MultiIndex.from_arrays([sample.series, sample.ticks])).to_numpy()
+    if differing := int((~np.isclose(theirs, sample.y, rtol=1e-4) & ~np.isnan(theirs)).sum()):
+        raise DataError(
+            f"The history and the backtest disagree on the target in {counted(differing, 'row')}. "
+            "Give both in the same units and the same time zone."
+        )
+
+
+def _last_season(known: _Rows, past: _Rows, sample: Sample) -> Floats:
     layout, series, ticks = axes_of(sample)
     panel, season = Panel(known.series, layout.grid.ticks(known.times)), layout.season
     if (sample.origins < panel.first[series]).any():
         raise DataError("The history of some series begins after an origin. Give earlier rows.")
-    values = panel.filled(panel.spread(known.y), season)
-    back = -(-np.asarray(sample.steps) // season) * season
-    return np.asarray(
-        values[panel.starts[series] + np.maximum(ticks - back - panel.first[series], 0)]
-    )
+    values, back = panel.spread(known.y), -(-np.asarray(sample.steps) // season) * season
+    places = panel.starts[series] + np.maximum(ticks - back - panel.first[series], 0)
+    ends = pd.Series(layout.grid.ticks(past.times)).groupby(past.series).max().to_numpy()
+    if (np.isnan(values[places]) & (ticks - back > ends[series] + season)).any():
+        raise DataError(
+            "The history ends before some origins, so `naive` lacks their last season. Give it up "
+            "to the last origin."
+        )
+    return np.asarray(panel.filled(values, season)[places])
 
 
 def _split_quantiles(found: Backtest) -> Backtest:
@@ -239,7 +255,7 @@ def _split_quantiles(found: Backtest) -> Backtest:
     asked = {each.level for each in _metrics(settings) if each.level}
     if len(asked) > 1 or not asked <= set(widths):
         raise SettingError("metric", f"`interval_score` takes one `level` of {listed(widths, 20)}.")
-    level = min(asked or widths[-1:])
+    level = min(asked or widths[:1])
     ends = [round(0.5 + side * level / 2, 9) for side in (-1, 1)]
     bounds = {name: pd.concat([each[end] for end in ends], axis=1) for name, each in own.items()}
     quantiles = {

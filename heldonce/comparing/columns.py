@@ -1,13 +1,15 @@
 """The arrays given to `compare`, as columns of one length that are matched by position."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from heldonce.comparing.humans import Labelling, read_sheet
 from heldonce.errors import DataError, SettingError, counted, nearest
 from heldonce.protocols import limits
 
@@ -34,6 +36,7 @@ class Columns:
     origin: pd.Series | None = None
     series: pd.Series | None = None
     history: pd.DataFrame | None = None
+    labelling: Labelling | None = None
 
     @property
     def outcomes(self) -> list[pd.Series]:
@@ -44,19 +47,21 @@ def columns_from(
     y: Any,
     models: Any,
     *,
-    interval: Any,
-    groups: Any,
-    time: Any,
-    weights: Any,
-    slices: Any,
-    sites: Any,
-    per: Any,
-    pair: Any,
+    interval: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    weights: Any = None,
+    slices: Any = None,
+    sites: Any = None,
+    per: Any = None,
+    pair: Any = None,
     query: Any = None,
     event: Any = None,
     origin: Any = None,
     series: Any = None,
     history: Any = None,
+    human: Any = None,
+    texts: Any = None,
     where: Any = None,
     first_row: int = 0,
 ) -> Columns:
@@ -90,6 +95,8 @@ def columns_from(
         rows.column("series", series),
         history,
     )
+    if human is not None or texts is not None:
+        found = replace(found, labelling=_labelling(rows, found, human, texts))
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")
     for name in sorted(found.bounds.keys() - found.models.keys()):
@@ -97,6 +104,25 @@ def columns_from(
             "interval", f"no model is called `{name}`. {nearest(name, found.models)}"
         )
     return found
+
+
+def _labelling(rows: "_Rows", found: Columns, human: Any, texts: Any) -> Labelling:
+    """`human` is each model's scores, or a filled sheet. Items are named by their position."""
+    items = pd.Series(next(iter(found.models.values())).index).astype("str")
+    shown = {
+        name: rows.column(name, each).rename("output").to_frame()
+        for name, each in _by_name("texts", texts).items()
+    }
+    if isinstance(human, str | PathLike):
+        return Labelling(items, sheet=read_sheet(str(human)), texts=shown)
+    if (
+        human is not None
+        and len(found.models) == 1
+        and not isinstance(human, Mapping | pd.DataFrame)
+    ):
+        human = dict.fromkeys(found.models, human)
+    scores = {name: rows.column(name, each) for name, each in _by_name("human", human).items()}
+    return Labelling(items, scores, texts=shown)
 
 
 def _by_name(key: str, given: Any) -> dict[str, Any]:

@@ -9,16 +9,17 @@ from typing import Any
 
 from heldonce.comparing.backtests import read_backtest
 from heldonce.comparing.columns import Columns, columns_from
+from heldonce.comparing.humans import write_draw
 from heldonce.comparing.page import Page
-from heldonce.comparing.queries import by_query
+from heldonce.comparing.queries import Ranked, by_query
 from heldonce.comparing.sample import prepared
 from heldonce.comparing.settings import Settings, checked
 from heldonce.core.inference.breakdown import by_group
 from heldonce.core.inference.comparison import Bootstrap, MetricFacts
-from heldonce.core.inference.decision import decide
+from heldonce.core.inference.decision import Question, decide
 from heldonce.core.inference.floors import loss_autocorrelation, sizes
-from heldonce.core.inference.guardrails import Guard
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.judged import PredictionPowered
 from heldonce.core.inference.ranks import ranks_of
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.inference.slices import slices_in, told_apart
@@ -33,6 +34,7 @@ from heldonce.report.wording.conclusion import conclusion
 from heldonce.report.wording.plain import decision_text
 from heldonce.report.wording.sentences import design_notes, forecast_notes
 from heldonce.results.evaluation import Evaluation, ForecastFacts
+from heldonce.results.record import Record
 from heldonce.results.result import Result
 from heldonce.study.publish.gate import enforce
 
@@ -54,6 +56,10 @@ def compare(
     pair: tuple[Any, Any] | None = None,
     per: Any = None,
     query: Any = None,
+    human: Any = None,
+    draw: int | None = None,
+    out: str | PathLike[str] | None = None,
+    texts: Mapping[str, Any] | None = None,
     where: Any = None,
     failed: Any = None,
     time: Any = None,
@@ -102,6 +108,10 @@ def compare(
 
     With `origin`, the rows are forecasts of a `series` for a `time`. `history` is a DataFrame of
     the series' earlier rows, under the same column names. With its `season` it scales `mase`.
+
+    Where the models' values are a judge's scores, `human` maps each model to humans' scores of some
+    items, with NaN elsewhere. `draw` writes so many random items to the sheet `out`, with each
+    model's `texts`. Once that is filled in, give its path as `human`.
     """
     columns = columns_from(
         y,
@@ -119,6 +129,8 @@ def compare(
         origin=origin,
         series=series,
         history=history,
+        human=human,
+        texts=texts or ({} if draw else None),
         where=where,
     )
     settings = {
@@ -138,6 +150,8 @@ def compare(
         "guardrails": guardrails,
         "failed": failed,
         "rank": rank,
+        "draw": draw,
+        "out": out,
         "confidence": confidence,
         "resamples": resamples,
         "seed": seed,
@@ -149,23 +163,40 @@ def compare(
 
 
 def compare_columns(
-    name: str, columns: Columns, settings: Settings, rule: Rule, said: Sequence[str] = ()
+    name: str,
+    columns: Columns,
+    settings: Settings,
+    rule: Rule,
+    said: Sequence[str] = (),
+    ranked: Ranked | None = None,
 ) -> Result:
-    if columns.query is not None:
-        columns, settings, said = by_query(columns, settings, columns.query)
+    if settings.draw and columns.labelling:
+        arguments = list(columns.models), settings.draw, settings.seed, Path(str(settings.out))
+        drawn_said = write_draw(columns.labelling, *arguments)
+        written = {"sheet": str(Path(str(settings.out)).absolute())}
+        return Result(
+            Record(kind="draw", name=name, conclusion=drawn_said, artifacts=written).identified()
+        )
     backtest = None
     if columns.origin is not None:
         backtest = read_backtest(columns, settings, add_naive=rule.baseline not in columns.models)
         columns, settings, said = backtest.columns, backtest.settings, [*said, *backtest.notes]
-    (sample, predictions, metrics), tallies, guards, notes = prepared(columns, settings, backtest)
+    if columns.query is not None:
+        ranked = by_query(columns, settings)
+    if ranked:
+        columns, said = ranked.columns, [*said, *ranked.notes]
+    scored, tallies, guards, notes = (
+        ranked.prepared(settings) if ranked else prepared(columns, settings, backtest)
+    )
+    site = {} if columns.sites is None else {str(columns.sites.name): columns.sites}
+    slices = slices_in({name: told_apart(each) for name, each in (site | columns.slices).items()})
+    sample, predictions, metrics = scored
     if len(predictions) > 1 and not settings.rank:
         require_graded(rule.baseline, predictions[rule.baseline], metrics[0])
     challengers = [model for model in predictions if model != rule.baseline and not settings.rank]
     if settings.rank and columns.sites is not None:
         raise SettingError("rank", "does not pool sites. Give them as a group or a slice.")
     scoring = Scoring.of(SET, sample, predictions, metrics, challengers, rule, settings.seed)
-    site = {} if columns.sites is None else {str(columns.sites.name): columns.sites}
-    slices = slices_in({name: told_apart(each) for name, each in (site | columns.slices).items()})
     (in_slices, gains, gaps), (pooled, pooled_gains) = scoring.by_slice(slices), scoring.pooled()
     record = Evaluation(
         kind="compare",
@@ -182,6 +213,10 @@ def compare_columns(
         tallies=tallies,
         bootstrap=Bootstrap.of(scoring.resampled),
         forecast=ForecastFacts.of(sample, metrics),
+        judges=whole.facts(metrics[0], rule.baseline if challengers else None)
+        if isinstance(whole := scoring.resampled, PredictionPowered)
+        else (),
+        runs=ranked.facts if ranked else (),
     )
     if settings.rank:
         ranks, separation = ranks_of(scoring.resampled, metrics[0])
@@ -191,7 +226,12 @@ def compare_columns(
         )
         challengers = [each.model for each in ranks]
     elif challengers:
-        record = _judged(record, scoring, guards)
+        ties = (
+            [scoring.resampled.like(sample, each) for each in ranked.reordered(rule.baseline)]
+            if ranked
+            else []
+        )
+        record = _judged(record, scoring, scoring.question(guards=guards, reordered=ties))
     record = record.with_notes(*said, *notes, *forecast_notes(record))
     # A run of its own each time that it is tracked, since its report may differ.
     record = replace(record, id=uuid.uuid4().hex[:12]) if settings.track else record.identified()
@@ -209,11 +249,8 @@ def compare_columns(
     return enforce(result) if settings.gate else result
 
 
-def _judged(record: Evaluation, scoring: Scoring, guards: Sequence[Guard]) -> Evaluation:
-    answer, challengers = (
-        decide(scoring.deciding, scoring.question(guards=guards)),
-        scoring.challengers,
-    )
+def _judged(record: Evaluation, scoring: Scoring, question: Question) -> Evaluation:
+    answer, challengers = decide(scoring.deciding, question), scoring.challengers
     notes = _warnings(scoring.resampled, scoring.metrics[0], challengers, scoring.rule.baseline)
     record = replace(record, notes=notes, **vars(answer))
     step = advice_on_several(record) if challengers[1:] else advice(record)

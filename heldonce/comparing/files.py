@@ -4,6 +4,7 @@ import argparse
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from heldonce.comparing.backtests import quantile_of, with_quantiles
 from heldonce.comparing.columns import columns_from
 from heldonce.comparing.compare import compare_columns
 from heldonce.comparing.failed import NONE_FAILED
+from heldonce.comparing.human_columns import labelling_of, sheet_among
+from heldonce.comparing.humans import read_sheet
 from heldonce.comparing.join import (
     Joined,
     aligned,
@@ -28,6 +31,7 @@ from heldonce.comparing.join import (
     require_one_filter,
     shared,
 )
+from heldonce.comparing.runs import ranked_runs, run_names
 from heldonce.comparing.settings import Settings, checked
 from heldonce.core.inference.slices import slice_columns
 from heldonce.core.kind import kind_named
@@ -54,7 +58,7 @@ _AS_FLAGS = {
 def compare_file(args: argparse.Namespace) -> Result:
     if args.origin:
         args = _with_forecast_columns(args)
-    if not args.model:
+    if not (args.model or args.qrels):
         raise ProtocolError("--model: is required. Name each model's column, as in `--model new`.")
     models, bounds = _once("model", args.model), _once("interval", args.interval)
     flags = {key: getattr(args, key, None) for key in Settings.model_fields | Rule.model_fields}
@@ -62,6 +66,10 @@ def compare_file(args: argparse.Namespace) -> Result:
     with suppress(TypeError, ValueError):
         flags["failed"] = float(args.failed)
     flags["guardrails"] = [_guardrail(each) for each in args.guardrail or ()]
+    if args.qrels:
+        settings, rule = checked(flags, run_names(args))
+        ranked = ranked_runs(args, settings)
+        return compare_columns(names_of(args.files)[0], ranked.columns, settings, rule, (), ranked)
     # The models' names are known only once the files are read, and other faults need not wait.
     early = checked(flags | {"baseline": None}, ["first", "second"])[0]
     guarded = [name for rail in early.guardrails for name in rail.columns]
@@ -91,8 +99,11 @@ def compare_file(args: argparse.Namespace) -> Result:
         | dict.fromkeys(groups, "group")
         | roles
     )
+    sheet_path = sheet_among(args)
+    humans = [] if sheet_path else [column for _, column in args.human or ()]
+    wanted = [*models.values(), *bounds.values(), *humans]
     files = {
-        stem: _read(args, path, stem, roles, [*models.values(), *bounds.values()])
+        stem: _read(args, path, stem, roles, wanted, whole=bool(args.draw))
         for path, stem in zip(args.files, names_of(args.files), strict=True)
     }
     files = kept_rows(files, _once("where", args.where))
@@ -130,6 +141,9 @@ def compare_file(args: argparse.Namespace) -> Result:
         history=_history(args, roles) if args.history else None,
         first_row=1,
     )
+    if args.human or args.draw:
+        sheet = read_sheet(sheet_path) if sheet_path else None
+        columns = replace(columns, labelling=labelling_of(args, files, joined, sheet))
     # The reader has already applied the format.
     if args.time:
         settings = settings.model_copy(update={"time_format": None})

@@ -229,7 +229,7 @@ def from_long(
                 found = numbers(f"`{values.columns[0]}`", own.set_axis(own.index + 1))
             sums = np.transpose([np.bincount(places[at], each, len(items)) for each in found.T])
             sums += lost[:, None] * failed if lost.any() else 0
-            means[name] = pd.DataFrame(sums / planned[name][:, None])
+            means[name] = pd.DataFrame(sums / planned[name][:, None], items)
         return Joined(once, means, notes=notes)
     usual = next(iter(runs.values()))
     for name, each in runs.items():

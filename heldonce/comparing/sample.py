@@ -15,10 +15,11 @@ from heldonce.comparing.failed import (
     with_failed,
     with_other_labels,
 )
+from heldonce.comparing.humans import with_humans
 from heldonce.comparing.settings import Settings
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.inference.guardrails import Guard, guards_of
-from heldonce.core.inference.slices import told_apart
+from heldonce.core.inference.slices import slices_in, told_apart
 from heldonce.core.kind import Scored, kind_named
 from heldonce.core.metrics import CATALOG, Metric, metric_for
 from heldonce.core.metrics.lookup import metrics_for, require_fit
@@ -46,7 +47,7 @@ def prepared(
     kind = kind_named(task := _task(columns, settings))
     metrics, guards = (
         metrics_for(settings.metric, settings.also, task),
-        _guards(columns, settings, task, backtest),
+        guards_for(columns, settings, task, backtest),
     )
     every = [*metrics, *(guard.metric for guard in guards)]
     for key, why in _without_effect(columns, settings, task, every):
@@ -80,7 +81,7 @@ def prepared(
         models, problem, said = with_other_labels(models, problem, settings.failed)
         notes += said
     columns = replace(columns, models=models)
-    sample = _with_units(replace(truth, problem=problem), columns, settings)
+    sample = with_units(replace(truth, problem=problem), columns, settings)
     sample = backtest.placed(sample) if backtest else sample
     predictions: dict[str, Prediction] = {}
     tallies: list[Tally] = []
@@ -95,7 +96,13 @@ def prepared(
             predictions[name] = replace(predictions[name], quantiles=backtest.quantiles[name])
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)
-    sample, predictions, every = kind.as_scored((sample, predictions, every), settings)
+    if columns.labelling and columns.labelling.has_labels:
+        slices = slices_in({name: told_apart(each) for name, each in columns.slices.items()})
+        (sample, predictions, every), said = with_humans(
+            (sample, predictions, every), columns.labelling, slices, settings.seed
+        )
+        notes += said
+    sample, predictions, every = kind.as_scored((sample, predictions, every), settings.severity)
     guards = [replace(g, metric=m) for g, m in zip(guards, every[len(metrics) :], strict=True)]
     return (sample, predictions, every[: len(metrics)]), tallies, guards, notes
 
@@ -108,7 +115,7 @@ def _pooling(columns: Columns, metric: Metric) -> Iterator[str]:
         )
 
 
-def _guards(
+def guards_for(
     columns: Columns, settings: Settings, task: str, backtest: Backtest | None
 ) -> list[Guard]:
     names = dict.fromkeys(name for rail in settings.guardrails for name in rail.columns)
@@ -135,10 +142,8 @@ def _task(columns: Columns, settings: Settings) -> str:
             if name not in CATALOG:
                 key = "metric" if spec is settings.metric else "also"
                 raise SettingError(key, f"unknown metric `{name}`. {nearest(name, CATALOG)}")
-            if CATALOG[name].task == "forecast":
-                raise SettingError(
-                    "origin", f"is required for `{name}`, a forecast's metric. Add it."
-                )
+            if role := {"forecast": "origin", "retrieval": "query"}.get(CATALOG[name].task):
+                raise SettingError(role, f"is required for `{name}`. Add it.")
             return CATALOG[name].task
     target = columns.target
     classifies = (
@@ -185,11 +190,14 @@ def _without_effect(
     ):
         if given is not None and columns.origin is None:
             yield key, "without an `origin`"
+    others = settings.severity or columns.per is not None or columns.sites is not None
+    if columns.labelling and (task != "items" or others):
+        yield "human", "except on `mean_score` or `mean_loss`, without `severity`, `per` or sites"
     if settings.time_format and columns.time is None:
         yield "time_format", "without a time"
 
 
-def _with_units(truth: Sample, columns: Columns, settings: Settings) -> Sample:
+def with_units(truth: Sample, columns: Columns, settings: Settings) -> Sample:
     sites, names = (
         (None, ()) if columns.sites is None else distinct_values(told_apart(columns.sites), "site")
     )

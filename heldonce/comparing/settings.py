@@ -66,6 +66,8 @@ class Settings(Section):
     guardrails: Annotated[tuple[Guardrail, ...], BeforeValidator(_several)] = ()
     failed: Any = None
     rank: bool = False
+    draw: Annotated[int, Field(ge=1)] | None = None
+    out: Text | None = None
     seed: Annotated[int, Field(ge=0)] = 0
     gate: bool = False
     track: bool = False
@@ -98,6 +100,12 @@ def _faults(settings: Settings, rule: Rule, models: list[str]) -> Iterator[Setti
             yield SettingError(key, "needs a comparison, and there is one model. Add a second.")
     for position, rail in enumerate(settings.guardrails):
         yield from guardrail_faults(rail, ("guardrails", position))
+    if (settings.draw is None) != (settings.out is None):
+        yield SettingError("draw", "goes with `out`, the sheet to write. Give both.")
+    if settings.out and Path(settings.out).suffix.lower() != ".csv":
+        yield SettingError("out", "is a CSV file. Give a name that ends in `.csv`.")
+    if settings.draw and (settings.gate or settings.report or settings.track):
+        yield SettingError("draw", "only writes the sheet. Remove `gate`, `report` and `track`.")
     yield from cost_faults(settings.costs)
     if settings.report and Path(settings.report).suffix.lower() not in (".html", ".htm"):
         yield SettingError("report", "is an HTML page. Give a name that ends in `.html`.")

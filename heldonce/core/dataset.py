@@ -8,7 +8,7 @@ import pandas as pd
 
 from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.hashing import cell_hashes, digest_of_arrays, frame_hashes
-from heldonce.core.kind import learnable
+from heldonce.core.kind import kind_named
 from heldonce.core.problem import Problem
 from heldonce.core.sample import STEP_AHEAD, Sample
 from heldonce.core.series_rows import on_grid
@@ -18,6 +18,7 @@ from heldonce.core.tables.table import Table, given_hashes
 from heldonce.core.tables.times import as_numbers, duration
 from heldonce.errors import DataError, Key, SettingError, listed, nearest
 from heldonce.protocols.schema import Spec
+from heldonce.protocols.tasks import OWN_UNITS
 
 _EXCLUDE, _CATEGORICAL = ("columns", "exclude"), ("columns", "categorical")
 
@@ -60,7 +61,7 @@ def named_columns(spec: Spec) -> Iterator[tuple[Key, str]]:
     """Every column that the protocol names, with the key that names it."""
     yield ("target",), spec.target
     yield from ((("columns", "id"), name) for name in parts_of(spec.columns.id))
-    for role in ("id", "event", "group", "site", "series", "time", "weight"):
+    for role in ("id", "event", "group", "site", "query", "series", "time", "weight"):
         if name := getattr(spec.columns, role):
             yield ("columns", role), name
     if spec.split.column:
@@ -100,7 +101,7 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     """Further rows are read `like` an earlier table, whose columns of text stay text."""
     columns = spec.columns
     labels = (
-        *learnable(spec.task).label_columns(spec.outcomes),
+        *kind_named(spec.task).label_columns(spec.outcomes),
         columns.group,
         columns.site,
         columns.series,
@@ -112,7 +113,9 @@ def reading_of(spec: Spec, like: Table | None = None) -> Reading:
     amounts += [n for each in spec.candidates.values() for n in each.predictions or ()]
     return Reading(
         needed=tuple(dict.fromkeys(name for _, name in named_columns(spec))),
-        keys=tuple(filter(None, (columns.id, columns.group, columns.site, columns.series))),
+        keys=tuple(
+            filter(None, (columns.id, columns.group, columns.site, columns.query, columns.series))
+        ),
         labels=tuple(filter(None, labels)),
         time=columns.time,
         time_format=columns.time_format,
@@ -172,12 +175,14 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
     frame = frame[sorted(frame.columns)].take(order).reset_index(drop=True)
     features = features_of(spec, frame.columns)
     twins = find_twins(frame[list(features)])
-    problem = learnable(spec.task).problem(spec, table)
+    problem = kind_named(spec.task).problem(spec, table)
     together = {
         "together": twins.nature != "none",
         "auto": twins.nature == "copies" or (twins.nature, spec.split_by) == ("unsure", "random"),
     }.get(spec.contract.duplicates, False)
-    sample = sample_of(spec, frame, problem, twins.sets if together and not spec.forecast else None)
+    sample = sample_of(
+        spec, frame, problem, twins.sets if together and spec.task not in OWN_UNITS else None
+    )
     if problem.layout:
         sample = on_grid(sample, frame, is_log=spec.split.holdout.origins is None)
     delay = 0.0
@@ -191,12 +196,14 @@ def build_dataset(spec: Spec, table: Table) -> Dataset:
 
 
 def has_outcome(spec: Spec, frame: pd.DataFrame) -> Mask:
-    """Mark the rows whose truth is filled in."""
+    """Mark the rows whose truth is filled in. A judge's log needs the humans' on only a few."""
+    if spec.task == "items":
+        return np.ones(len(frame), bool)
     return np.asarray(frame.reindex(columns=spec.outcomes).notna().all(axis=1))
 
 
 def truth_of(spec: Spec, frame: pd.DataFrame, problem: Problem) -> Sample:
-    return learnable(spec.task).truth(problem, [frame[name] for name in spec.outcomes])
+    return kind_named(spec.task).truth(problem, [frame[name] for name in spec.outcomes])
 
 
 def sample_of(
@@ -209,6 +216,7 @@ def sample_of(
         groups=_group_codes(frame[columns.group]) if columns.group else None,
         times=as_numbers(frame[columns.time]) if columns.time else None,
         copies=copies,
+        queries=_group_codes(frame[columns.query]) if columns.query else None,
         equal_groups=spec.aggregate == "groups",
     )
 

@@ -79,7 +79,11 @@ class Lagged:
     others: tuple[str, ...]
 
     def forecast(self, timeline: Timeline) -> Floats:
-        wanted = np.flatnonzero(timeline.ahead > 0)
+        wanted, needed = np.flatnonzero(timeline.ahead > 0), max(self.lags, default=0)
+        if (longest := timeline.panel.offsets[timeline.known].max() + 1) < needed:
+            raise DataError(
+                f"The history has {longest:,} steps, and the lags need {needed:,}. Add more."
+            )
         inputs = timeline.inputs(wanted, (), self.others)
         # The steps of one round do not depend on each other, so they are predicted together.
         rounds = (timeline.ahead[wanted] - 1) // min(self.lags, default=timeline.panel.size)
@@ -102,7 +106,8 @@ class Own:
         layout = timeline.layout
         order = np.argsort(timeline.asked)
         history = timeline.history.iloc[np.argsort(timeline.known)].reset_index(drop=True)
-        future = timeline.future.iloc[order].reset_index(drop=True)
+        # Its index goes on from the history's, so that no index of weekdays or hours matches it.
+        future = timeline.future.iloc[order].set_axis(len(history) + np.arange(len(order)))
         if hasattr(self.code, "fit"):
             # A copy, so that nothing of one origin is left at another.
             (own := deepcopy(self.code)).fit(history)

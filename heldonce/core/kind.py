@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol
@@ -39,7 +39,6 @@ class Declared(Protocol):
     positive: Any
     costs: Costs | None
     priors: dict[str, float] | None
-    severity: dict[str, float] | None
     at: float | None
 
 
@@ -50,6 +49,8 @@ class Training:
     y: Any
     weights: Floats | None
     rows: Integers | None = None
+    # Further arguments of `fit`, such as a ranker's queries.
+    keywords: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,13 @@ class Starter:
 
 
 class TaskKind(ABC):
-    """How predictions of one kind are scored. `outcomes` are the columns that hold the truth."""
+    """How one kind of prediction is fitted and scored. `outcomes` are the columns that hold the
+    truth."""
 
     name: str
+    starter: Starter
+    # The share of the target's variation from which one column is said to give it away.
+    gives_away: float
 
     @abstractmethod
     def metrics(self) -> Mapping[str, Metric]:
@@ -81,7 +86,7 @@ class TaskKind(ABC):
         """Return the truth that `compare` was given, or refuse it if any is missing."""
 
     @abstractmethod
-    def as_scored(self, scored: Scored, declared: Declared) -> Scored:
+    def as_scored(self, scored: Scored, severity: Mapping[str, float] | None) -> Scored:
         """Put ready-made predictions into the form that gives them the best intervals."""
 
     @abstractmethod
@@ -99,14 +104,6 @@ class TaskKind(ABC):
     @abstractmethod
     def views(self, subject: Subject) -> tuple[Tables, Drawn]:
         """Return the tables that describe some models, and the points of each one's charts."""
-
-
-class Learnable(TaskKind):
-    """A kind that a protocol can declare, and so fit and monitor."""
-
-    starter: Starter
-    # The share of the target's variation from which one column is said to give it away.
-    gives_away: float
 
     @abstractmethod
     def problem(self, spec: Spec, table: Table) -> Problem:
@@ -157,10 +154,4 @@ class Learnable(TaskKind):
 def kind_named(task: str) -> TaskKind:
     """The kinds build on the core, which therefore finds them by name."""
     kind: TaskKind = import_module(f"heldonce.kinds.{task}").KIND
-    return kind
-
-
-def learnable(task: str) -> Learnable:
-    kind = kind_named(task)
-    assert isinstance(kind, Learnable), f"nothing can be fitted for {task}"
     return kind

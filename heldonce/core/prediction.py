@@ -8,7 +8,9 @@ import numpy as np
 
 from heldonce.core.arrays import Floats, Integers, Mask
 
-Form = Literal["decisions", "probabilities", "scores", "values", "bounds", "quantiles"]
+Form = Literal[
+    "decisions", "probabilities", "scores", "values", "bounds", "quantiles", "human", "by_metric"
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,10 @@ class Prediction:
     bounds: Floats | None = None
     # A column for each of the problem's `levels`.
     quantiles: Floats | None = None
+    # Where `values` are a judge's scores: the humans', which are mostly blank.
+    human: Floats | None = None
+    # Where a row is a whole query: its score by each metric.
+    by_metric: Floats | None = None
 
     def parts(self) -> dict[str, Floats]:
         held = {field.name: getattr(self, field.name) for field in fields(self)}

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from heldonce.core.arrays import Floats, Integers, Mask
-from heldonce.core.kind import Learnable, TaskKind, kind_named, learnable
+from heldonce.core.kind import TaskKind, kind_named
 from heldonce.core.problem import Problem
 
 STEP_AHEAD = "step"
-_TRUTH = ("y", "durations", "events")
+_TRUTH = ("y", "durations", "events", "rated")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +48,11 @@ class Sample:
     ticks: Integers | None = None
     steps: Integers | None = None
     scales: Floats | None = None
+    # For a judge's scores: the rows that humans scored too, and how those differ from the rest.
+    rated: Mask | None = None
+    unlike_rest: str = ""
+    # For retrieval: numbers the rows that are ranked together.
+    queries: Integers | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -55,10 +60,6 @@ class Sample:
     @property
     def kind(self) -> TaskKind:
         return kind_named(self.problem.task)
-
-    @property
-    def learnable(self) -> Learnable:
-        return learnable(self.problem.task)
 
     @property
     def origins(self) -> Integers:

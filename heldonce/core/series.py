@@ -39,7 +39,7 @@ class Grid:
             raise DataError("No series has two different times, so its step is unknown. Add rows.")
         size, start = float(pd.Series(distances).round(9).mode()[0]), float(times.min())
         if not dated:
-            _refuse_year_and_period(times)
+            _refuse_year_and_period(times, size)
             span = float(np.ptp(times))
             return cls(start, span / round(span / size) if size % 1 else size, 0.05, dated)
         months, days = round(size / MONTH), round(size / DAY)
@@ -81,6 +81,12 @@ class Grid:
             off |= ~np.isin(np.round(places) % 7, self.open_days)
         if off.any():
             odd = off if off.mean() < 0.5 else ~off | off.all()
+            hours = np.abs(places - np.round(places))[off] * self.size / HOUR
+            if self.dated and np.allclose(hours, 1):
+                raise DataError(
+                    f"`{name}` moves in steps of {self.step}, but summer time shifts some by an "
+                    "hour. Write the times as local clocks show them, without their offsets."
+                )
             raise DataError(
                 f"`{name}` mostly moves in steps of {self.step}, but is blank or between steps in "
                 f"{counted(int(odd.sum()), 'row')}, such as at {self.shown(times[odd][0])}. Put "
@@ -94,14 +100,19 @@ class Grid:
         return str(pd.Timestamp(int(time), unit="us")).removesuffix(" 00:00:00")
 
 
-def _refuse_year_and_period(times: Floats) -> None:
+def _refuse_year_and_period(times: Floats, step: float) -> None:
     """Numbers such as 202412 and 202501 are neighbours, and would be read as 89 steps apart."""
-    years, periods = np.divmod(times, 100)
-    if 1900 <= years.min() < years.max() <= 2100 and 1 <= periods.min() <= periods.max() <= 53:
-        raise DataError(
-            f"The times look like a year and a month or week, as {times[0]:.0f} does. Write them "
-            'as dates, or for months declare the time\'s format as "%Y%m".'
+    for unit, base, most in ((1, 100, 53), (1, 10, 4), (0.01, 100, 53)):
+        years, periods = np.divmod(np.round(times / unit), base)
+        in_range = (
+            1900 <= years.min() < years.max() <= 2100
+            and 1 <= periods.min() <= periods.max() <= most
         )
+        if in_range and abs(step - unit) < 1e-6:
+            raise DataError(
+                f"The times look like a year and its month, week or quarter, as {times[0]:g} does. "
+                'Write them as dates, or for months like 202412 declare the format "%Y%m".'
+            )
 
 
 @dataclass(frozen=True)

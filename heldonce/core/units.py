@@ -14,7 +14,7 @@ from heldonce.core.sample import Sample
 TIME_BLOCKS, TIME_STEPS = 10, 120
 MOST_UNITS = 1000
 
-UnitKind = Literal["row", "group", "time", "origin", "series"]
+UnitKind = Literal["row", "group", "time", "origin", "series", "query"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +77,8 @@ def units_of(sample: Sample, blocks: int = TIME_BLOCKS) -> list[Units]:
         found.append(Units("group", first, both.count, second))
     else:
         found += [_numbered("group", e) for e in (sample.groups, sample.crossed) if e is not None]
+    if found and sample.queries is not None and found[0].count == len(pd.unique(sample.queries)):
+        found[0] = replace(found[0], kind="query")
     if sample.times is not None:
         found.append(_numbered("time", time_blocks(sample.times, blocks)))
     if not found and sample.copies is not None:

@@ -13,7 +13,7 @@ import pandas as pd
 from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.checks.finding import Finding
 from heldonce.core.inference.floors import Size
-from heldonce.core.kind import Declared, Drawn, Learnable, Scored, Starter, Training
+from heldonce.core.kind import Declared, Drawn, Scored, Starter, TaskKind, Training
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.metric import metrics_of
 from heldonce.core.problem import Problem, are_amounts, classification, label_key
@@ -33,7 +33,7 @@ if TYPE_CHECKING:  # `compare` starts sooner without what only fitting and drawi
 _OPPOSITE = {"0": 1, "1": 0, "yes": "no", "no": "yes", "Yes": "No", "No": "Yes"}
 
 
-class Classification(Learnable):
+class Classification(TaskKind):
     name = "classification"
     gives_away = 0.8
     starter = Starter(
@@ -87,7 +87,7 @@ class Classification(Learnable):
             raise DataError(f"Every target is `{labels[0]}`. Say which class is `positive`.")
         return self.truth(problem, outcomes)
 
-    def as_scored(self, scored: Scored, declared: Declared) -> Scored:
+    def as_scored(self, scored: Scored, severity: Mapping[str, float] | None) -> Scored:
         return scored
 
     def weights(self, sample: Sample) -> Floats | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from heldonce.core.kind import Declared, Drawn, Scored
+from heldonce.core.kind import Drawn, Scored
 from heldonce.core.metrics.forecasts import pinball_of_quantile
 from heldonce.core.metrics.metric import Metric, metrics_of
 from heldonce.core.metrics.values import pinball
@@ -40,7 +40,7 @@ class Forecast(Regression):
             raise DataError(f"The target `{outcomes[0].name}` does not hold numbers. Correct it.")
         return super().truth(problem, outcomes)
 
-    def as_scored(self, scored: Scored, declared: Declared) -> Scored:
+    def as_scored(self, scored: Scored, severity: Mapping[str, float] | None) -> Scored:
         """Where forecasts come with quantiles, `pinball` scores the one that it names."""
         sample, predictions, metrics = scored
         levels = sample.problem.levels

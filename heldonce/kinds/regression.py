@@ -11,7 +11,7 @@ import pandas as pd
 from heldonce.core.arrays import Floats, Integers, Mask
 from heldonce.core.checks.finding import Finding
 from heldonce.core.inference.floors import Size
-from heldonce.core.kind import Declared, Drawn, Learnable, Scored, Starter, Training
+from heldonce.core.kind import Declared, Drawn, Scored, Starter, TaskKind, Training
 from heldonce.core.metrics import Metric
 from heldonce.core.metrics.metric import metrics_of
 from heldonce.core.problem import Problem
@@ -29,7 +29,7 @@ if TYPE_CHECKING:  # `compare` starts sooner without what only fitting and drawi
     from heldonce.core.views.records import Tables
 
 
-class Regression(Learnable):
+class Regression(TaskKind):
     name = "regression"
     gives_away = 0.97
     starter = Starter(
@@ -61,7 +61,7 @@ class Regression(Learnable):
         [target] = outcomes
         return Sample(Problem(), numbers(f"The target `{target.name}`", target.to_frame())[:, 0])
 
-    def as_scored(self, scored: Scored, declared: Declared) -> Scored:
+    def as_scored(self, scored: Scored, severity: Mapping[str, float] | None) -> Scored:
         return scored
 
     def weights(self, sample: Sample) -> Floats | None:

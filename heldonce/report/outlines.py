@@ -19,6 +19,7 @@ from heldonce.report.sections.decision import (
 )
 from heldonce.report.sections.diagnostics import diagnostic_blocks
 from heldonce.report.sections.forecasts import forecast_blocks, forecast_brief
+from heldonce.report.sections.judges import judge_blocks, judge_brief, run_blocks
 from heldonce.report.sections.ranks import rank_chart, rank_table
 from heldonce.report.sections.regression import regression_blocks
 from heldonce.report.sections.scores import leaderboard_blocks, score_blocks
@@ -76,6 +77,8 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
     sections = {
         Heading("The rule"): rule_blocks(result) if not result.ranks else (),
         Heading("Forecasts"): forecast_blocks(result, drawings),
+        Heading("The judge"): judge_blocks(result),
+        Heading("The rankings"): run_blocks(result),
         Heading("Sites"): site_blocks(result),
         Heading("Where it fails"): weakness_blocks(result),
         Heading("Slices"): slice_blocks(result),
@@ -149,6 +152,7 @@ def terminal(result: Record) -> Iterator[Block]:
             rank_table,
             brief.scores,
             forecast_brief,
+            judge_brief,
             brief.slices,
             pooled_table,
             weakness_brief,

@@ -12,6 +12,7 @@ from heldonce.core.inference.budget import Timing
 from heldonce.core.inference.comparison import Bootstrap, Comparison, MetricFacts, Score
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.gaps import Gap
+from heldonce.core.inference.judged import JudgeFacts
 from heldonce.core.inference.planned_looks import LookIntervals
 from heldonce.core.inference.pooling import Pooled
 from heldonce.core.inference.power import Power
@@ -135,6 +136,19 @@ class ForecastFacts:
         return cls(layout.grid.step, layout.horizon, cuts, count, layout.series, single, flat)
 
 
+@dataclass(frozen=True)
+class RunFacts:
+    """`unjudged` is a share of a ranking's first `depth` documents. The deciding metric would be
+    `worst` or `best` with its ties in another order."""
+
+    model: str
+    depth: int
+    unjudged: float
+    missing_queries: int
+    worst: float
+    best: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Tables, Record):
     # The plan.
@@ -172,6 +186,8 @@ class Evaluation(Tables, Record):
     separation: Separation | None = None
     site_column: str | None = None
     by_group: Sequence[ByGroup] = ()
+    judges: Sequence[JudgeFacts] = ()
+    runs: Sequence[RunFacts] = ()
     tallies: Sequence[Tally] = ()
     comparisons: Sequence[Comparison] = ()
     refits: Refits | None = None

@@ -50,6 +50,10 @@ class Result:
         return self._table("conditions")
 
     @property
+    def judges(self) -> pd.DataFrame:
+        return self._table("judges")
+
+    @property
     def checks(self) -> pd.DataFrame:
         return self._table("checks")
 

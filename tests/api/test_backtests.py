@@ -108,6 +108,7 @@ def test_ranks_a_naive_baseline_and_a_guardrail_by_step(run):
         (lambda t: pd.concat([t, t[:1]]), "recur in"),
         (lambda t: t.assign(cutoff=t.cutoff + pd.Timedelta(days=1)), "is not after `cutoff`"),
         (lambda t: t.assign(unique_id=t.unique_id.replace("s0", "other")), "lacks 1 series"),
+        (lambda t: t.assign(y=np.log(t.y)), "disagree on the target"),
         (lambda t: t.assign(cutoff=3), "only some are dates"),
     ],
 )
@@ -133,3 +134,10 @@ def test_real_day_ahead_forecasts_get_about_diebold_mariano_s_interval():
     [gain] = result.comparisons.itertuples()
     assert gain.gain == pytest.approx(1.73781 - 1.68338, abs=1e-5)
     assert -0.04 < gain.low <= 0.005 and 0.105 <= gain.high < 0.17
+
+
+def test_naive_needs_the_history_up_to_each_origin_and_the_widest_interval_is_scored(run):
+    table = backtest().query("cutoff.dt.day > 15")
+    assert "95% intervals" in str(run(table, "--metric=mae")["notes"])
+    short = run(table, "--metric=mae", "--baseline=naive", history=HISTORY.query("ds < '2025-02'"))
+    assert "ends before some origins" in short["message"]

@@ -45,7 +45,10 @@ LEAKS = {
     "the logarithm of the target of 24 rows later": lambda y: np.log1p(y).shift(-24),
     "a moving maximum": lambda y: y.rolling(24).max(),
     "a moving spread": lambda y: y.rolling(12, center=True).std(),
-    "mean or sum over a period": lambda y: y.groupby(y.index // 24).transform("mean"),
+    "a mean over a period": lambda y: y.groupby(y.index // 720).transform("mean"),
+    "a sum over a period": lambda y: y.groupby(y.index // 24).transform("sum").shift(24),
+    "a relative change": lambda y: y.pct_change(),
+    "a moving mean or sum of the logarithm": lambda y: np.log1p(y).rolling(24).mean(),
 }
 
 
@@ -149,3 +152,25 @@ def test_a_forecast_s_known_column_must_be_known_a_horizon_ahead():
 def test_nothing_fails_in_the_public_tables(name, target, time):
     found = finding(pd.read_csv(real_data(name)), {"time": time}, target=target)
     assert found.status == "passed"
+
+
+def test_a_join_on_time_and_a_window_within_each_hour_are_found(bikes):
+    later = bikes.set_index("when").y.reindex(bikes.when + pd.Timedelta(days=7)).to_numpy()
+    assert "168 rows later" in finding(bikes.assign(x=later), {"time": "when"}).message
+    rows = bikes.assign(hr=bikes.when.dt.hour)
+    rows["x"] = rows.groupby("hr").y.transform(lambda each: each.rolling(7).mean())
+    assert "within each `hr`" in finding(rows, {"time": "when"}).message
+
+
+@pytest.mark.parametrize("no_shows", [2, 0.05])
+def test_a_feature_that_is_only_close_to_the_target_passes(no_shows):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"day": range(700), "booked": rng.integers(100, 300, 700)})
+    rows["y"] = rows.booked - rng.poisson(no_shows, 700)
+    assert finding(rows, {"time": "day"}).status == "passed"
+
+
+def test_a_long_flat_series_hides_no_leak_in_the_others():
+    rows = shops(8000, 2).assign(y=lambda rows: rows.y * (rows.shop == 0))
+    rows["x"] = rows.groupby("shop").y.shift(-1)
+    assert finding(rows, {"time": "day", "group": "shop"}, split={"by": "time"}).status == "failed"

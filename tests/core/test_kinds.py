@@ -52,8 +52,9 @@ KEYS = {
 
 def test_every_kind_and_design_is_covered_here():
     modules = {each.name for each in pkgutil.iter_modules(heldonce.kinds.__path__)}
-    assert modules == set(TASKS) == {*KINDS, "items", "forecast"}
-    # A forecast has designs of its own, and takes no other. tests/study/test_forecasts.py has both.
+    assert modules == set(TASKS) == {*KINDS, "items", "forecast", "retrieval"}
+    # A forecast has designs of its own, and takes no other. It and retrieval have tests of their
+    # own.
     assert {*KEYS, "backtest", "fresh_backtest"} == set(DESIGNS)
 
 
@@ -77,7 +78,7 @@ def test_a_model_with_the_signal_passes_and_one_without_does_not(task, design_na
     table = tidy(ROWS[["x1", "x2", "noise", "site"]].assign(**outcomes), reading_of(spec))
     data, design = build_dataset(spec, table), design_of(spec, fresh=design_name == "fresh")
     assert (design.name, set(data.features) & set(outcomes)) == (design_name, set())
-    assert data.sample.learnable.labels(spec, data.sample).status == "passed"
+    assert data.sample.kind.labels(spec, data.sample).status == "passed"
 
     known, none = np.where(data.rows < 1500, DEVELOPMENT, UNKNOWN), np.zeros(len(data), bool)
     earlier = Earlier("first", {}, known, none, none)

@@ -11,7 +11,7 @@ from statsmodels.duration.survfunc import SurvfuncRight
 import heldonce
 from benchmarks.survival import LOSS, cohort, gain
 from heldonce import DataError, ProtocolError
-from heldonce.core.kind import learnable
+from heldonce.core.kind import kind_named
 from heldonce.core.metrics import CATALOG
 from heldonce.core.prediction import two_columns
 from heldonce.core.problem import Problem
@@ -34,7 +34,7 @@ COARSE = st.lists(
 
 def sample_of(times, events, at):
     problem = Problem((0, 1), kind="survival", horizon=at, flags=(("0",), ("1",)))
-    return learnable("survival").truth(problem, [pd.Series(times), pd.Series(events)])
+    return kind_named("survival").truth(problem, [pd.Series(times), pd.Series(events)])
 
 
 def score(rows, metric, **keys):

@@ -38,6 +38,8 @@ BASE = {
     "candidates": dict.fromkeys(["current", "new"], LINEAR),
 }
 
+TASKS = ("forecasts.md", "judges.md", "retrieval.md")
+
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -212,11 +214,11 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_every_command_flag_keyword_key_and_metric():
     [commands] = (action.choices for action in parser()._actions if action.choices)
     flags = {flag for each in commands.values() for flag in each._option_string_actions} - {"-h"}
-    assert not missing([*commands, *flags], "commands.md", "compare.md", "forecasts.md")
+    assert not missing([*commands, *flags], "commands.md", "compare.md", *TASKS)
 
     public = [getattr(heldonce, name) for name in heldonce.__all__]
     keywords = [k for f in public if inspect.isfunction(f) for k in inspect.signature(f).parameters]
-    assert not missing([*heldonce.__all__, *keywords], "python.md", "compare.md", "forecasts.md")
+    assert not missing([*heldonce.__all__, *keywords], "python.md", "compare.md", *TASKS)
 
     sections = [SCHEMA, *SCHEMA["definitions"].values()]
     keys = [key for section in sections for key in section.get("properties", ())]
@@ -230,8 +232,8 @@ def test_the_reference_names_every_command_flag_keyword_key_and_metric():
         "intervals",
         "forecasts",
     )
-    assert not missing(keys, *(f"{page}.md" for page in pages))
-    assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md", "forecasts.md")
+    assert not missing(keys, *TASKS, *(f"{page}.md" for page in pages))
+    assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md", *TASKS)
 
 
 def test_the_survival_page(project, follow):
@@ -241,6 +243,8 @@ def test_the_survival_page(project, follow):
     follow(project.folder, "docs/survival.md")
 
 
-def test_the_forecasts_page(project, one_core, follow):
-    shutil.copy(real_data("m4_hourly.parquet"), project.folder)
-    follow(project.folder, "docs/forecasts.md")
+@pytest.mark.parametrize("page", TASKS)
+def test_a_worked_page(project, one_core, follow, page):
+    for name in ("m4_hourly.parquet", "hanna_coherence.csv", "robust03"):
+        (project.folder / name).symlink_to(real_data(name))
+    follow(project.folder, f"docs/{page}")

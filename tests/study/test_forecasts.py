@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from sklearn.linear_model import LinearRegression
 import heldonce
 import series
 from heldonce import ProtocolError
+from heldonce.adapters.mlflow.models import load_for_user
 from heldonce.adapters.storage.store import Store
 from heldonce.core.fitting.tuning import Job, fit
 from heldonce.core.splitting.folds import Fold
@@ -191,6 +193,14 @@ DAYS = pd.date_range("2025-01-01", periods=100)
         (DAYS.insert(5, DAYS[5] + pd.Timedelta(hours=7)), "between steps in 1 row"),
         (DAYS.insert(0, pd.Timestamp("1970-01-01")), "far from the others"),
         (pd.date_range("2015", periods=90, freq="MS").strftime("%Y%m").astype(int), "%Y%m"),
+        (
+            pd.date_range("2015", periods=90, freq="MS").strftime("%Y.%m").astype(float),
+            "a year and",
+        ),
+        (
+            pd.date_range("2025-03-01", periods=200, freq="6h").tz_localize("CET"),
+            "summer time shifts",
+        ),
     ],
 )
 def test_times_that_cannot_be_a_series_are_refused_with_the_cause(times, cause):
@@ -287,6 +297,11 @@ def test_a_log_of_forecasts_needs_no_look():
         k: v for k, v in series.keys().items() if k not in ("split", "cv", "candidates", "compare")
     }
     spec = heldonce.Protocol(**keys, monitor=watch | {"reference": {"until": "2025-06-02"}})
+    new = log.query("shop == 's0' and day >= '2025-08-01'").assign(shop="new")
+    log = pd.concat([log, new], ignore_index=True)
+    assert "they are not watched" in str(
+        monitor(spec, data=log, as_of="2025-09-01").to_dict()["notes"]
+    )
     kinds = [
         list(monitor(spec, data=log, as_of=day).incidents.get("kind", []))
         for day in ("2025-09-01", "2025-10-01")
@@ -322,3 +337,19 @@ def test_a_regression_that_loses_to_last_week_does_not_ship(time):
     assert "repeating the last known" in result.to_dict()["advice"]
     last_week = whole(result, "m", "mae") + result.conditions.estimate[1]
     assert last_week == pytest.approx(67, abs=3)
+
+
+def test_a_forecaster_s_own_index_reorders_nothing_and_a_short_history_is_refused():
+    def weekday(history, future):
+        return (
+            history.groupby(history.day.dt.day_of_week).y.mean().reindex(future.day.dt.day_of_week)
+        )
+
+    rows, compare = sales(count=1), {"baseline": "ridge", "resamples": 200}
+    spec = protocol(candidates={"own": {"forecaster": weekday}, "ridge": RIDGE}, compare=compare)
+    result = evaluate(spec, data=rows, workers=1)
+    last = joined(result, rows).tail(7)
+    np.testing.assert_allclose(last.own, weekday(rows[:-7], last))
+    ridge = load_for_user(Path(result.to_dict()["artifacts"]["baseline_model"]))
+    with pytest.raises(DataError, match="has 3 steps, and the lags need 14"):
+        ridge.predict(rows[-4:].assign(y=[1, 2, 3, None]))

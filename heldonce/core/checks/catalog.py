@@ -17,7 +17,11 @@ WAIVABLE = ("expectations", "provenance", "other_looks", *(each.id for each in S
 
 
 def checks_for(spec: Spec) -> list[Check]:
-    return [each for each in SPLIT_CHECKS if each.forecasts in (None, spec.forecast is not None)]
+    return [
+        each
+        for each in SPLIT_CHECKS
+        if each.only in (None, spec.task) and spec.task not in each.never
+    ]
 
 
 def require_known_waivers(spec: Spec) -> None:

@@ -25,12 +25,13 @@ from heldonce.core.dataset import named_columns
 from heldonce.core.tables.times import as_numbers
 from heldonce.core.units import time_blocks
 from heldonce.errors import listed
+from heldonce.protocols.tasks import OWN_UNITS
 
 # A relation counts from this hazard ratio a standard deviation.
 LEAST_RATIO, MOST_CATEGORIES = 1.2, 10
 
 
-@check(place=75, forecasts=False)
+@check(place=75, never=OWN_UNITS)
 def censoring(e: Checked) -> Finding:
     if e.probe is None:
         return skipped("censoring", TOO_FEW)
@@ -76,7 +77,7 @@ def _uneven(e: Checked) -> Finding | None:
     sample, found = e.data.sample, []
     ready = [name for key, name in named_columns(e.spec) if "predictions" in key]
     for side in (e.development, e.holdout):
-        rows = np.flatnonzero(side & sample.learnable.labelled(sample))
+        rows = np.flatnonzero(side & sample.kind.labelled(sample))
         rows = np.sort(generator(0, "censoring").permutation(rows)[: 10 * MOST_PROBED])
         part = sample.take(rows)
         if (weights := part.truth_weights) is not None and weights.any():
@@ -95,7 +96,7 @@ def _uneven(e: Checked) -> Finding | None:
 def _related(e: Checked) -> Finding:
     """The weights assume that the rows which were lost had the same risk as those which stayed."""
     sample, roles = e.data.sample, e.spec.columns
-    rows = np.flatnonzero(e.development & sample.learnable.labelled(sample))
+    rows = np.flatnonzero(e.development & sample.kind.labelled(sample))
     rows = np.sort(generator(0, "censoring").permutation(rows)[:MOST_PROBED])
     sample, at = sample.take(rows), sample.problem.horizon
     times = np.minimum(np.asarray(sample.durations), at or np.inf)

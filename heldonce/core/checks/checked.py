@@ -39,7 +39,7 @@ class Checked:
     def probe(self) -> Probe | None:
         """A bounded sample of the development rows."""
         sample = self.data.sample
-        labelled = sample.learnable.labelled(sample)
+        labelled = sample.kind.labelled(sample)
         if sample.truth_weights is not None:
             labelled &= sample.truth_weights > 0
         dated = True if sample.times is None else ~np.isnan(sample.times)
@@ -93,7 +93,8 @@ class Check:
     run: Callable[[Checked], Finding]
     place: int
     leak: bool
-    forecasts: bool | None
+    only: str | None
+    never: tuple[str, ...]
 
 
 REGISTERED: dict[str, Check] = {}
@@ -101,14 +102,14 @@ Function = TypeVar("Function", bound=Callable[..., Finding])
 
 
 def check(
-    *, place: int, leak: bool = False, forecasts: bool | None = None
+    *, place: int, leak: bool = False, only: str | None = None, never: tuple[str, ...] = ()
 ) -> Callable[[Function], Function]:
     """Registers a check under its function's name. `place` orders the findings; at the warning of a
-    `leak`, a person is asked before the first split is frozen. `forecasts` says that it is for
-    those alone, or not for them."""
+    `leak`, a person is asked before the first split is frozen. `only` and `never` name kinds of
+    task."""
 
     def register(run: Function) -> Function:
-        REGISTERED[run.__name__] = Check(run.__name__, run, place, leak, forecasts)
+        REGISTERED[run.__name__] = Check(run.__name__, run, place, leak, only, never)
         return run
 
     return register

@@ -5,8 +5,9 @@ a column's change a multiple of its previous change, plus a few changes of the t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,9 @@ def _rounding(values: Floats) -> float:
 class Target:
     """The target's values in some order. No shift or window crosses from one `run` to another."""
 
-    def __init__(self, y: Floats, runs: Integers, what: str = "") -> None:
-        self.y, self.runs, self.what = y, runs, what
+    def __init__(self, y: Floats, runs: Integers, what: str = "", *, whole: bool = False) -> None:
+        """A `whole` form is a window already, so that only its shifts are sought."""
+        self.y, self.runs, self.what, self.whole = y, runs, what, whole
         self.changes = self.change(y)
         self.reach = min(FURTHEST, int(np.bincount(runs).max()) - 2)
         self._length = fft.next_fast_len(len(y) + max(self.reach, 0), real=True)
@@ -70,8 +72,21 @@ class Target:
             return np.ones(1)
         return np.append(1, -np.linalg.lstsq(past[:, 1:], past[:, 0])[0])
 
+    def _whitened(self, values: Floats) -> Floats:
+        return np.asarray(
+            np.sum([w * self.shifted(values, n) for n, w in enumerate(self._whitening)], axis=0)
+        )
+
+    @cached_property
+    def is_foreseeable(self) -> bool:
+        """Tell whether its past gives its future, as a line's does, so that neither can leak."""
+        left, moves = (
+            np.linalg.norm(np.nan_to_num(e)) for e in (self._whitened(self.changes), self.changes)
+        )
+        return bool(left <= 1e-3 * moves)
+
     def _spectrum(self, values: Floats) -> Floats:
-        white = np.sum([w * self.shifted(values, n) for n, w in enumerate(self._whitening)], axis=0)
+        white = self._whitened(values)
         known = np.isfinite(white)
         white = np.where(known, white - (white[known].mean() if known.any() else 0), 0)
         return np.asarray(fft.rfft(white / (np.linalg.norm(white) or 1), self._length))
@@ -92,6 +107,8 @@ class Target:
 
     def derivation(self, x: Floats, least: int = -FURTHEST) -> Derivation | None:
         """Explain a column by targets that are at least so many rows earlier."""
+        if not self.whole and self.is_foreseeable:
+            return None
         changes = self.change(x)
         previous = self.shifted(changes, 1)
         # A shift, then a moving window, then an exponential one.
@@ -101,7 +118,7 @@ class Target:
             (changes - previous / 2, [previous]),
         ):
             shifts: list[int] = []
-            while len(shifts) < (1 if self.what else MOST_TERMS):
+            while len(shifts) < (1 if self.whole else MOST_TERMS):
                 shift, match = self._likeliest(left, least, shifts)
                 if match < FAINTEST:
                     break
@@ -110,10 +127,16 @@ class Target:
                 if (fitted := _fitted(changes, terms, memory)) is None:
                     break
                 weights, left, spread, share = fitted
-                digits = _rounding(x) + np.abs(weights[: len(shifts)]).max() * _rounding(self.y)
-                if share < 0.1 and spread <= 2 * digits:
+                # Only a column that is written more coarsely than the target has rounding of its
+                # own.
+                ours, theirs = (
+                    _rounding(x),
+                    np.abs(weights[: len(shifts)]).max() * _rounding(self.y),
+                )
+                blur = ours * (ours > 1.5 * theirs or ours < 1) + theirs * (_rounding(self.y) < 1)
+                if share < 0.1 and spread <= max(blur, 1e-6 * np.nanstd(x)):
                     return self._described(shifts, weights, share)
-            if self.what:
+            if self.whole:
                 break
         return None
 
@@ -130,7 +153,7 @@ class Target:
 def _fitted(
     changes: Floats, terms: list[Floats], memory: list[Floats]
 ) -> tuple[Floats, Floats, float, float] | None:
-    """Regress on the rows where anything moves, less the tenth that fit worst, since the ends of a
+    """Regress on the rows where anything moves, less the few that fit worst, since the ends of a
     series are often filled in. Return the weights, the residuals, their size, and its share."""
     inputs = np.column_stack([*terms, *memory])
     known = np.isfinite(inputs).all(axis=1) & np.isfinite(changes)
@@ -140,7 +163,7 @@ def _fitted(
     for _ in range(4):
         weights = np.linalg.lstsq(inputs[rows], changes[rows])[0]
         left = changes - inputs @ weights
-        rows = usable[np.abs(left[usable]) <= np.quantile(np.abs(left[usable]), 0.9)]
+        rows = usable[np.abs(left[usable]) <= np.quantile(np.abs(left[usable]), 0.98)]
     without = changes[rows]
     if memory:
         without = without - memory[0][rows] * np.linalg.lstsq(memory[0][rows, None], without)[0]
@@ -152,9 +175,9 @@ def other_forms(target: Target, running: Floats) -> Iterator[tuple[Target, int |
     """Yield what else is commonly shifted, each with its window's rows. None is all earlier
     ones."""
     y, runs = target.y, target.runs
-    if np.nanmin(y) >= 0 and len(np.unique(y)) > 3:
+    if not target.is_foreseeable and np.nanmin(y) >= 0 and len(np.unique(y)) > 3:
         yield Target(np.log1p(y), runs, "the logarithm"), 1
-    yield Target(running, runs, "a running mean"), None
+    yield Target(running, runs, "a running mean", whole=True), None
     places, wide = pd.Series(y).groupby(runs).cumcount().to_numpy(), target.reach
     for rows in (each for each in WINDOWS if each < wide):
         window = pd.Series(y).rolling(rows)
@@ -165,16 +188,30 @@ def other_forms(target: Target, running: Floats) -> Iterator[tuple[Target, int |
             ("std", "spread"),
         ):
             values = np.where(places >= rows - 1, getattr(window, name)(), np.nan)
-            yield Target(values, runs, f"a moving {noun}"), rows
+            yield Target(values, runs, f"a moving {noun}", whole=True), rows
 
 
-def is_own_summary(x: Floats, target: Target) -> bool:
-    """Tell whether a column stays the same over stretches, at the target's mean or sum there."""
+def period_summary(x: Floats, target: Target) -> Derivation | None:
+    """Explain a column that stays the same over stretches by the target's mean or sum over one."""
     stretch = np.cumsum(target.change(x) != 0)
-    found = pd.DataFrame({"x": x, "y": target.y}).groupby(stretch)
-    table = found.y.agg(["mean", "sum", "std", "count", "size"]).assign(x=found.x.first())
-    table = table[(table["std"] > 0) & (table["count"] == table["size"])].dropna()
-    if len(table) < FEWEST_ROWS / 2 or table.x.nunique() < 3:
-        return False
-    near = min(_rounding(x), 0.02 * table.x.std())
-    return any(((table.x - table[each]).abs() <= near).mean() > 0.8 for each in ("mean", "sum"))
+    if stretch[-1] > len(x) / 1.5:
+        return None
+    found = pd.DataFrame({"x": x, "y": target.y, "run": target.runs}).groupby(stretch)
+    table = found.y.agg(["mean", "sum", "std", "count", "size"]).join(found[["x", "run"]].first())
+    table.loc[~((table["std"] > 0) & (table["count"] == table["size"])), ["mean", "sum"]] = np.nan
+    near, length = min(_rounding(x), 0.002 * table.x.std()), int(table["size"].median())
+    for back, name in product((0, -1, 1, 2, 7), ("mean", "sum")):
+        apart = (table.x - table.groupby("run")[name].shift(back)).dropna().abs()
+        # The first and the last may be cut short.
+        if table.x.nunique() > 3 and (apart <= near).sum() >= max(0.8 * (len(apart) - 2), 4):
+            newest, oldest = (back - 1) * length + 1, (back + 1) * length - 1
+            return Derivation(f"a {name} over a period", newest, oldest, 0.0)
+    return None
+
+
+def relative_change(x: Floats, target: Target) -> Derivation | None:
+    """Explain a column such as `pct_change` gives."""
+    if not (np.nanmin(target.y) > 0 and -1 < np.nanmin(x) < 0):
+        return None
+    found = Target(np.log(target.y), target.runs).derivation(np.log1p(x))
+    return found and replace(found, what="a relative change")

@@ -7,9 +7,10 @@ from heldonce.core.arrays import Mask
 from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.errors import counted
+from heldonce.protocols.tasks import OWN_UNITS
 
 
-@check(place=20, leak=True, forecasts=False)
+@check(place=20, leak=True, never=OWN_UNITS)
 def duplicates(e: Checked) -> Finding:
     if not e.data.features:
         return skipped("duplicates", "There is no feature to compare rows by.")

@@ -18,7 +18,7 @@ def enough_units(e: Checked, autocorrelation: float = 0.0, *, before_look: bool 
     if not e.scored.any():
         return skipped("enough_units", "There is no holdout.")
     sample = e.data.sample
-    usable = e.scored & sample.learnable.labelled(sample)
+    usable = e.scored & sample.kind.labelled(sample)
     if sample.weights is not None:
         usable &= np.isfinite(sample.weights)
     if not usable.any():
@@ -60,7 +60,7 @@ def _better_design(e: Checked) -> str:
             f" So few groups are sites: declare `{spec.columns.group}` as `columns.site`, with "
             "`split: {holdout: folds}`."
         )
-    labelled = sample.take(sample.learnable.labelled(sample))
+    labelled = sample.take(sample.kind.labelled(sample))
     if shortfall(sizes(labelled, e.metric)):
         return ""
     return " Before any `develop`, you can let all rows decide, with `split: {holdout: folds}`."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -15,12 +16,14 @@ from heldonce.core.checks.derivations import (
     FEWEST_ROWS,
     Derivation,
     Target,
-    is_own_summary,
     other_forms,
+    period_summary,
+    relative_change,
 )
 from heldonce.core.checks.finding import Finding, Status, skipped
 from heldonce.core.dataset import inputs_among
-from heldonce.errors import counted
+from heldonce.core.series import Grid, Panel
+from heldonce.errors import DataError, counted
 
 MOST_ROWS, MOST_GUESSED_KEYS, MOST_NAMED = 6000, 3, 10
 # A few labels may be younger by the calendar alone, as February's is under a delay of 30 days.
@@ -29,13 +32,16 @@ MOST_TOO_YOUNG = 0.1
 
 @dataclass(frozen=True, eq=False)
 class _Order:
-    """Places in the dataset, in an order in which a feature may have been shifted."""
+    """Places in the dataset, in an order in which a feature may have been shifted. -1 is a gap."""
 
     rows: Integers
     target: Target
     where: str
     # The mean of all targets so far, which begins before these rows do.
     running: Floats
+
+    def of(self, values: Floats) -> Floats:
+        return np.where(self.rows >= 0, values[self.rows], np.nan)
 
     @cached_property
     def forms(self) -> list[tuple[Target, int | None]]:
@@ -57,7 +63,7 @@ def future_leak(e: Checked) -> Finding:
             "future_leak",
             "passed",
             0,
-            "No feature is a shift or window of targets that were still unknown.",
+            "No usual shift or window of targets that were still unknown was found.",
         )
     failed = [name for name, (status, _) in found.items() if status == "failed"]
     names = tuple(failed or found)
@@ -80,7 +86,7 @@ def _orders(e: Checked, outcome: str) -> Iterator[_Order]:
     by_time = np.lexsort((data.rows, times))
     by_time = by_time[times[by_time] <= times[last].max()]
     whole = np.zeros(len(data), int)
-    found = {f" within each `{key}`": pd.factorize(data.frame[key])[0] + 1 for key in _keys(e)}
+    found = {f" within each `{key}`": _richest_last(data.frame[key], y) for key in _keys(e)}
     tried: list[Integers] = []
     ways = [(by_time[np.argsort(c[by_time], kind="stable")], c, said) for said, c in found.items()]
     ways += [
@@ -93,22 +99,49 @@ def _orders(e: Checked, outcome: str) -> Iterator[_Order]:
         if not any(np.array_equal(np.r_[rows, runs[rows]], each) for each in tried):
             tried.append(np.r_[rows, runs[rows]])
             if (target := Target(y[rows], runs[rows])).reach > 0 and np.nanstd(target.y) > 0:
-                yield _Order(rows, target, where, running)
+                yield (order := _Order(rows, target, where, running))
+                yield from _with_gaps(e, order) if len(tried) == 1 or not where else ()
+
+
+def _richest_last(key: pd.Series, y: Floats) -> Integers:
+    """Number the series. Only the last may be read, and a flat one would show nothing."""
+    codes = pd.factorize(key)[0] + 1
+    values = pd.Series(y).groupby(codes).nunique().reindex(range(codes.max() + 1), fill_value=0)
+    return np.asarray(np.argsort(np.argsort(values.to_numpy(), kind="stable"))[codes])
+
+
+def _with_gaps(e: Checked, order: _Order) -> Iterator[_Order]:
+    """Yield an order with a place for each missing step, since a join shifts by time."""
+    times, runs = np.asarray(e.data.sample.times)[order.rows], pd.factorize(order.target.runs)[0]
+    with suppress(DataError):
+        grid = Grid.of(times, runs, dated=e.data.frame[e.spec.columns.time].dtype.kind == "M")
+        panel = Panel(runs, grid.exact_ticks(times, ""))
+        if len(times) < panel.size < 2 * len(times) and np.bincount(panel.places).max() == 1:
+            rows = np.nan_to_num(panel.spread(order.rows), nan=-1).astype(int)
+            target = Target(panel.spread(order.target.y), panel.owners)
+            yield _Order(rows, target, f"{order.where} by the clock", panel.spread(order.running))
 
 
 def _keys(e: Checked) -> list[str]:
-    """Name the declared series, or where rows share a time, the columns that tell them apart."""
+    """Name the declared series, or else the columns that may have served as one."""
     roles, frame = e.spec.columns, e.data.frame
     if declared := list(filter(None, (roles.series, roles.group, roles.site))):
         return declared
     some = e.table.iloc[e.data.rows[: 10 * MOST_ROWS]]
-    if not some[roles.time].duplicated().any():
-        return []
     names = [
         n for n in some if n not in e.spec.outcomes and n in frame and some[n].dtype.kind in "iO"
     ]
     few = (name for name in names if 1 < some[name].nunique() <= len(some) / 4)
-    return [n for n in few if not some.duplicated([roles.time, n]).any()][:MOST_GUESSED_KEYS]
+    if some[roles.time].duplicated().any():
+        return [n for n in few if not some.duplicated([roles.time, n]).any()][:MOST_GUESSED_KEYS]
+    # A column that goes round, as the hour does, is a usual key too.
+    return [
+        n
+        for n in few
+        if (some[n] == some[n].shift(some[n].nunique())).mean()
+        > 0.8
+        > (some[n] == some[n].shift(1)).mean()
+    ][:1]
 
 
 def _numbers(e: Checked, name: str) -> Floats:
@@ -132,14 +165,9 @@ def _judged(e: Checked, name: str, orders: list[_Order]) -> tuple[Status, str] |
     x = np.where(np.isfinite(x), x, np.nan)
     honest = np.inf
     for order in orders:
-        own = x[order.rows]
-        if np.count_nonzero(np.nan_to_num(order.target.change(own))) < FEWEST_ROWS / 2:
+        own = order.of(x)
+        if np.count_nonzero(np.nan_to_num(order.target.change(own))) < 4:
             continue
-        if is_own_summary(own, order.target):
-            return (
-                "failed",
-                f"is the target's mean or sum over a period that includes its own row{order.where}",
-            )
         if (found := _explained(own, order, None)) is None:
             continue
         if (fault := _fault(e, name, order, found)) is None:
@@ -159,13 +187,18 @@ def _judged(e: Checked, name: str, orders: list[_Order]) -> tuple[Status, str] |
 
 def _explained(x: Floats, order: _Order, least: int | None) -> Derivation | None:
     bound = () if least is None else (least,)
-    if found := order.target.derivation(x, *bound):
+    target = order.target
+    if found := target.derivation(x, *bound) or (
+        not bound and (period_summary(x, target) or relative_change(x, target))
+    ):
         return found
     # A window changes slowly, which spares most columns the search. The first form is none.
     pairs = pd.DataFrame({"now": x, "before": order.target.shifted(x, 1)})
     slow = pairs.corr().iloc[0, 1] > 0.3
     for form, rows in order.forms if slow else islice(other_forms(order.target, order.running), 1):
         if (rows == 1 or _shares_values(x, form.y)) and (found := form.derivation(x, *bound)):
+            if rows == 1:
+                return replace(found, what=" of ".join(filter(None, (found.what, form.what))))
             return replace(found, what=form.what, oldest=rows and found.newest + rows - 1)
     return None
 
@@ -182,7 +215,7 @@ def _shares_values(x: Floats, other: Floats) -> bool:
 def _fault(e: Checked, name: str, order: _Order, found: Derivation) -> tuple[Status, str] | None:
     """Say what is wrong with the age of the youngest target that a feature reads."""
     sample, delay, forecast = e.data.sample, e.data.label_delay, e.spec.forecast
-    times = np.asarray(sample.ticks if forecast else sample.times, float)[order.rows]
+    times = order.of(np.asarray(sample.ticks if forecast else sample.times, float))
     ends = [found.newest] if found.oldest is None else [found.newest, found.oldest]
     ages = np.fmin.reduce([times - order.target.shifted(times, each) for each in ends])
     ages = ages[np.isfinite(ages)]

@@ -6,7 +6,7 @@ from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 
 
-@check(place=10, forecasts=False)
+@check(place=10, never=("forecast",))
 def group_overlap(e: Checked) -> Finding:
     groups, column = e.data.sample.groups, e.spec.columns.group
     if groups is None:

@@ -8,6 +8,7 @@ from heldonce.core.arrays import Floats, Integers, generator
 from heldonce.core.checks.checked import Checked, check
 from heldonce.core.checks.finding import Finding, skipped
 from heldonce.core.checks.neighbours import MOST_DIMENSIONS, finest_first, folded_text, standardised
+from heldonce.protocols.tasks import OWN_UNITS
 
 # Root mean square differences, in standard deviations.
 RADII = (0.15, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001, 0.0)
@@ -15,7 +16,7 @@ WIDER = 2.5
 MOST_SEARCHED = 20_000
 
 
-@check(place=30, leak=True, forecasts=False)
+@check(place=30, leak=True, never=OWN_UNITS)
 def near_duplicates(e: Checked) -> Finding:
     if not e.holdout.any() or not e.data.features:
         return skipped(

@@ -17,7 +17,7 @@ MOST_UNLIKE = 0.05
 QUICK = "(a quick model's prediction)"
 
 
-@check(place=80, forecasts=False)
+@check(place=80, never=("forecast",))
 def representativeness(e: Checked) -> Finding:
     """`count` and `examples` are of the deployment sample's rows."""
     if e.deployment is None:

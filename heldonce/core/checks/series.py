@@ -7,7 +7,7 @@ from heldonce.core.splitting.origins import axes_of
 from heldonce.errors import counted
 
 
-@check(place=5, forecasts=True)
+@check(place=5, only="forecast")
 def series(e: Checked) -> Finding:
     layout, codes, ticks = axes_of(e.data.sample)
     panel, doubts = Panel(codes, ticks), []

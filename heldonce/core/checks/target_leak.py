@@ -23,7 +23,7 @@ MOST_COPIES, MOST_ROWS_ALIKE = 20, 0.95
 def target_leak(e: Checked) -> Finding:
     if e.probe is None or not e.data.features:
         return skipped("target_leak", TOO_FEW if e.data.features else "There is no feature.")
-    probe, limit = e.probe, e.data.sample.learnable.gives_away
+    probe, limit = e.probe, e.data.sample.kind.gives_away
     alone = {name: probe.alone(probe.table[name]) for name in e.data.features}
     ranked = sorted(alone, key=lambda name: -alone[name])
     single = [name for name in ranked if alone[name] >= _limit(probe, name, limit)]

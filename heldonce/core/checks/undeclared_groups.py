@@ -20,7 +20,7 @@ MOST_PRICED = 3
 FEWEST_GROUPS = 10
 
 
-@check(place=60, leak=True, forecasts=False)
+@check(place=60, leak=True, never=("forecast",))
 def undeclared_groups(e: Checked) -> Finding:
     if e.probe is None or not e.probe_folds or not e.data.features:
         return skipped("undeclared_groups", TOO_FEW if e.data.features else "There is no feature.")

@@ -20,7 +20,7 @@ from heldonce.core.fitting.foreign import (
 )
 from heldonce.core.fitting.readings import Respelling, as_written, known_reading
 from heldonce.core.fitting.recipes import blamed
-from heldonce.core.kind import learnable
+from heldonce.core.kind import kind_named
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.outputs import Classes, ask, by_class, has_threshold
 from heldonce.core.prediction import Prediction
@@ -127,7 +127,7 @@ class Fixed:
             # The order of the columns was settled, which is all that this warns of.
             warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
             if model.predict is None:
-                estimator = learnable(problem.task).predictor(model.estimator, problem)
+                estimator = kind_named(problem.task).predictor(model.estimator, problem)
                 self.meaning = self.meaning or Meaning("decisions", self._classes(estimator))
                 return ask(estimator, inputs, problem, self.meaning.classes)
             output = pd.DataFrame(model.predict(inputs))

@@ -61,7 +61,7 @@ def constant_classifier(sample: Sample, metric: Metric) -> Model:
 
 
 def fit_naive(sample: Sample, metric: Metric) -> Model:
-    return sample.learnable.naive(sample, metric)
+    return sample.kind.naive(sample, metric)
 
 
 def _constants(y: Floats, weights: Floats, metric: Metric) -> list[float]:

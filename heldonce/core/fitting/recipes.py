@@ -28,7 +28,7 @@ from heldonce.core.fitting.boosters import (
     uses,
 )
 from heldonce.core.fitting.search import settings_of
-from heldonce.core.kind import learnable
+from heldonce.core.kind import kind_named
 from heldonce.core.metrics import Metric
 from heldonce.core.outputs import forms_of
 from heldonce.core.prediction import Form
@@ -153,7 +153,7 @@ class Recipe:
 
     def own_forms(self, problem: Problem) -> set[Form]:
         """Return what the estimator gives in every setting, before any calibration."""
-        kind, built = learnable(problem.task), (self.build(each, 0) for each in self.settings[:50])
+        kind, built = kind_named(problem.task), (self.build(each, 0) for each in self.settings[:50])
         asked = (kind.predictor(_completed(each), problem) for each in built)
         return set.intersection(*(forms_of(each, problem) for each in asked))
 
@@ -241,7 +241,7 @@ def recipe_for(
         )
     recipe = replace(recipe, features=features)
     estimator = recipe.example()
-    learnable(problem.task).require_estimator(estimator, (*key, "estimator"))
+    kind_named(problem.task).require_estimator(estimator, (*key, "estimator"))
     last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     if candidate.early_stopping and not can_stop_early(last):
         raise SettingError(

@@ -15,7 +15,7 @@ STOPS_EARLY_FROM = 10_000
 def unreached(recipe: Recipe, spec: Spec, sample: Sample) -> Iterator[str]:
     estimator, name = recipe.example(), recipe.name
     yield from (f"`{name}`: {each}" for each in unknown_parameters(estimator))
-    as_it_is = sample.learnable.predictor(estimator, sample.problem) is estimator
+    as_it_is = sample.kind.predictor(estimator, sample.problem) is estimator
     if sample.truth_weights is not None and as_it_is and not takes_weights(estimator):
         yield f"`{name}` takes no weights, so it is fitted on rows drawn in proportion to them."
     elif sample.weights is not None and not takes_weights(estimator):

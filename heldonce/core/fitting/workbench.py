@@ -187,11 +187,11 @@ class Rows:
             and (not corrected or has_threshold(estimator)),
         )
         columns = columns_for(recipe, self.bench.columns)
-        estimator = sample.learnable.predictor(estimator, problem)
+        estimator = sample.kind.predictor(estimator, problem)
         return Model(recipe.features, preprocessor, estimator, rule, columns, classes)
 
     def _fit(self, recipe: Recipe, estimator: Any, train: Any) -> Classes | None:
-        kind, rounds, more = self.sample.learnable, recipe.candidate.early_stopping, {}
+        kind, rounds, more = self.sample.kind, recipe.candidate.early_stopping, {}
         fitted_on = self.sample.take(self._stopping.train) if rounds else self.sample
         classes = kind.classes_for(estimator, fitted_on, stops_early=bool(rounds))
         if classes and classes.numbered:
@@ -201,6 +201,7 @@ class Rows:
             told = kind.training(
                 estimator, self.sample if rows is None else self.sample.take(rows), classes
             )
+            more.update(told.keywords)
             weights = (
                 told.weights if told.weights is not None and takes_weights(estimator) else None
             )

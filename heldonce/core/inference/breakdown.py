@@ -62,7 +62,8 @@ class ByGroup:
 def by_group(whole: Resampled, metric: Metric) -> list[ByGroup]:
     """Pooling lets large groups speak for the small ones, so both weightings are shown."""
     sample, metric = whole.sample, tolerant(metric)
-    if sample.groups is None or sample.partners is not None:
+    averaged = sample.rated is not None or sample.queries is not None
+    if sample.groups is None or sample.partners is not None or averaged:
         return []
     other = whole.like(replace(sample, equal_groups=not sample.equal_groups), whole.predictions)
     pooled, equal = (other, whole) if sample.equal_groups else (whole, other)

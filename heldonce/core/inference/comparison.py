@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from math import inf
 
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.floors import loss_autocorrelation, shortfall, sizes
@@ -134,4 +135,5 @@ class MetricFacts:
 
     @classmethod
     def of(cls, metric: Metric) -> "MetricFacts":
-        return cls(metric.name, metric.direction > 0 if metric.direction else None, metric.params)
+        params = {name: each for name, each in metric.params.items() if each != inf}
+        return cls(metric.name, metric.direction > 0 if metric.direction else None, params)

@@ -15,6 +15,8 @@ from heldonce.core.inference.refits import Refits, compare_methods
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.metrics import Metric
 
+TIES = "another order of the tied documents would change the verdict"
+
 
 @dataclass(frozen=True, eq=False)
 class Refitted:
@@ -42,6 +44,8 @@ class Question:
     budget: tuple[Timing, float] | None = None
     # Conditions that were settled apart, and must hold too.
     further: Sequence[Condition] = ()
+    # The same rankings with their ties in the orders that help the challengers most and least.
+    reordered: Sequence[Evidence] = ()
     planned: int = 1
     earlier: Sequence[LookIntervals] = ()
     refitted: Refitted | None = None
@@ -59,6 +63,24 @@ class Answer:
 
 
 def decide(evidence: Evidence, question: Question) -> Answer:
+    """A condition whose verdict another order of ties would change is left open."""
+    answer = _decided(evidence, question)
+    others = [_decided(each, question).conditions for each in question.reordered]
+    conditions, gains = list(answer.conditions), list(answer.comparisons)
+    for at, own in enumerate(conditions):
+        settled = own.verdict in (Verdict.PASS, Verdict.FAIL)
+        if settled and any(each[at].verdict != own.verdict for each in others):
+            conditions[at] = replace(
+                own, verdict=Verdict.INCONCLUSIVE, reason=TIES, action="redesign"
+            )
+            if at < len(gains):
+                gains[at] = replace(gains[at], verdict=Verdict.INCONCLUSIVE, reason=TIES)
+    return replace(
+        answer, comparisons=gains, conditions=conditions, verdict=verdict_over(conditions)
+    )
+
+
+def _decided(evidence: Evidence, question: Question) -> Answer:
     q, refits, looks = question, None, Series(question.planned, question.earlier)
     gains = comparisons(
         evidence, q.metric, q.challengers, q.baseline, q.margin, q.autocorrelation, looks

@@ -13,7 +13,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.units import TIME_BLOCKS, Units, units_of
 
-FEWEST_GROUPS, FEWEST_ORIGINS = 10, 3
+FEWEST_GROUPS, FEWEST_ORIGINS, FEWEST_QUERIES = 10, 3, 25
 FEWEST_ROWS, FEWEST_IF_EXACT = 50, 10
 
 
@@ -61,6 +61,8 @@ def _of_units(sample: Sample, units: Units, autocorrelation: float) -> Iterator[
     elif units.kind == "group":
         yield Size("groups", units.count, FEWEST_GROUPS, FEWEST_GROUPS)
         yield Size("effective groups", units.effective(weights), 5, 20)
+    elif units.kind == "query":
+        yield Size("queries", units.count, FEWEST_QUERIES, 50)
     elif units.kind == "series":
         way = "Hold out more origins."
         yield Size("series at one origin", units.count, FEWEST_GROUPS, 20, way)

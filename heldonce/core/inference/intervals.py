@@ -81,7 +81,7 @@ class Resampled:
 
     def like(self, sample: Sample, predictions: Mapping[str, Prediction]) -> "Resampled":
         """Other rows or models under the same settings."""
-        return Resampled(
+        return type(self)(
             sample,
             predictions,
             resamples=self.resamples,
@@ -222,7 +222,10 @@ class Resampled:
                 doubt = _PERSISTENT
         # Each kind of unit adds its own error, but the noise of rows is in those of both.
         squares = np.sum(np.square(by_kind), axis=0)
-        if [each.kind for each in self.units] == ["group", "time"] and self.sample.partners is None:
+        if [each.kind for each in self.units] in (
+            ["group", "time"],
+            ["query", "time"],
+        ) and self.sample.partners is None:
             squares -= (ndtri(tail) * self._error_of_cells(metric, models)) ** 2
         reaches = np.maximum(np.sqrt(squares.clip(0)), np.max(by_kind, axis=0))
         weights = self.sample.weights

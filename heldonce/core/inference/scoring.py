@@ -13,6 +13,7 @@ from heldonce.core.inference.decision import Question
 from heldonce.core.inference.evidence import Evidence
 from heldonce.core.inference.gaps import Gap, largest_gap
 from heldonce.core.inference.intervals import Resampled
+from heldonce.core.inference.judged import PredictionPowered
 from heldonce.core.inference.pooling import BySite, Pooled, over_sites
 from heldonce.core.inference.slices import Slice, forecast_slices
 from heldonce.core.metrics import Metric
@@ -44,7 +45,7 @@ class Scoring:
         rule: Rule,
         seed: int,
     ) -> "Scoring":
-        resampled = Resampled(
+        resampled = (Resampled if sample.rated is None else PredictionPowered)(
             sample,
             predictions,
             resamples=rule.resamples,

@@ -6,6 +6,7 @@ from heldonce.core.metrics import (
     discrimination,
     forecasts,
     probabilities,
+    retrieval,
     survival,
     values,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "forecasts",
     "metric_for",
     "probabilities",
+    "retrieval",
     "survival",
     "values",
 ]

@@ -11,6 +11,8 @@ from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols.own_code import resolve
 from heldonce.protocols.schema import MetricSpec
 
+_EXAMPLES = {"k": 10, "level": 0.8}
+
 
 def metric_for(spec: MetricSpec, task: str, key: Key = ("metric",)) -> Metric:
     given = {name: value for name, value in spec if value is not None}
@@ -30,7 +32,9 @@ def metric_for(spec: MetricSpec, task: str, key: Key = ("metric",)) -> Metric:
     params = {**metric.params, **given}
     for parameter in (parameter for parameter, value in params.items() if value is None):
         raise SettingError(
-            key, f"`{name}` needs a {parameter}, as in `{{name: {name}, {parameter}: 0.2}}`."
+            key,
+            f"`{name}` needs a {parameter}, as in "
+            f"`{name}:{parameter}={_EXAMPLES.get(parameter, 0.2)}`.",
         )
     return replace(metric, params=params)
 

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from scipy.special import xlogy
 
-from heldonce.core.arrays import Floats
+from heldonce.core.arrays import Floats, Mask
 from heldonce.core.metrics.metric import HIGHER, LOWER, NEITHER, metric
 from heldonce.core.sample import Sample
 from heldonce.core.weights import Weights
@@ -108,7 +108,23 @@ def interval_score(s: Sample, bounds: Floats, w: Weights, level: float) -> Float
 
 @metric("items", "values", HIGHER)
 def mean_score(s: Sample, values: Floats, w: Weights) -> Floats:
+    if s.rated is not None:
+        return _corrected_mean(s.y, values, s.rated, w)
     return w.mean(values) if s.per is None else np.asarray(w.total(values) / w.total(s.per))
+
+
+def _corrected_mean(human: Floats, judge: Floats, rated: Mask, w: Weights) -> Floats:
+    """The humans' mean, moved by how the judge's scores of the `rated` rows differ from its scores
+    of all. It moves as far as the two agree (PPI++; Angelopoulos, Duchi and Zrnic, 2023)."""
+    judge, centre = judge - judge.mean(), human[rated].mean() if rated.any() else 0.0
+    some, own = w.take(np.flatnonzero(rated)), human[rated] - centre
+    y, f, everywhere = some.mean(own), some.mean(judge[rated]), w.mean(judge)
+    variance = (w.mean(judge**2) - everywhere**2) * len(judge) / max(len(judge) - 1, 1)
+    slope = np.where(
+        variance > 1e-12 * np.mean(judge**2), (some.mean(own * judge[rated]) - y * f) / variance, 0
+    )
+    steepest = len(judge) / max(int((~rated).sum()), 1)
+    return np.asarray(centre + y + np.clip(slope, 0, steepest) * (everywhere - f))
 
 
 @metric("items", "values", LOWER)

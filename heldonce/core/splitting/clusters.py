@@ -60,7 +60,7 @@ def clusters_of(sample: Sample, *, by_group: bool) -> Clusters:
         index = _numbered(connected_components(graph, directed=False)[1][groups])
     sizes = np.bincount(index)
     strata = np.zeros(len(sizes), int)
-    if (own := sample.learnable.strata(sample)) is not None:
+    if (own := sample.kind.strata(sample)) is not None:
         strata += own.max(initial=0)
         np.minimum.at(strata, index, own)
     return Clusters(index, sizes, strata)

@@ -118,6 +118,7 @@ def _resampled(result: Evaluation) -> str:
         "time": counted(facts.units, "time block"),
         "origin": counted(result.forecast.origins if result.forecast else 0, "origin"),
         "series": f"{counted(facts.units, 'series')} at one origin",
+        "query": counted(facts.units, "query"),
         "crossed": "two groups that cross",
         "pair": f"{counted(facts.units, 'member')} of pairs",
     }.get(facts.unit, f"{counted(facts.units, 'group')} and time blocks")
@@ -199,7 +200,7 @@ def rule_table(result: Evaluation) -> Iterator[Block]:
 
 
 def next_steps(result: Record) -> Iterator[Block]:
-    if result.kind == "scrub":
+    if result.kind in ("scrub", "draw"):
         yield from map(Text, [str(result.conclusion), *result.notes])
     if result.kind == "init":
         yield from map(Text, result.notes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from heldonce.core.inference.judged import JUDGE
 from heldonce.errors import counted, listed
 from heldonce.report.blocks import (
     Badge,
@@ -75,7 +76,7 @@ def brief(result: Monitoring) -> Iterator[Block]:
         said[0] = said[0] or window.reason or ""
         status = Badge(window.status, window.status)
         rows.append([str(window.start), f"{window.rows:,}", status, *said, _columns(window)])
-    scored = [f"{result.reference.metric} of {each}" for each in models]
+    scored = [f"{result.reference_of(each).metric} of {each}" for each in models]
     yield Table("", ["window", "rows", "status", *scored, "columns"], rows)
     yield Notes(result.notes)
     title, tone = headline(result)
@@ -167,6 +168,9 @@ def _history(result: Monitoring, windows: Sequence[Window], model: str) -> Plot:
     better = "higher" if reference.higher_is_better else "lower"
     reading = f"The bands are intervals. The {name}'s result was {figure(reference)}."
     up = f"{reference.metric} ({better} is better)"
+    if model == JUDGE:
+        series.insert(0, Series([(x, 2 * held - limit) for x in ends], "c1", "dashed"))
+        up = "its score less the humans'"
     return Plot.of(f"{reference.metric} of {model}, by window", across, up, series, reading)
 
 

@@ -1,8 +1,10 @@
 """What to do next, given the conditions of the rule."""
 
 from heldonce.core.inference.conditions import Condition
+from heldonce.core.inference.decision import TIES
 from heldonce.errors import listed
 from heldonce.protocols.schema import Compare
+from heldonce.report.wording.figures import roughly
 from heldonce.report.wording.words import MOST_NAMED, amount, condition_phrase
 from heldonce.results.evaluation import Evaluation
 
@@ -87,6 +89,8 @@ def _step(condition: Condition, days: float | None) -> str:
     )
     if action == "stop":
         return f"Stop, and keep the baseline: {condition.reason}. More data is unlikely to help."
+    if condition.reason == TIES:
+        return f"Break the ties, with finer scores or a second key: {TIES}."
     if condition.kind == "season":
         return (
             f"Redesign: {condition.reason}. Give the model past targets, as `task: forecast` does. "
@@ -109,6 +113,13 @@ def _step(condition: Condition, days: float | None) -> str:
         if condition.kind == "gain":
             return f"{_ALIKE} Keep the baseline."
         return f"Redesign: {name} is too near its limit for {MOST_GROWTH} times the data to settle."
+    if needed and condition.unit == "label" and condition.growth:
+        total = roughly(needed)
+        further = total - round(needed / condition.growth)
+        return (
+            f"Label more items: if the estimate is right, about {further:,} more would settle "
+            f"{name}. `--draw {total}` writes them, if there are so many."
+        )
     size = None
     if needed:
         more = amount(needed, f"new {condition.unit}", condition.growth, days)

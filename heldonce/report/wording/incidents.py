@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from heldonce.core.inference.judged import JUDGE
 from heldonce.errors import without_cells
 from heldonce.report.blocks import Badge, Block, Heading, Table, Text
 from heldonce.report.wording.figures import figure
@@ -60,7 +61,8 @@ def notification(
 ) -> tuple[str, str]:
     """Return the title and the text of the post about one change."""
     what = _CHANGES.get(change, f"is {change}")
-    title = f"heldonce, {study}: incident {incident.id} {what} ({_SUBJECTS[incident.kind]})"
+    subject = "the judge has drifted" if incident.model == JUDGE else _SUBJECTS[incident.kind]
+    title = f"heldonce, {study}: incident {incident.id} {what} ({subject})"
     model = incident.model + f", version {version}" * bool(version)
     lines = [f"Model {model}, since {moment(incident.since)}.", incident.message]
     lines.append(_standing(incident))

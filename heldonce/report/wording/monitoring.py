@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from statistics import mean
 
+from heldonce.core.inference.judged import JUDGE
 from heldonce.core.monitoring.drift import SMALLEST_EFFECT
 from heldonce.errors import counted, listed
 from heldonce.report.wording.figures import figure, number
@@ -11,6 +12,7 @@ from heldonce.report.wording.incidents import moment
 from heldonce.results.monitoring import FeedFault, Monitoring, Window
 
 ONE_TIME = "all rows have one time"
+UNSCALED = "of new or constant series left out"
 MOST_FAULTS = 3
 _BLIND = {
     "rows": "no rows are arriving",
@@ -39,6 +41,8 @@ def headline(result: Monitoring) -> tuple[str, str]:
     kinds = {each.kind for each in found}
     if "feed" in kinds:
         return "Broken feed" + ", and worse performance" * ("performance" in kinds), "fail"
+    if {each.model for each in found if each.kind == "performance"} == {JUDGE}:
+        return "Alarm: the judge has drifted", "fail"
     if "performance" in kinds:
         return "Alarm: worse performance", "fail"
     if found:
@@ -116,7 +120,10 @@ def _quiet(result: Monitoring) -> str:
             "`alarm_on` asks for no alarm."
         )
     scored, model = counted(result.horizon.used, "scored window"), result.in_service
-    others = "".join(f", nor is that of {each}" for each in result.watched[:-1])
+    others = "".join(
+        ", nor has the judge's bias moved" if each == JUDGE else f", nor is that of {each}"
+        for each in result.watched[:-1]
+    )
     return (
         f"After {scored}, the {result.reference.metric} "
         f"of {model} is not shown to be worse than {_against(result, model)}{others}."
@@ -141,9 +148,11 @@ def worsening_text(
     result: Monitoring, model: str, onset: Window, found: Window, last: Window
 ) -> str:
     """Describe worse performance, from its likely onset to the last window that has it."""
+    change = "differs from" if model == JUDGE else "is worse than"
     said = (
         f"Alarm in the window from {moment(found.start)}{dated(found)}: the "
-        f"{result.reference.metric} of {model} is worse than {_against(result, model)}, probably "
+        f"{result.reference_of(model).metric} of {model} {change} {_against(result, model)}, "
+        "probably "
         f"since {moment(onset.start)}. In that window it is "
         f"{figure(result.score_in(found, model))}."
     )
@@ -194,6 +203,11 @@ def monitoring_notes(result: Monitoring) -> list[str]:
         notes.append(
             "Some windows hold a single date. One bad date may be chance, so it takes several in "
             "a row, or a collapse, to raise an alarm."
+        )
+    if any(UNSCALED in (window.reason or "") for window in result.windows):
+        notes.append(
+            "Some series are new since the reference, or were constant there. Their errors have no "
+            f"scale, so the {result.reference.metric} leaves them out, and they are not watched."
         )
     why = {
         "known": "already in the " + ("evaluation" if result.baseline else "reference"),

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison
 from heldonce.core.inference.conditions import verdict_over
+from heldonce.core.inference.decision import TIES
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
+from heldonce.core.metrics.retrieval import BY_QUERY
 from heldonce.errors import counted, listed
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.wording import words
@@ -51,6 +53,11 @@ _TERMS = {
         ("the deviance", "an error that allows larger amounts larger mistakes"),
     ),
     "r2": ("the share of variation explained", ""),
+    "ndcg": ("the ranking score", "how near the top the relevant documents are, of at most 1"),
+    "map": ("the ranking score", "the mean share of relevant documents down to each such one"),
+    "mrr": ("the ranking score", "1 over the rank of the first relevant document"),
+    "precision_at": ("the share of top documents that is relevant", ""),
+    "recall_at": ("the share of relevant documents that is found", ""),
     "mean_score": ("the average score", ""),
     "mean_loss": ("the average loss", ""),
 }
@@ -101,6 +108,8 @@ def _name(result: Evaluation, model: str) -> str:
     # In `compare` a model of that name is the user's own.
     if model != NAIVE or (result.forecast and not result.split):
         return f"`{words.short(model)}`"
+    if result.metrics and result.metrics[0].name in BY_QUERY:
+        return "a random order"
     return "repeating the last season" if result.forecast else "a constant guess"
 
 
@@ -110,6 +119,7 @@ def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
     if "predictions are identical" in (gain.reason or ""):
         return "makes the same predictions"
     noun += " at the average site" * bool(result.pooled_gains)
+    noun += " by humans" * bool(result.judges)
     noun += " at this one origin" * bool(result.forecast and result.forecast.one_origin)
     if gain.gain is None or gain.low is None or gain.high is None:
         return f"cannot be measured on {noun}"
@@ -153,6 +163,10 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         if gain.verdict == Verdict.FAIL:
             return f"{keep}: {new} {effect}, and {asked}."
         return f"{keep}: {new} {effect}, but it fails {broken}."
+    if gain.reason == TIES:
+        return f"Not decided: {new} {effect}, but {TIES}."
+    if verdict == Verdict.INSUFFICIENT_DATA and "labelled at random" in gain.reason:
+        return "Not decided: the items that humans labelled are no random sample."
     if verdict == Verdict.INSUFFICIENT_DATA and gain.gain is None:
         return f"Not decided: {new} cannot be compared with {old} by this metric on these rows."
     if verdict == Verdict.INSUFFICIENT_DATA:

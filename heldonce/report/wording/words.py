@@ -103,7 +103,7 @@ def _condition_name(row: Condition) -> str:
 
 def amount(units: int, unit: str, growth: float | None, days: float | None) -> str:
     """Say how much data in the user's own unit: for dated rows, the time that it takes."""
-    if not days or not growth or unit.endswith(("origin", "series")):
+    if not days or not growth or unit.endswith(("origin", "series", "query", "label")):
         return counted(roughly(units), unit)
     needed = growth * days
     name, length = ("week", 7) if needed >= 14 else ("day", 1)

@@ -37,6 +37,7 @@ from heldonce.errors import SettingError
 from heldonce.protocols import limits
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import NAIVE
+from heldonce.protocols.tasks import OWN_UNITS
 from heldonce.report.wording.advice import development_advice
 from heldonce.report.wording.conclusion import development_conclusion
 from heldonce.report.wording.figures import number
@@ -214,7 +215,7 @@ def _by_slice(
 
 def _weak_slices(plan: Plan, predicted: OutOfFold, challenger: str) -> list[WeakSlice]:
     study, rows = plan.study, predicted.rows()
-    if not predicted.covers(challenger) or not study.features or study.protocol.forecast:
+    if not predicted.covers(challenger) or not study.features or study.protocol.task in OWN_UNITS:
         return []
     most = min(MOST_SEARCHED_ROWS, max(MOST_SEARCHED_CELLS // len(study.features), 2000))
     some = np.sort(generator(study.protocol.seed, "weak slices").permutation(len(rows))[:most])

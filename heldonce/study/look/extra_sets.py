@@ -56,7 +56,7 @@ def _read(study: Study, key: Key, source: Source) -> Table:
         sample = _sample(study, table)
     except DataError as error:
         raise SettingError(key, str(error)) from None
-    if (invalid := ~sample.learnable.labelled(sample)).any():
+    if (invalid := ~sample.kind.labelled(sample)).any():
         labels = listed(table[protocol.outcomes[-1]][invalid].unique())
         raise SettingError(key, f"has targets that `data` does not ({labels}). Correct them.")
     if sample.weights is not None and not (sample.weights.min() >= 0 < sample.weights.max()):

@@ -15,6 +15,8 @@ from heldonce.core.inference.intervals import METHODS, Resampled
 from heldonce.core.inference.last_season import repeated_season, season_condition
 from heldonce.core.inference.weak_slices import confirm_weak_slices
 from heldonce.core.metrics.own import tolerant
+from heldonce.core.metrics.retrieval import ranks_within
+from heldonce.core.prediction import Prediction
 from heldonce.protocols.comparison_faults import possible_challengers
 from heldonce.protocols.schema import NAIVE
 from heldonce.results.evaluation import Evaluation, ForecastFacts
@@ -64,6 +66,7 @@ def score_holdout(study: Study, claim: Claim) -> ScoredHoldout:
         autocorrelation=claim.autocorrelation,
         budget=rule.budget and result.timing and (result.timing, rule.budget.predict_time_ratio),
         further=_against_season(study, result, rows, whole),
+        reordered=_reordered(whole, result.pair) if sample.queries is not None else (),
         planned=rule.looks,
         earlier=result.evidence,
         refitted=_refitted(study, result, whole) if rule.refit_count else None,
@@ -94,6 +97,22 @@ def _against_season(
     repeated = len(earlier) and repeated_season(study.protocol, study.data, earlier, study.metric)
     found = repeated and season_condition(repeated, rows, whole, study.metric, result.pair[0])
     return [found] if found else []
+
+
+def _reordered(whole: Resampled, pair: tuple[str, str]) -> list[Resampled]:
+    """Put the ties in each model's favour in turn. `naive` stands for a random order, and stays."""
+    sample = whole.sample
+
+    def ordered(name: str, sign: int) -> Prediction:
+        if name == NAIVE:
+            return whole.predictions[name]
+        scores = whole.predictions[name].get("values")
+        return Prediction(values=-ranks_within(np.asarray(sample.queries), scores, sign * sample.y))
+
+    return [
+        whole.like(sample, {pair[0]: ordered(pair[0], sign), pair[1]: ordered(pair[1], -sign)})
+        for sign in (1, -1)
+    ]
 
 
 def _refitted(study: Study, result: Evaluation, whole: Resampled) -> Refitted:

@@ -14,20 +14,23 @@ from heldonce.core.dataset import has_outcome, sample_of, truth_of
 from heldonce.core.hashing import frame_hashes
 from heldonce.core.inference.decision import decide
 from heldonce.core.inference.floors import shortfall, sizes
+from heldonce.core.inference.judged import JUDGE, MODEL
+from heldonce.core.inference.randomness import unlike_rest
+from heldonce.core.metrics.forecasts import SCALED
 from heldonce.core.monitoring.drift import Drift, drift
-from heldonce.core.monitoring.window_summary import Summary, summarise, without_single_time
+from heldonce.core.monitoring.window_summary import Summary, without_single_time
 from heldonce.core.monitoring.windows import Window as Cut
 from heldonce.core.prediction import Prediction, joined
 from heldonce.core.records import as_json
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
 from heldonce.errors import DataError, ProtocolError, counted, listed
-from heldonce.report.wording.monitoring import ONE_TIME
+from heldonce.report.wording.monitoring import ONE_TIME, UNSCALED
 from heldonce.results.monitoring import Estimate, Window
 from heldonce.results.record import now
 from heldonce.study.monitor import feed_checks
 from heldonce.study.monitor.fresh_rows import monitor_of
-from heldonce.study.monitor.reference import Reference, group_keys
+from heldonce.study.monitor.reference import Reference, group_keys, judged_scores, summary_of
 from heldonce.study.monitor.staleness import Stale
 from heldonce.study.monitor.windows import Batch
 from heldonce.study.study import Study
@@ -216,7 +219,7 @@ def _compared(study: Study, rows: Table, predicted: Prediction, with_labels: boo
         columns[PREDICTION] = names[predicted.get("scores").argmax(axis=1)]
     if with_labels:
         truth = truth_of(study.protocol, rows.cells, problem)
-        columns[target] = truth.learnable.drifting(truth)
+        columns[target] = truth.kind.drifting(truth)
     return rows.plain(study.data.features).assign(**columns)
 
 
@@ -234,6 +237,9 @@ def _scored(
     labelled = has_outcome(protocol, table.cells)
     table = table.take(labelled)
     dated = study.sample_of(table.cells)
+    if dated.rated is not None:
+        said = {MODEL: _predict(reference, MODEL, table)}
+        dated = replace(dated, unlike_rest=unlike_rest(dated, said))
     sample = without_single_time(dated)
     if lacking := shortfall(sizes(sample, study.metric)):
         return Assessed(replace(entry, status="too_small", reason=lacking))
@@ -247,7 +253,7 @@ def _scored(
     }
     keys, summaries = group_keys(study, table.cells), {}
     for name in reference.watched:
-        if (summary := summarise(dated, predictions[name], study.metric, keys)) is None:
+        if (summary := summary_of(name, dated, predictions[name], study.metric, keys)) is None:
             return Assessed(
                 replace(entry, status="too_small", reason=study.metric.why_undefined(dated))
             )
@@ -255,15 +261,18 @@ def _scored(
     names, unlogged = list(predictions), entry.rows - len(own)
     scoring = study.scoring("window", sample, predictions, (names[0], names[-1]))
     caveats = [ONE_TIME] * (sample is not dated)
+    if dated.scales is not None and study.metric.name in SCALED:
+        unscaled = int(np.isnan(dated.scales[:, 0]).sum())
+        caveats += [f"{counted(unscaled, 'row')} {UNSCALED}"] * bool(unscaled)
     why = "without a prediction" + " of this model" * (reference.models.earlier is not None)
     caveats += [f"{counted(unlogged, 'row')} {why} left out"] * (unlogged > 0)
     entry = replace(
         entry,
         status=SCORED,
         reason="; ".join(caveats) or None,
-        scores=scoring.scores(),
+        scores=judged_scores(scoring) if JUDGE in names else scoring.scores(),
         comparisons=decide(scoring.deciding, scoring.question()).comparisons
-        if len(names) > 1
+        if len(names) > 1 and JUDGE not in names
         else (),
     )
     roles = protocol.columns

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from heldonce.core.inference.judged import JUDGE
 from heldonce.core.monitoring.alarms import Health
 from heldonce.core.monitoring.incidents import Cause, Kind
 from heldonce.errors import listed
@@ -17,6 +18,10 @@ from heldonce.study.monitor.reference import Reference
 from heldonce.study.monitor.windows import Arrivals
 
 _ACCEPT = "If the change is meant to last, acknowledge it with `--accept`."
+_CHECK_JUDGE = (
+    "Check the judge's model and prompt, and the humans' instructions. The model's own score is "
+    f"corrected for this. {_ACCEPT}"
+)
 _MEND = {
     "missing": "Send the column again under its old name.",
     "skew": "Check which model production runs, and what inputs it gets.",
@@ -66,7 +71,8 @@ def performance(
                 ended = (
                     "Another version of the model has taken over."
                     if renewed
-                    else f"The {result.reference.metric} is within its tolerance again from "
+                    else f"The {result.reference_of(model).metric} is within its tolerance "
+                    "again from "
                     f"{moment(series.end_of(spell.last))}."
                 )
             shown = (windows[step] for step in (spell.onset, spell.alarm, spell.last))
@@ -77,7 +83,7 @@ def performance(
                 model=model,
                 opened=series.starts[spell.alarm],
                 message=worsening_text(result, model, *shown),
-                next=advice,
+                next=_CHECK_JUDGE if model == JUDGE else advice,
                 ended=ended,
                 worsening=spell.worsening,
                 error=float(spell.error),

@@ -105,7 +105,7 @@ def _unknown_labels(study: Study, table: Table) -> Iterator[Finding]:
     if (rows := table.cells[protocol.outcomes].dropna()).empty:
         return
     truth = truth_of(protocol, rows, study.data.sample.problem)
-    if len(new := rows[~truth.learnable.labelled(truth)]):
+    if len(new := rows[~truth.kind.labelled(truth)]):
         found = listed(", ".join(map(str, each)) for each in new.drop_duplicates().to_numpy(object))
         message = f"{counted(len(new), 'row')} with an unknown label ({found}). Correct them."
         yield Finding("labels", "failed", len(new), message, tuple(sorted(new.index)[:5]))

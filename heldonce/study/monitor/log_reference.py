@@ -15,6 +15,8 @@ from heldonce.core.column_contract import column_outcomes
 from heldonce.core.dataset import has_outcome, reading_of
 from heldonce.core.hashing import digest_of_arrays, frame_hashes
 from heldonce.core.inference.floors import shortfall, sizes
+from heldonce.core.inference.judged import JUDGE, MODEL
+from heldonce.core.inference.randomness import unlike_rest
 from heldonce.core.inference.scoring import Scoring
 from heldonce.core.monitoring.logged import Logged
 from heldonce.core.monitoring.window_summary import without_single_time
@@ -37,6 +39,7 @@ from heldonce.study.monitor.reference import (
     Models,
     Reference,
     Watched,
+    judged_scores,
     require_useful_cut,
     watch_id,
     watched_model,
@@ -66,7 +69,7 @@ def log_reference(request: Request, owner: StudyRecord, service: Service | None)
     table, saved, set_aside = _first_part(request, owner, (watch, kept_as))
     study = study_of(request, table.take(_is_usable(request.protocol, table)).renumbered())
     model = Logged(name, request.protocol.candidates[name], study.data.sample.problem)
-    watched = {name: _scored(study, model)}
+    watched = _scored(study, model)
     require_useful_cut(study, watched[name], model)
     if not saved:
         _save(request.store, owner, kept_as, table, set_aside)
@@ -76,7 +79,11 @@ def log_reference(request: Request, owner: StudyRecord, service: Service | None)
             service = enter(book, owner, new_service(owner, LOG, name))
 
     def load_models() -> Models:
-        return replace(look.models, scored={name: model}) if look else Models({name: model})
+        return (
+            replace(look.models, scored={name: model})
+            if look
+            else Models(dict.fromkeys(watched, model))
+        )
 
     unlabelled = table.cells.drop(columns=declared.outcomes)
     basis = [digest_of_arrays(np.sort(frame_hashes(unlabelled))), look and look.watch]
@@ -104,7 +111,9 @@ def log_protocol(protocol: Protocol) -> Protocol:
     exclude = tuple(dict.fromkeys(filter(None, (*roles.exclude, monitor.version, own_time))))
     changes = {
         "candidates": {
-            ", ".join(columns): Candidate(predictions=columns, threshold=monitor.threshold)
+            MODEL if protocol.task == "items" else ", ".join(columns): Candidate(
+                predictions=columns, threshold=monitor.threshold
+            )
         },
         "columns": roles.model_copy(update={"exclude": exclude}),
         "contract": protocol.contract.model_copy(update={"duplicates": "allow", "nuisance": ()}),
@@ -236,7 +245,8 @@ def _content(table: Table) -> str:
 def _is_usable(protocol: Protocol, table: Table) -> Mask:
     """Mark the rows that have a label and a prediction, which nearly all must."""
     monitor = monitor_of(protocol)
-    usable = table.cells[[*protocol.outcomes, *(monitor.predictions or ())]].notna().all(axis=1)
+    logged = table.cells[list(monitor.predictions or ())].notna().all(axis=1)
+    usable = logged & has_outcome(protocol, table.cells)
     if usable.mean() + 1e-9 < monitor.min_labelled:
         raise SettingError(
             KEY,
@@ -249,7 +259,7 @@ def _is_usable(protocol: Protocol, table: Table) -> Mask:
     return np.asarray(usable)
 
 
-def _scored(study: Study, model: Logged) -> Watched:
+def _scored(study: Study, model: Logged) -> dict[str, Watched]:
     sample, metric = study.data.sample, study.metric
     if len(sample.problem.classes) == 1:
         raise SettingError(KEY, "its labels are all of one class. Make it longer.")
@@ -259,14 +269,20 @@ def _scored(study: Study, model: Logged) -> Watched:
             "monitor.predictions",
             f"holds no {metric.needs}, which `{metric.name}` needs. Name another column or metric.",
         )
+    said = dict.fromkeys([*[JUDGE] * (sample.rated is not None), model.name], predicted)
+    if sample.rated is not None and (differing := unlike_rest(sample, {model.name: predicted})):
+        raise SettingError(
+            KEY,
+            f"the items that humans scored differ from the rest in {differing}. Log only the "
+            "scores of items that were picked at random.",
+        )
     if lacking := shortfall(sizes(sample := without_single_time(sample), metric)):
         raise SettingError(KEY, f"has {lacking}. Make it longer.")
-    scoring = Scoring.of(
-        "reference", sample, {model.name: predicted}, [metric], (), Compare(), study.protocol.seed
-    )
-    return watched_model(
-        study, np.arange(len(sample)), study.data.sample, predicted, scoring.scores()[0]
-    )
+    scoring = Scoring.of("reference", sample, said, [metric], (), Compare(), study.protocol.seed)
+    return {
+        each.model: watched_model(study, np.arange(len(sample)), study.data.sample, predicted, each)
+        for each in (judged_scores(scoring) if JUDGE in said else scoring.scores())
+    }
 
 
 def _notes(study: Study, model: Logged, set_aside: dict[str, int]) -> Iterator[str]:

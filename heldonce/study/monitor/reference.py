@@ -12,7 +12,10 @@ from heldonce.adapters.storage import ledger
 from heldonce.core.arrays import Integers
 from heldonce.core.fitting.fixed import Fixed
 from heldonce.core.hashing import cell_hashes
-from heldonce.core.inference.comparison import Score
+from heldonce.core.inference.comparison import Score, scores
+from heldonce.core.inference.judged import JUDGE, MODEL, PredictionPowered
+from heldonce.core.inference.scoring import Scoring
+from heldonce.core.metrics import CATALOG, Metric
 from heldonce.core.monitoring.estimate import Estimator
 from heldonce.core.monitoring.logged import Logged
 from heldonce.core.monitoring.window_summary import Summary, summarise
@@ -20,7 +23,7 @@ from heldonce.core.prediction import Prediction
 from heldonce.core.sample import Sample
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
-from heldonce.core.units import TIME_STEPS
+from heldonce.core.units import TIME_BLOCKS, TIME_STEPS
 from heldonce.errors import SettingError
 from heldonce.protocols.digest import digest_of
 from heldonce.protocols.protocol import Protocol
@@ -107,12 +110,35 @@ def watch_id(owner: ledger.StudyRecord, protocol: Protocol, *parts: object) -> s
     return digest_of([*parts, *[zone] * (zone != "UTC"), *[owner.id] * (not owner.former)])[:12]
 
 
+def summary_of(
+    name: str,
+    sample: Sample,
+    predicted: Prediction,
+    metric: Metric,
+    keys: Integers | None,
+    steps: int = TIME_BLOCKS,
+) -> Summary | None:
+    """Summarise a watched model. Of a judge, that is its bias on the rows that humans scored."""
+    if name != JUDGE or (rated := sample.rated) is None:
+        return summarise(sample, predicted, metric, keys, steps)
+    keys = None if keys is None else keys[rated]
+    return summarise(sample.take(rated), predicted.take(rated), CATALOG["bias"], keys, steps)
+
+
+def judged_scores(scoring: Scoring) -> list[Score]:
+    """Return the judge's bias, and the model's score on the humans' scale."""
+    whole = scoring.resampled
+    assert isinstance(whole, PredictionPowered)
+    bias = scores(whole.against_humans(JUDGE), [CATALOG["bias"]], scoring.name)
+    return [*bias, *(each for each in scoring.scores() if each.model == MODEL)]
+
+
 def watched_model(
     study: Study, rows: Integers, sample: Sample, predicted: Prediction, score: Score
 ) -> Watched:
     """`rows` are the places of the `sample` in the dataset."""
     keys = group_keys(study, study.data.frame.iloc[rows])
-    summary = summarise(sample, predicted, study.metric, keys, TIME_STEPS)
+    summary = summary_of(score.model, sample, predicted, study.metric, keys, TIME_STEPS)
     if summary is None:
         raise SettingError(
             "metric",

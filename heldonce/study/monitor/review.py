@@ -9,6 +9,7 @@ import pandas as pd
 
 from heldonce.adapters.storage import ledger
 from heldonce.core.fitting.naive import fit_naive
+from heldonce.core.inference.judged import JUDGE
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.monitoring.alarms import Health, health
 from heldonce.core.monitoring.incidents import Cause
@@ -96,7 +97,7 @@ def judge_windows(reference: Reference, arrivals: Arrivals, new: int, updated: i
         as_of=arrivals.as_of,
         challenger=reference.pair[0],
         baseline=reference.pair[1],
-        reference=references[0],
+        reference=references[JUDGE in reference.watched],
         tolerance=monitor.tolerance,
         horizon=Horizon(monitor.horizon, healths[serving].used),
         power=_sensitivity(reference, healths[serving].detectable_change),
@@ -174,13 +175,14 @@ def _health(
     levels = {0: reference.watched[model].summary} | marks.levels(model)
     for step in renewals:
         levels.setdefault(step, levels[max(at for at in levels if at <= step)])
-    return health(
-        levels,
-        summaries_of(records.values(), model),
-        direction=reference.study.metric.direction,
-        tolerance=monitor.tolerance,
-        horizon=monitor.horizon,
-    )
+    windows, rule = summaries_of(records.values(), model), (monitor.tolerance, monitor.horizon)
+    # A judge may become kinder or harsher.
+    found = [
+        health(levels, windows, direction=each, tolerance=rule[0], horizon=rule[1])
+        for each in ((1, -1) if model == JUDGE else (reference.study.metric.direction,))
+    ]
+    spells = sorted((spell for each in found for spell in each.spells), key=lambda e: e.alarm)
+    return replace(found[0], spells=spells)
 
 
 def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
@@ -189,8 +191,8 @@ def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
         return Sensitivity(None)
     study, metric = reference.study, tolerant(reference.study.metric)
     value, lead = reference.watched[reference.in_service].summary.value, 0.0
-    # A forecast's naive model is no constant, and a good one's lead over it is often small.
-    if not study.protocol.forecast:
+    # Neither a forecast nor a judge's score has a constant to beat.
+    if study.protocol.task not in ("forecast", "items"):
         sample = study.data.sample.take(reference.rows)
         constant = fit_naive(sample, metric).prediction(pd.DataFrame(index=range(len(sample))))
         if constant.offers(metric.needs):

@@ -119,7 +119,7 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
     validation = {"success": all(each["success"] for each in records), "results": records}
     findings = [
         columns_finding(required, study.table, data.features),
-        data.sample.learnable.labels(protocol, data.sample),
+        data.sample.kind.labels(protocol, data.sample),
         expectations_finding(expected),
     ]
     sound = all(finding.status != "failed" for finding in findings[:2])
