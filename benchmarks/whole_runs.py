@@ -1,8 +1,7 @@
-"""Whole commands beside those of release 1, which is taken from the repository's history."""
+"""Whole commands, beside a plain script that cross-validates a model and logs it to MLflow."""
 
 import os
 import resource
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,29 @@ import pandas as pd
 import psutil
 from ruamel.yaml import YAML
 
-ROOT, RELEASE_1, ROUNDS = Path(__file__).parent.parent, "b62a647", 3
+ROUNDS = 5
 LINEAR = {"estimator": "sklearn.linear_model.LogisticRegression"}
 BOOSTER = {"estimator": "sklearn.ensemble.HistGradientBoostingClassifier"}
 EVALUATE = ("-m", "heldonce", "evaluate", "study.yaml")
 MONITOR = ("-m", "heldonce", "monitor", "study.yaml", "--as-of", "2025-04-01")
+PLAIN = """
+import mlflow, pandas as pd
+from sklearn.compose import make_column_selector as of, make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+x = pd.read_csv("data.csv")
+y = x.pop("y")
+steps = (StandardScaler(), of("number")), (OneHotEncoder(), of("text"))
+model = make_pipeline(make_column_transformer(*steps), LogisticRegression())
+mlflow.set_tracking_uri("sqlite:///plain.db")
+with mlflow.start_run():
+    mlflow.log_metric("log_loss", -cross_val_score(model, x, y, scoring="neg_log_loss").mean())
+    # With its requirements given, MLflow spares the seconds in which it would infer them.
+    keys = {"pip_requirements": ["scikit-learn"], "serialization_format": "cloudpickle"}
+    mlflow.sklearn.log_model(model.fit(x, y), name="model", **keys)
+"""
 # Each call has another table, so that no fit is remembered.
 SECOND_DEVELOP = f"""
 import pathlib, statistics, time, heldonce
@@ -54,37 +71,26 @@ class Cost:
     gigabytes: float
 
 
-@dataclass
-class Version:
-    """A version's source, and the folder in which it runs."""
-
-    source: Path
-    folder: Path
-
-    def run(self, *words: str, code: int = 0, memory: bool = False) -> Cost:
-        """Run Python. CPU time and memory are those of all its processes together."""
-        settings = {
-            "PYTHONPATH": str(self.source),
-            "HELDONCE_HOME": str(self.folder / ".heldonce"),
-        }
-        start, used, peak = time.perf_counter(), _cpu_seconds(), 0
-        with (self.folder / "output.log").open("w") as log:
-            process = psutil.Popen(
-                [sys.executable, *words],
-                cwd=self.folder,
-                env=os.environ | settings,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-            while memory and process.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    family = [process, *process.children(recursive=True)]
-                    peak = max(peak, sum(each.memory_info().rss for each in family))
-                time.sleep(0.1)
-            if process.wait() != code:
-                sys.exit((self.folder / "output.log").read_text())
-        return Cost(time.perf_counter() - start, _cpu_seconds() - used, peak / 1e9)
+def run(folder: Path, *words: str, code: int = 0, memory: bool = False) -> Cost:
+    """Run Python. CPU time and memory are those of all its processes together."""
+    start, used, peak = time.perf_counter(), _cpu_seconds(), 0
+    with (folder / "output.log").open("w") as log:
+        process = psutil.Popen(
+            [sys.executable, *words],
+            cwd=folder,
+            env=os.environ | {"HELDONCE_HOME": str(folder / ".heldonce"), "DO_NOT_TRACK": "true"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        while memory and process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(each.memory_info().rss for each in family))
+            time.sleep(0.1)
+        if process.wait() != code:
+            sys.exit((folder / "output.log").read_text())
+    return Cost(time.perf_counter() - start, _cpu_seconds() - used, peak / 1e9)
 
 
 def _cpu_seconds() -> float:
@@ -92,13 +98,7 @@ def _cpu_seconds() -> float:
     return used.ru_utime + used.ru_stime
 
 
-def show(title: str, rounds: list[list[float]]) -> None:
-    old, new = np.median(rounds, axis=0)
-    ratios = sorted(round(ours / theirs, 2) for theirs, ours in rounds)
-    print(f"{title}: {new:.2f}, release 1 {old:.2f}, ratios {ratios}", flush=True)
-
-
-def idle(versions: list[Version]) -> None:
+def idle(folder: Path) -> None:
     rng = np.random.default_rng(0)
     day = pd.Timestamp("2025-01-01") + pd.to_timedelta(np.arange(900) // 10, "D")
     table = pd.DataFrame({"id": range(900), "day": day, "x": rng.normal(size=900)})
@@ -107,63 +107,50 @@ def idle(versions: list[Version]) -> None:
         "columns": {"id": "id", "time": "day"},
         "monitor": {"data": "live.csv", "tolerance": 0.05},
     }
-    for each in versions:
-        write_study(each.folder, 1, 0, {"linear": LINEAR}, **keys)
-        table[:590].to_csv(each.folder / "data.csv", index=False)
-        table[590:].to_csv(each.folder / "live.csv", index=False)
-        study = (each.folder / "study.yaml").read_text()
-        (each.folder / "edited.yaml").write_text(study + "seed: 1\n")
-        each.run(*EVALUATE)
-        each.run(*MONITOR)
+    write_study(folder, 1, 0, {"linear": LINEAR}, **keys)
+    table[:590].to_csv(folder / "data.csv", index=False)
+    table[590:].to_csv(folder / "live.csv", index=False)
+    (folder / "edited.yaml").write_text((folder / "study.yaml").read_text() + "seed: 1\n")
+    run(folder, *EVALUATE)
+    run(folder, *MONITOR)
     work = {"Replay": EVALUATE, "Refusal": (*EVALUATE[:-1], "edited.yaml"), "Idle": MONITOR}
     for title, words in work.items():
-        code = 4 if title == "Refusal" else 0
-        rounds = [[each.run(*words, code=code).cpu for each in versions] for _ in range(ROUNDS)]
-        show(f"{title}, CPU seconds", rounds)
+        costs = [run(folder, *words, code=4 * (title == "Refusal")).cpu for _ in range(ROUNDS)]
+        print(f"{title}: {np.median(costs):.2f} CPU seconds", flush=True)
 
 
-def second(versions: list[Version]) -> None:
-    for each in versions:
-        for number in range(ROUNDS + 1):
-            (each.folder / str(number)).mkdir()
-            write_study(each.folder / str(number), 300, number, {"linear": LINEAR})
-        each.run("-c", SECOND_DEVELOP)
-    seconds = [float((each.folder / "seconds").read_text()) for each in versions]
-    show("A later develop in one process, seconds", [seconds])
+def second(folder: Path) -> None:
+    for number in range(ROUNDS + 1):
+        (folder / str(number)).mkdir()
+        write_study(folder / str(number), 300, number, {"linear": LINEAR})
+    run(folder, "-c", SECOND_DEVELOP)
+    print(f"A later develop in one process: {float((folder / 'seconds').read_text()):.2f} s")
 
 
-def tiny(versions: list[Version]) -> None:
-    (old, new), seeds = versions, iter(range(100))
+def tiny(folder: Path) -> None:
+    seeds = iter(range(100))
 
-    def seconds(version: Version, *flags: str) -> float:
-        write_study(version.folder, 300, next(seeds), {"linear": LINEAR})
-        return version.run(*EVALUATE, *flags).wall
+    def seconds(*words: str) -> float:
+        write_study(folder, 300, next(seeds), {"linear": LINEAR})
+        return run(folder, *words).wall
 
-    seconds(old), seconds(new)  # creates the stores
-    rounds = [[seconds(old), seconds(new), seconds(new, "--no-prefect")] for _ in range(ROUNDS)]
-    show("Evaluate on 300 rows, seconds", [each[:2] for each in rounds])
-    show("The same without Prefect", [each[::2] for each in rounds])
+    ways = {"The plain script": ("-c", PLAIN), "evaluate": EVALUATE}
+    ways["The same without Prefect"] = (*EVALUATE, "--no-prefect")
+    # The first round creates the stores.
+    rounds = np.array([[seconds(*each) for each in ways.values()] for _ in range(ROUNDS + 1)])[1:]
+    for title, own in zip(ways, rounds.T, strict=True):
+        print(f"{title}: {np.median(own):.2f} s, a ratio of {np.median(own / rounds[:, 0]):.2f}")
 
 
-def large(versions: list[Version]) -> None:
+def large(folder: Path) -> None:
     candidates, compare = {"linear": LINEAR, "booster": BOOSTER}, {"baseline": "linear"}
-    write_study(versions[0].folder, 1_000_000, 0, candidates, compare=compare)
-    shutil.copytree(versions[0].folder, versions[1].folder, dirs_exist_ok=True)
-    costs = [each.run(*EVALUATE, memory=True) for each in versions]
-    show("A million rows, seconds", [[each.wall for each in costs]])
-    show("A million rows, peak GB", [[each.gigabytes for each in costs]])
-
-
-def main(names: list[str]) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        old = Path(scratch)
-        archive = subprocess.check_output(["git", "archive", RELEASE_1], cwd=ROOT)
-        subprocess.run(["tar", "-x"], input=archive, cwd=old, check=True)
-        subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
-        for name in names:
-            versions = [Version(each, Path(tempfile.mkdtemp(dir=old))) for each in (old, ROOT)]
-            {"idle": idle, "second": second, "tiny": tiny, "large": large}[name](versions)
+    write_study(folder, 1_000_000, 0, candidates, compare=compare)
+    cost = run(folder, *EVALUATE, memory=True)
+    print(f"A million rows: {cost.wall:.0f} s, and {cost.gigabytes:.2f} GB at the peak")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["idle", "second", "tiny", "large"])
+    work = {"idle": idle, "second": second, "tiny": tiny, "large": large}
+    for name in sys.argv[1:] or work:
+        with tempfile.TemporaryDirectory() as scratch:
+            work[name](Path(scratch))

@@ -179,7 +179,7 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     allowed = {
         "estimator": set(Candidate.model_fields)
         - {"forecaster", "model", "classes", "predictions", "interval"},
-        "forecaster": {"forecaster", "params", "search", "trials", "features", "files"},
+        "forecaster": {"forecaster", "params", "search", "trials", "tuner", "features", "files"},
         "model": {"model", "classes", "features", "threshold"},
         "predictions": {"predictions", "interval", "threshold"},
     }
@@ -201,6 +201,10 @@ def _candidate(spec: Spec, key: Key, candidate: Candidate) -> Faults:
     for setting in ("interval", "calibrate", "threshold", "classes", "lags", "forecaster"):
         if getattr(candidate, setting) not in (None, ()) and not takes(spec.task, setting):
             yield SettingError((*key, setting), f"has no effect on a {spec.task} task. Remove it.")
+    if candidate.tuner and not candidate.trials:
+        yield SettingError((*key, "tuner"), "needs `trials` and a `search`. Add them.")
+    if candidate.tuner and spec.diagnostics.curves:
+        yield SettingError((*key, "tuner"), "cannot go with `diagnostics.curves`. Keep one.")
     if candidate.trials and not candidate.search:
         yield SettingError((*key, "trials"), "has no effect without `search`.")
     for setting in sorted(candidate.params.keys() & candidate.search.keys()):

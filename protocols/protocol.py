@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature, cleandoc
 from pathlib import Path
 from typing import Any, Self
 
@@ -39,16 +40,38 @@ class Origin:
             raise self.error([fault]) from None
 
 
-class Protocol(Spec):
+class _Listed(type(Spec)):  # type: ignore[misc]
+    def __dir__(cls) -> list[str]:
+        """Keep pydantic's methods out of `help`."""
+        return ["__init__"]
+
+
+class Protocol(Spec, metaclass=_Listed):
     """What to evaluate and how, with the keys of the protocol file.
 
-    `estimator` and a metric's `function` may be objects. Paths are relative to the working folder.
+    `data` may be a DataFrame, and an `estimator`, a `forecaster` and a metric's `function` may be
+    objects. Paths are relative to the working folder.
+
+        Protocol(data=frame, task="regression", target="price", metric="mae",
+                 candidates={"ridge": Ridge()})
+
+    The keys:
+
     """
 
     _origin: Origin = PrivateAttr(default_factory=Origin)
+    _frame: Any = PrivateAttr(None)
 
     def __init__(self, /, **keys: Any) -> None:
+        frame = keys.pop("data") if hasattr(keys.get("data"), "columns") else None
         self._fill(keys, Origin())
+        self._frame = frame
+
+    def __dir__(self) -> list[str]:
+        return list(Spec.model_fields)
+
+    def __repr_args__(self) -> Iterator[tuple[str, Any]]:
+        return ((key, getattr(self, key)) for key in dir(self) if key in self.model_fields_set)
 
     @classmethod
     def _written_at(cls, origin: Origin, keys: dict[str, Any]) -> Self:
@@ -64,6 +87,26 @@ class Protocol(Spec):
         if found := list(contradictions(self)):
             raise origin.error(found)
         self._origin = origin
+
+
+# Pydantic's own signature spells out every type, in thousands of characters.
+Protocol.__signature__ = Signature(
+    [
+        Parameter(
+            key, Parameter.KEYWORD_ONLY, default=Parameter.empty if each.is_required() else ...
+        )
+        for key, each in Spec.model_fields.items()
+    ]
+)
+Protocol.__doc__ = cleandoc(Protocol.__doc__ or "") + "".join(
+    f"\n    {key}: {' '.join(str(each.description).split())}"
+    for key, each in Spec.model_fields.items()
+)
+
+
+def frame_of(protocol: Protocol) -> Any:
+    """Return the DataFrame that was given as `data`, if one was."""
+    return protocol._frame
 
 
 def origin_of(protocol: Protocol) -> Origin:

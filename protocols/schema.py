@@ -292,6 +292,19 @@ Threshold = Annotated[
 ]
 
 
+def _from_optuna(value: Any) -> Any:
+    """Write one of Optuna's distributions as the list or the range that it stands for."""
+    if type(value).__module__ != "optuna.distributions":
+        return value
+    if hasattr(value, "choices"):
+        return list(value.choices)
+    low, high, whole = value.low, value.high, isinstance(value.low, int)
+    if low == high or (value.step and not (whole and value.step == 1)):
+        steps = round((high - low) / value.step) if value.step else 0
+        return [low, *(round(low + n * value.step, 12) for n in range(1, steps + 1))]
+    return {"int_" * whole + "log_" * value.log + "uniform": [low, high]}
+
+
 class Candidate(Section):
     estimator: Code = None
     """The dotted name of a class or a factory."""
@@ -301,10 +314,12 @@ class Candidate(Section):
     """For a forecast: your function of (history, future), as module.name."""
     params: dict[str, Any] = {}
     """The estimator's fixed arguments."""
-    search: dict[str, Any] = {}
+    search: dict[str, Annotated[Any, BeforeValidator(_from_optuna)]] = {}
     """For each parameter, a list of values or a range."""
     trials: Annotated[int, Field(ge=1, le=limits.SETTINGS)] | None = None
     """The size of a random search. Without it the whole grid is tried."""
+    tuner: Literal["optuna"] | None = None
+    """Optuna chooses the `trials` one after the other, in each outer fold. It is an extra."""
     preprocess: Annotated[bool, Tag("[flag]")] | Literal["native"] = True
     """true imputes, scales and encodes. native suits boosters. A Pipeline's default is false."""
     early_stopping: Annotated[int, Field(ge=1)] | None = None

@@ -1,7 +1,7 @@
 """Fitting, with a task run for each candidate and fold, and ranking the candidates."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from functools import partial
 
@@ -38,7 +38,7 @@ def fit_all(fitter: Fitter, doing: str, jobs: Sequence[Job]) -> list[dict[str, F
     with progress(doing, len(jobs)) as advance, ThreadPoolExecutor(fitter.pool.slots) as threads:
         futures = [threads.submit(copy_context().run, fit, job) for job in jobs]
         try:
-            for future in futures:
+            for future in as_completed(futures):
                 future.result()
                 advance()
         except BaseException:

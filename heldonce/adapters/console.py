@@ -3,31 +3,64 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from datetime import timedelta
+from itertools import count
+from math import inf
+from time import monotonic
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TimeElapsedColumn
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    SpinnerColumn,
+    TimeElapsedColumn,
+    TimeRemainingColumn,
+)
 
 
 @contextmanager
 def progress(doing: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each step."""
-    console = Console(stderr=True)
-    # In a notebook, rich needs ipywidgets, and warns from a thread of its own without them.
-    shown = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
+    if (console := Console(stderr=True)).is_jupyter:
+        with _in_notebook(doing, steps) as advance:
+            yield advance
+        return
+    counted = [BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(compact=True), "left"]
     bar = Progress(
         SpinnerColumn(),
         "{task.description}",
-        *([BarColumn(), TaskProgressColumn()] if steps else []),
         TimeElapsedColumn(),
+        *(counted if steps else []),  # type: ignore[arg-type]
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not shown,
+        disable=not console.is_terminal,
+        speed_estimate_period=inf,
     )
     with bar:
         task = bar.add_task(doing, total=steps)
+        bar.advance(task, 0)  # so that the first step already gives a speed
         yield lambda: bar.advance(task)
+
+
+@contextmanager
+def _in_notebook(doing: str, steps: int | None) -> Iterator[Callable[[], None]]:
+    """Rewrite one line of the cell's output. Unlike rich's bar, that needs no widgets."""
+    start, done = monotonic(), count(1)
+
+    def show(text: str) -> None:
+        print(f"\r{text:<79}\r", end="", flush=True)
+
+    def advance() -> None:
+        left = (monotonic() - start) * ((steps or 0) / (number := next(done)) - 1)
+        show(f"{doing}: {number} of {steps}, about {timedelta(seconds=round(left))} left")
+
+    show(f"{doing} ...")
+    try:
+        yield advance
+    finally:
+        show("")
 
 
 def declined(question: str) -> bool:

@@ -57,6 +57,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="humans' scores of some items, or the sheet of `--draw`, filled in",
     )
     add("--draw", metavar="N", type=int, help="write so many random items for humans to label")
+    add(
+        "--show",
+        metavar="[MODEL=]COL",
+        type=_model,
+        action="append",
+        help="a column for that sheet, or one model's output (default: the columns of text)",
+    )
     add("--out", metavar="FILE", help="the sheet that `--draw` writes")
     add("--target", metavar="COL", help="the true labels or values; none for per-item values")
     add(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.comparing.humans import Labelling, read_sheet
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError, counted, nearest
 from heldonce.protocols import limits
 
@@ -61,7 +62,7 @@ def columns_from(
     series: Any = None,
     history: Any = None,
     human: Any = None,
-    texts: Any = None,
+    show: Any = None,
     where: Any = None,
     first_row: int = 0,
 ) -> Columns:
@@ -95,8 +96,8 @@ def columns_from(
         rows.column("series", series),
         history,
     )
-    if human is not None or texts is not None:
-        found = replace(found, labelling=_labelling(rows, found, human, texts))
+    if human is not None or show is not None:
+        found = replace(found, labelling=_labelling(rows, found, human, show))
     if not 0 < len(found.models) <= limits.CANDIDATES:
         raise SettingError("models", f"has {len(found.models)}. Give 1 to {limits.CANDIDATES}.")
     for name in sorted(found.bounds.keys() - found.models.keys()):
@@ -106,12 +107,12 @@ def columns_from(
     return found
 
 
-def _labelling(rows: "_Rows", found: Columns, human: Any, texts: Any) -> Labelling:
+def _labelling(rows: "_Rows", found: Columns, human: Any, show: Any) -> Labelling:
     """`human` is each model's scores, or a filled sheet. Items are named by their position."""
-    items = pd.Series(next(iter(found.models.values())).index).astype("str")
+    items = pd.Series(next(iter(found.models.values())).index).astype(TEXT)
     shown = {
         name: rows.column(name, each).rename("output").to_frame()
-        for name, each in _by_name("texts", texts).items()
+        for name, each in _by_name("show", show).items()
     }
     if isinstance(human, str | PathLike):
         return Labelling(items, sheet=read_sheet(str(human)), texts=shown)

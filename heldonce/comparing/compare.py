@@ -59,7 +59,7 @@ def compare(
     human: Any = None,
     draw: int | None = None,
     out: str | PathLike[str] | None = None,
-    texts: Mapping[str, Any] | None = None,
+    show: Mapping[str, Any] | None = None,
     where: Any = None,
     failed: Any = None,
     time: Any = None,
@@ -110,8 +110,8 @@ def compare(
     the series' earlier rows, under the same column names. With its `season` it scales `mase`.
 
     Where the models' values are a judge's scores, `human` maps each model to humans' scores of some
-    items, with NaN elsewhere. `draw` writes so many random items to the sheet `out`, with each
-    model's `texts`. Once that is filled in, give its path as `human`.
+    items, with NaN elsewhere. `draw` writes so many random items to the sheet `out`, which will
+    `show` each model's outputs. Once that is filled in, give its path as `human`.
     """
     columns = columns_from(
         y,
@@ -130,7 +130,7 @@ def compare(
         series=series,
         history=history,
         human=human,
-        texts=texts or ({} if draw else None),
+        show=show or ({} if draw else None),
         where=where,
     )
     settings = {
@@ -171,12 +171,9 @@ def compare_columns(
     ranked: Ranked | None = None,
 ) -> Result:
     if settings.draw and columns.labelling:
-        arguments = list(columns.models), settings.draw, settings.seed, Path(str(settings.out))
-        drawn_said = write_draw(columns.labelling, *arguments)
-        written = {"sheet": str(Path(str(settings.out)).absolute())}
-        return Result(
-            Record(kind="draw", name=name, conclusion=drawn_said, artifacts=written).identified()
-        )
+        text = write_draw(columns.labelling, prepared(columns, settings)[0], settings)
+        sheet = {"sheet": str(Path(str(settings.out)).absolute())}
+        return Result(Record(kind="draw", name=name, conclusion=text, artifacts=sheet).identified())
     backtest = None
     if columns.origin is not None:
         backtest = read_backtest(columns, settings, add_naive=rule.baseline not in columns.models)
@@ -219,7 +216,9 @@ def compare_columns(
         runs=ranked.facts if ranked else (),
     )
     if settings.rank:
-        ranks, separation = ranks_of(scoring.resampled, metrics[0])
+        ranks, separation = ranks_of(
+            scoring.resampled, metrics[0], [(e.worst, e.best) for e in record.runs]
+        )
         record = replace(record, ranks=ranks, separation=separation)
         record = replace(
             record, conclusion=ranking_conclusion(record), decision=decision_text(record)

@@ -39,6 +39,7 @@ from heldonce.core.metrics import CATALOG
 from heldonce.core.sample import STEP_AHEAD
 from heldonce.core.severities import NO_ERROR
 from heldonce.core.tables.cells import Reading
+from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.times import parse_times
 from heldonce.errors import DataError, ProtocolError, SettingError, listed
 from heldonce.protocols.own_code import importable
@@ -103,7 +104,7 @@ def compare_file(args: argparse.Namespace) -> Result:
     humans = [] if sheet_path else [column for _, column in args.human or ()]
     wanted = [*models.values(), *bounds.values(), *humans]
     files = {
-        stem: _read(args, path, stem, roles, wanted, whole=bool(args.draw))
+        stem: _read(args, path, stem, roles, wanted, whole=bool(args.draw or sheet_path))
         for path, stem in zip(args.files, names_of(args.files), strict=True)
     }
     files = kept_rows(files, _once("where", args.where))
@@ -194,6 +195,13 @@ def _joined(
     if args.long and (len(files) > 1 or len(models) > 1 or bounds):
         raise ProtocolError("--long: takes one file and one `--model` column, and no `--interval`.")
     long = args.long
+    if long and args.query:
+        # Each model has documents of its own, as if in a file of its own.
+        [table], long = files.values(), None
+        models_of = as_text(one_column(files, "long", args.long)[next(iter(files))])
+        files = {
+            str(n): each.reset_index(drop=True) for n, each in table.groupby(models_of, sort=False)
+        }
     for stem, table in files.items() if args.id else ():
         require_one_filter(stem, table, list(filter(None, (args.id, long))))
     if args.id and not long and len(models) == 1 and not bounds and _has_epochs(files, args.id):
@@ -202,7 +210,8 @@ def _joined(
         files = {listed(files): pd.concat(logs, ignore_index=True)}
     if args.id and not long:
         scored = {name for text in models.values() for name in _names(text)} - {args.target}
-        files = aligned(files, args.id, None if settings.failed in (None, NONE_FAILED) else scored)
+        whole = settings.failed in (None, NONE_FAILED) and not args.query
+        files = aligned(files, args.id, None if whole else scored)
     # The same id with another hash is another question, as after the data set has changed.
     same = [name for name in _HASHES if all(name in each for each in files.values()) and args.id]
     shares = {

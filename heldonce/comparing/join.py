@@ -1,7 +1,7 @@
 """Several files, or one in long format, as one table with a row an item. No row is dropped."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.comparing.failed import FAILED, NONE_FAILED, failed_note, failed_runs, with_failed
-from heldonce.core.arrays import Integers
+from heldonce.core.arrays import Floats, Integers
 from heldonce.core.problem import label_key
 from heldonce.core.ready_made import numbers, which_rows
 from heldonce.core.splitting.recognition import is_irregular
@@ -28,6 +28,8 @@ class Joined:
     models: dict[str, pd.DataFrame]
     items: pd.Series | None = None
     notes: Sequence[str] = ()
+    # For a model with failed runs: the share of each item's that gave an answer.
+    answered: Mapping[str, Floats] = field(default_factory=dict)
 
 
 def names_of(paths: Sequence[str]) -> list[str]:
@@ -215,6 +217,7 @@ def from_long(
         _require_all(items, {name: items[e > 0] for name, e in runs.items() if not e.all()})
     if direction:
         planned, means, notes = runs if failed == NONE_FAILED else _planned_runs(runs), {}, []
+        answered = {}
         for name, at in rows.items():
             own, lost = values.iloc[at], planned[name] - runs[name]
             if failed is None and len(short := items[lost > 0]):
@@ -223,6 +226,9 @@ def from_long(
                     f"than usual. {FAILED} If it was meant so, give `--failed {NONE_FAILED}`."
                 )
             if failed is not None and (count := int(lost.sum() + own.isna().any(axis=1).sum())):
+                if failed != NONE_FAILED:
+                    given = np.bincount(places[at], own.notna().all(axis=1), len(items))
+                    answered[name] = given / planned[name]
                 own = with_failed(name, own, failed, direction)
                 notes += failed_note(name, count, failed)
             with failed_runs():
@@ -230,7 +236,7 @@ def from_long(
             sums = np.transpose([np.bincount(places[at], each, len(items)) for each in found.T])
             sums += lost[:, None] * failed if lost.any() else 0
             means[name] = pd.DataFrame(sums / planned[name][:, None], items)
-        return Joined(once, means, notes=notes)
+        return Joined(once, means, notes=notes, answered=answered)
     usual = next(iter(runs.values()))
     for name, each in runs.items():
         if len(odd := items[each != usual]):

@@ -68,6 +68,7 @@ def prepared(
     # For these two, a label that is neither class would count as rightly left alone.
     takes_wrong = not {"specificity", "false_positive_rate"} & {each.name for each in every}
     takes_wrong &= problem.costs is None
+    answered: dict[str, Floats] = {}
     models, of_items = dict(columns.models), not takes(task, "target")
     if of_items and settings.failed is not None:
         direction = 0 if settings.severity else metrics[0].direction
@@ -75,6 +76,8 @@ def prepared(
             if blank := int(table.isna().any(axis=1).sum()):
                 models[name] = with_failed(name, table, settings.failed, direction)
                 notes += failed_note(name, blank, settings.failed)
+                if settings.failed != NONE_FAILED:
+                    answered[name] = table.notna().all(axis=1).to_numpy(float)
     elif settings.failed not in (None, 0, NONE_FAILED):
         raise SettingError("failed", "can only be 0 beside a target: a blank label is then wrong.")
     elif takes_wrong:
@@ -96,13 +99,15 @@ def prepared(
             predictions[name] = replace(predictions[name], quantiles=backtest.quantiles[name])
         for metric in (metrics[0], *(guard.metric for guard in guards)):
             _require_form(name, predictions[name], metric, problem)
-    if columns.labelling and columns.labelling.has_labels:
+    if columns.labelling and columns.labelling.has_labels and not settings.draw:
+        labelling = replace(columns.labelling, answered={**answered, **columns.labelling.answered})
         slices = slices_in({name: told_apart(each) for name, each in columns.slices.items()})
         (sample, predictions, every), said = with_humans(
-            (sample, predictions, every), columns.labelling, slices, settings.seed
+            (sample, predictions, every), labelling, slices, settings
         )
         notes += said
-    sample, predictions, every = kind.as_scored((sample, predictions, every), settings.severity)
+    if not settings.draw:
+        sample, predictions, every = kind.as_scored((sample, predictions, every), settings.severity)
     guards = [replace(g, metric=m) for g, m in zip(guards, every[len(metrics) :], strict=True)]
     return (sample, predictions, every[: len(metrics)]), tallies, guards, notes
 

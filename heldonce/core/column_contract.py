@@ -31,9 +31,8 @@ def column_outcomes(
     """A `window` of fresh rows may lack labels."""
     roles = spec.columns
     required = [roles.id, roles.group, roles.query, roles.series, roles.time, roles.weight]
-    required += (
-        [] if window or spec.task == "items" else [*spec.outcomes, roles.site, spec.split.column]
-    )
+    outcomes = [] if spec.task in ("items", "retrieval") else spec.outcomes
+    required += [] if window else [*outcomes, roles.site, spec.split.column]
     for name in dict.fromkeys(filter(None, required)):
         problem = "is blank in {rows}. Fill or remove them."
         yield _outcome("values_to_not_be_null", table[name].isna(), problem)

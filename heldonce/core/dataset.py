@@ -199,6 +199,12 @@ def has_outcome(spec: Spec, frame: pd.DataFrame) -> Mask:
     """Mark the rows whose truth is filled in. A judge's log needs the humans' on only a few."""
     if spec.task == "items":
         return np.ones(len(frame), bool)
+    if spec.columns.query and spec.target in frame:
+        # Some of a query's documents are usually unjudged.
+        judged = (
+            frame[spec.target].notna().groupby(frame[spec.columns.query].to_numpy(), dropna=False)
+        )
+        return np.asarray(judged.transform("any"), bool)
     return np.asarray(frame.reindex(columns=spec.outcomes).notna().all(axis=1))
 
 

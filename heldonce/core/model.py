@@ -86,8 +86,13 @@ class Model(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.estimator_type = "classifier" if self.rule.problem.classes else "regressor"
+        tags.estimator_type = self._estimator_type
         return tags
+
+    @property
+    def _estimator_type(self) -> str:
+        """scikit-learn 1.5 asks this, in place of the tags."""
+        return "classifier" if self.rule.problem.classes else "regressor"
 
     @property
     def classes_(self) -> Floats:

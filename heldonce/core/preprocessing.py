@@ -10,6 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from heldonce.core.arrays import Floats
+from heldonce.core.text import TEXT
 
 # A column with more categories is encoded by the target's means. So are further ones, the widest
 # first, while a column for each category would make a matrix of more cells than this.
@@ -39,7 +40,7 @@ def _seconds(column: pd.Series) -> pd.Series:
 def _names(frame: pd.DataFrame, *, exact: bool) -> Floats:
     # Each string operation costs a millisecond, so all columns' values go through them together.
     indices, distinct = zip(*(pd.factorize(frame[name]) for name in frame), strict=True)
-    spelled = pd.concat([pd.Series(each).astype("str") for each in distinct], ignore_index=True)
+    spelled = pd.concat([pd.Series(each).astype(TEXT) for each in distinct], ignore_index=True)
     spelled = spelled.str.strip()
     found = spelled.str.replace(r"^0*(\d+?)(?:\.0+)?$", r"\1", regex=True)
     if exact:
@@ -78,7 +79,7 @@ class Native:
         found = frame.copy(deep=False)
         for name, column in frame.items():
             if name in self.dtypes and self.as_text:
-                found[name] = column.astype(object).astype("str").fillna("").astype("category")
+                found[name] = column.astype(object).astype(TEXT).fillna("").astype("category")
             elif name in self.dtypes:
                 # A category that training did not have becomes a blank.
                 found[name] = column.astype("category").cat.set_categories(

@@ -20,6 +20,7 @@ from heldonce.core.problem import Problem, are_amounts, classification, label_ke
 from heldonce.core.ready_made import distinct_values
 from heldonce.core.sample import Sample
 from heldonce.core.tables.table import Table
+from heldonce.core.text import TEXT
 from heldonce.core.units import Units
 from heldonce.errors import DataError, Key, SettingError, counted, listed
 from heldonce.protocols.schema import Spec
@@ -60,7 +61,7 @@ class Classification(TaskKind):
         if target.dtype.kind == "O" or not table.columns[spec.target].holds_text:
             return problem
         # The text "1" is the class 1, and an estimator still gets and gives the text.
-        spelled = table.given[spec.target].astype("str").groupby(problem.codes(target)).min()
+        spelled = table.given[spec.target].astype(TEXT).groupby(problem.codes(target)).min()
         return replace(
             problem, spelled=tuple(spelled[code] for code in range(len(problem.classes)))
         )
@@ -145,7 +146,7 @@ class Classification(TaskKind):
         return problem.classes[1] if problem.binary else None
 
     def drifting(self, sample: Sample) -> Any:
-        return pd.array([*map(str, sample.problem.decisions), None], "str")[sample.y]
+        return pd.array([*map(str, sample.problem.decisions), None], TEXT)[sample.y]
 
     def require_estimator(self, estimator: Any, key: Key) -> None:
         from heldonce.core.fitting.recipes import require_type

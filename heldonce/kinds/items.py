@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats, Mask
-from heldonce.core.inference.floors import FEWEST_GROUPS, Size
+from heldonce.core.inference.floors import AT_RANDOM, FEWEST_GROUPS, Size
 from heldonce.core.kind import Declared, Drawn, Scored
 from heldonce.core.metrics import CATALOG, Metric
 from heldonce.core.metrics.metric import metrics_of
@@ -82,7 +82,8 @@ class Items(Regression):
         if sample.rated is None:
             return []
         if sample.unlike_rest:
-            return [Size("items labelled at random", 0, FEWEST_LABELS, FEWEST_LABELS)]
+            what = f"items {AT_RANDOM} (these differ from the rest in {sample.unlike_rest})"
+            return [Size(what, 0, FEWEST_LABELS, FEWEST_LABELS)]
         found = [Size("labelled items", sample.rated.sum(), FEWEST_LABELS, 50)]
         for each in (each for each in units if each.kind == "group"):
             groups = len(np.unique(each.index[sample.rated]))

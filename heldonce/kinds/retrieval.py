@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from heldonce.core.kind import Drawn, Training
 from heldonce.core.metrics.metric import Metric, metrics_of
@@ -39,6 +41,11 @@ class Retrieval(Regression):
                     "rankings in parts. Give each query one value."
                 )
         return Problem(kind=self.name)
+
+    def truth(self, problem: Problem, outcomes: Sequence[pd.Series]) -> Sample:
+        """A blank grade is unjudged, and counts as not relevant."""
+        sample = super().truth(problem, outcomes)
+        return replace(sample, y=np.where(np.isnan(sample.y), 0, sample.y))
 
     def training(self, estimator: Any, sample: Sample, classes: Classes | None) -> Training:
         """A ranker gets each query's rows together, and is told of them in its library's way."""

@@ -149,6 +149,24 @@ class RunFacts:
     best: float
 
 
+@dataclass(frozen=True)
+class Previous:
+    """The challenger's nested-CV gain over the `model` of the run before, and the changed
+    columns."""
+
+    model: str
+    created_at: str
+    added: Sequence[str]
+    dropped: Sequence[str]
+    gain: float | None
+    low: float | None
+    high: float | None
+
+    @property
+    def estimate(self) -> float | None:
+        return self.gain
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evaluation(Tables, Record):
     # The plan.
@@ -164,6 +182,7 @@ class Evaluation(Tables, Record):
     challenger: str | None = None
     baseline: str | None = None
     power: Power | None = None
+    previous: Previous | None = None
     tuning: Sequence[SearchSummary] = ()
     ablation: Ablation | None = None
     curves: Curves | None = None

@@ -147,5 +147,6 @@ class Monitoring(Record):
         return next(each for each in self.references if each.model == model)
 
     def score_in(self, window: Window, model: str) -> Score | None:
-        wanted = model, self.reference.metric
+        own = (each.metric for each in self.references if each.model == model)
+        wanted = model, next(own, self.reference.metric)
         return next((each for each in window.scores if (each.model, each.metric) == wanted), None)

@@ -13,7 +13,7 @@ from heldonce.protocols.digest import digest_of
 
 SCHEMA = 1
 # These change when equal work is repeated.
-_PASSING = ("id", "created_at", "attempts", "tuning")
+_PASSING = ("id", "created_at", "attempts", "tuning", "previous")
 
 
 def now() -> str:

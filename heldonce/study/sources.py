@@ -13,7 +13,7 @@ from heldonce.core.dataset import reading_of, require_columns
 from heldonce.core.tables.cells import Reading, appended, tidy
 from heldonce.core.tables.table import Table
 from heldonce.errors import DataError, Key, NoRowsError, SettingError, nearest
-from heldonce.protocols.protocol import Protocol, origin_of
+from heldonce.protocols.protocol import Protocol, frame_of, origin_of
 from heldonce.protocols.schema import Source
 from heldonce.study.request import Request
 
@@ -25,11 +25,11 @@ def read_data(request: Request) -> Table:
         raise SettingError(
             "candidates", "is required. This protocol only watches a log: run `heldonce monitor`."
         )
-    if request.frame is not None:
-        if not isinstance(request.frame, pd.DataFrame):
-            raise DataError(f"`data` is a {type(request.frame).__name__}. Pass a pandas DataFrame.")
+    if (frame := frame_of(protocol) if request.frame is None else request.frame) is not None:
+        if not isinstance(frame, pd.DataFrame):
+            raise DataError(f"`data` is a {type(frame).__name__}. Pass a pandas DataFrame.")
         options: Any = {"missing": source.missing, "decimal": source.decimal} if source else {}
-        table = tidy(request.frame, reading_of(protocol), **options)
+        table = tidy(frame, reading_of(protocol), **options)
     elif source is None:
         raise SettingError("data", "is required. Name a file, or pass `data=` in Python.")
     else:

@@ -150,6 +150,12 @@ class Study:
         return scaled_like(sample, frame, ours) if ours.problem.layout else sample
 
     @property
+    def truth(self) -> pd.DataFrame:
+        """The outcomes as they were given, under the index of the user's frame if there is one."""
+        truth = self.table.given[self.protocol.outcomes]
+        return truth if self.table.index is None else truth.set_axis(self.table.index)
+
+    @property
     def features(self) -> list[str]:
         """What candidates read by default, in the source's order."""
         wanted = set(inputs_among(self.protocol, self.data.frame))

@@ -46,7 +46,10 @@ def test_estimates_equal_ppi_python_s(slope):
 
 def test_a_drawn_sheet_reverses_the_verdict_of_a_real_judge(run):
     rows = pd.read_csv(real_data("hanna_coherence.csv")).query("system in ['XLNet', 'HINT']")
-    rows = rows.assign(story=[f"=story {n}" for n in range(len(rows))], maker=rows.system + " inc")
+    rows = rows.assign(
+        story=[f"=story é {n}" for n in range(len(rows))],
+        trace=rows.system + "/" + rows.prompt.astype(str),
+    )
     rows.drop(columns="human").to_csv("judged.csv", index=False)
     line = "judged.csv --long system --id prompt --model mistral --baseline XLNet"
     assert run(line)["verdict"] == "pass"
@@ -54,20 +57,27 @@ def test_a_drawn_sheet_reverses_the_verdict_of_a_real_judge(run):
     assert "File exists" in run(f"{line} --draw 60 --out sheet.csv")["message"]
 
     sheet = pd.read_csv("sheet.csv")
-    assert list(sheet) == ["ticket", "item", "story", "human", "draw"]
+    assert list(sheet) == ["item", "ticket", "story", "human", "draw"]
     truth = rows.set_index("'" + rows.story).loc[sheet.story]
     assert 20 <= (truth.system[::2] == "HINT").sum() <= 40
     sheet["human"] = truth.human.to_numpy()
-    sheet.sample(frac=1, random_state=0).to_csv("filled.csv", index=False, sep=";", decimal=",")
+    sheet.sample(frac=1, random_state=0).to_csv(
+        "filled.csv", index=False, sep=";", decimal=",", encoding="cp1252"
+    )
     result = run(f"{line} --human filled.csv --report page.html")
     assert (result["verdict"], any("random" in each for each in result["notes"])) == ("fail", False)
     assert result["comparisons"][0]["low"] < -0.5 < result["comparisons"][0]["high"]
     assert result["judges"][1]["gain"]["estimate"] == pytest.approx(0.54, abs=0.005)
 
     rows.assign(human=rows.human.where(rows.prompt.isin(sheet["item"]))).to_csv("judged.csv")
-    assert run(f"{line} --human human")["comparisons"] == pytest.approx(result["comparisons"])
+    assert run(f"{line} --human human")["comparisons"][0] == pytest.approx(result["comparisons"][0])
     run(f"{line} --human filled.csv --draw 70 --out more.csv")
     pd.testing.assert_frame_equal(pd.read_csv("more.csv")[:120], sheet)
+    assert run(f"{line.replace('mistral', 'llama')} --human filled.csv")["verdict"] == "fail"
+    rows.assign(mistral=1.0 + rows.prompt, story=rows.story + "!").drop(columns="human").to_csv(
+        "next.csv"
+    )
+    assert "other outputs" in run(f"{line.replace('judged', 'next')} --human filled.csv")["message"]
     sheet.assign(human=sheet.human.where(sheet.human > 2.5)).to_csv("easy.csv", index=False)
     assert run(f"{line} --human easy.csv")["verdict"] == "insufficient_data"
 
@@ -164,3 +174,39 @@ def test_a_judge_that_drifts_is_told_from_a_model_that_does(
     result = monitor(spec, data=log, as_of="2025-04-28")
     assert sorted(result.incidents.get("model", [])) == blamed
     assert result.to_dict()["reference"]["estimate"] == pytest.approx(3.5, abs=0.1)
+    if blamed[1:]:
+        assert "it is ." not in str(result.incidents.message.tolist())
+        heldonce.ack(spec, why="Both are meant so.", accept=True)
+        assert set(monitor(spec, data=log, as_of="2025-04-28").incidents.state) == {"resolved"}
+
+
+def test_failed_runs_count_on_the_humans_scale_too(run):
+    rng = np.random.default_rng(0)
+    rows = pd.MultiIndex.from_product(
+        [["old", "new"], range(300), range(3)], names=["m", "item", "run"]
+    ).to_frame(index=False)
+    rows["truth"] = rng.normal(np.where(rows.m == "new", 0.8, 0.6), 0.1)
+    rows = rows[(rows.m == "old") | (rng.random(len(rows)) < 0.6)]
+    rows = rows.assign(
+        judge=rows.truth + rng.normal(0, 0.1, len(rows)), h=rows.truth.where(rows["item"] % 3 == 0)
+    )
+    rows.to_csv("runs.csv", index=False)
+    line = "runs.csv --long m --id item --failed 0 --model"
+    [truth], [found] = (
+        run(f"{line} {each}")["comparisons"] for each in ("truth", "judge --human h")
+    )
+    assert found["low"] < truth["gain"] < found["high"] < 0
+
+
+def test_a_sheet_of_a_wide_table_needs_its_outputs_named_and_its_rows_in_order(run):
+    judge, _, _ = biased(np.random.default_rng(0), 100, 0)
+    rows = pd.DataFrame(judge).assign(a=np.arange(100), b=-np.arange(100))
+    rows.to_csv("wide.csv", index=False)
+    line = "wide.csv --model old --model new"
+    assert "nobody can fill it in" in run(f"{line} --draw 40 --out blind.csv")["conclusion"]
+    run(f"{line} --draw 40 --out sheet.csv --show old=a --show new=b")
+    sheet = pd.read_csv("sheet.csv")
+    sheet.assign(human=sheet.output.str.len() * np.arange(80)).to_csv("sheet.csv", index=False)
+    assert run(f"{line} --human sheet.csv")["judges"][0]["labelled"] == 40
+    rows.sort_values("old").to_csv("wide.csv", index=False)
+    assert "the rows' order" in run(f"{line} --human sheet.csv")["message"]

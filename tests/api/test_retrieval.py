@@ -88,6 +88,12 @@ def test_ties_unjudged_documents_and_missing_queries(run):
     result = run("old.gz", "tied.gz", "--qrels", "qrels.gz", "--metric", "mrr")
     assert (result["verdict"], result["comparisons"][0]["low"] > 0) == ("inconclusive", True)
     assert "tied documents" in result["decision"]
+    assert (
+        run("old.gz", "tied.gz", "--qrels", "qrels.gz", "--metric", "mrr", "--rank")["ranks"][0][
+            "worst"
+        ]
+        == 2
+    )
     facts = {
         "depth": 10,
         "unjudged": 1 / 3,
@@ -172,7 +178,9 @@ def test_a_ranker_is_judged_on_new_queries(tmp_path, monkeypatch, ranker):
         "cv": {"outer": 2, "repeats": 1},
     }
     result = evaluate(
-        heldonce.Protocol(task="retrieval", candidates={"m": ranker}, **keys), data=rows, workers=1
+        heldonce.Protocol(task="retrieval", candidates={"m": ranker}, **keys),
+        data=rows.assign(grade=rows.grade.where((rows.grade > 0) | (rows.noise > 0))),
+        workers=1,
     )
     held = rows.iloc[result.predictions.row]
     assert (result.verdict, set(held.groupby("q").size())) == ("pass", {8})
@@ -180,3 +188,17 @@ def test_a_ranker_is_judged_on_new_queries(tmp_path, monkeypatch, ranker):
     ours = result.scores.query("set == 'holdout'").set_index("model").estimate
     assert ours["m"] == pytest.approx(by_sklearn(held, result.model.predict(held)), abs=0.02)
     assert ours["naive"] == pytest.approx(by_sklearn(held, np.zeros(len(held))), abs=0.08)
+
+
+def test_each_model_may_bring_its_own_documents(run):
+    rows = searches().rename_axis("doc").reset_index()
+    tops = {
+        n: rows.assign(m=n, s=rows[n]).sort_values("s").groupby("q").tail(5)
+        for n in ("noise", "match")
+    }
+    pd.concat(tops).to_csv("tops.csv", index=False)
+    flags = (
+        "tops.csv --long m --id q,doc --query q --target grade --model s --metric precision_at:k=5"
+    )
+    found = [each["estimate"] for each in run(*flags.split())["scores"]]
+    assert found == pytest.approx([(each.grade > 0).mean() for each in tops.values()])

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 from heldonce.core.tables.cells import Reading, as_table, named_columns, tidy
 from heldonce.core.tables.numerals import Marks
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError
 
 KEY = Reading(keys=("x",))
@@ -20,7 +21,9 @@ def column(cells, reading=PLAIN, beside=None, missing=(), decimal=None):
     frame = pd.DataFrame({"x": pd.Series(cells, dtype=object), "n": beside or range(len(cells))})
     part = named_columns(frame, reading, decimal, typed=False)
     result = as_table(part, reading, missing, Marks(decimal)).cells["x"]
-    return str(result.dtype), [None if pd.isna(value) else value for value in result]
+    return "str" if result.dtype == TEXT else str(result.dtype), [
+        None if pd.isna(value) else value for value in result
+    ]
 
 
 @pytest.mark.parametrize(
@@ -146,7 +149,7 @@ def test_dtypes_and_index_leave_no_trace_and_the_frame_is_not_changed():
     fancy = plain.astype({"a": "UInt8", "b": "category", "c": "boolean", "7": "Float32"})
     fancy = fancy.rename(columns={"7": 7}).set_axis(pd.Index([500, 500], name="old"))
     before = fancy.copy()
-    assert_frame_equal(tidy(fancy, PLAIN).cells, plain, check_index_type=True)
+    assert_frame_equal(tidy(fancy, PLAIN).cells, plain.astype({"b": TEXT}), check_index_type=True)
     result = tidy(plain, PLAIN).cells
     result.loc[0, ["a", "7"]] = 9
     assert plain.loc[0, ["a", "7"]].tolist() == [1, 0.5]

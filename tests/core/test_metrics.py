@@ -48,9 +48,11 @@ def oracles(y, decided, p, w):
         "roc_auc": sk.roc_auc_score(hot, score, sample_weight=w),
         "average_precision": sk.average_precision_score(hot, score, sample_weight=w),
         "log_loss": sk.log_loss(y, p, sample_weight=w),
-        "brier": sk.brier_score_loss(y, score, sample_weight=w),
+        "brier": sk.mean_squared_error(hot, score, sample_weight=w)
+        * (p.shape[1] if p.shape[1] > 2 else 1),
         "normalized_log_loss": 1 - sk.d2_log_loss_score(y, p, sample_weight=w),
-        "normalized_brier": 1 - sk.d2_brier_score(y, score, sample_weight=w),
+        "normalized_brier": 1
+        - sk.r2_score(hot, score, sample_weight=w, multioutput="variance_weighted"),
     }
 
 

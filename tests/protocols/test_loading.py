@@ -100,7 +100,7 @@ def test_input_past_a_limit_is_refused(tmp_path, text, limit):
 
 
 def test_a_protocol_made_in_python_is_validated_too():
-    with pytest.raises(ProtocolError, match="built-in constant model"):
+    with pytest.raises(ProtocolError, match="built-in baseline"):
         protocol(candidates={"naive": LINEAR})
 
 
@@ -113,7 +113,11 @@ def test_the_example_protocols_load():
     examples = [
         each for each in files("heldonce.protocols").iterdir() if each.name.endswith("yaml")
     ]
-    assert {heldonce.load(each).task for each in examples} == {"classification", "regression"}
+    assert {heldonce.load(each).task for each in examples} == {
+        "classification",
+        "forecast",
+        "regression",
+    }
 
 
 def test_a_key_is_known_by_its_documented_name_alone():

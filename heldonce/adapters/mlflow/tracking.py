@@ -58,7 +58,10 @@ def metrics_of(scored: Evaluation | Window) -> dict[str, float]:
     def entries() -> Iterator[tuple[list[object], Score | Standing | Comparison]]:
         for place in scored.leaderboard if isinstance(scored, Evaluation) else ():
             yield ["development", place.model, place.metric], place
-        for row in scored.scores:
+        # A forecast may have thousands of series, whose scores stay in the result.
+        for row in (
+            each for each in scored.scores if not each.slice or each.low is not None or each.reason
+        ):
             within = [part for pair in (row.slice or {}).items() for part in pair]
             yield [row.set, row.model, *within[:2], row.metric], row
         for gain in scored.comparisons:

@@ -21,6 +21,7 @@ from heldonce.core.tables.cells import Reading
 from heldonce.core.tables.columns import Cells, as_frame, is_text
 from heldonce.core.tables.header import SEARCHED_ROWS, column_names, find_header, hits
 from heldonce.core.tables.numerals import Marks
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError, counted, listed
 from heldonce.protocols import limits
 from heldonce.protocols.schema import Source
@@ -61,7 +62,7 @@ def read_delimited(path: Path, source: Source, reading: Reading) -> tuple[pd.Dat
     marks = Marks(seen=frozenset("." if floats else ""), commas_likely=layout.separator == ";")
     if layout.spaced_quotes:  # typed by hand as `1, "a, b"`, which Arrow cannot parse
         rows = _checked_rows(path, source, layout)
-        return pd.DataFrame(rows, columns=layout.header, dtype="str"), marks
+        return pd.DataFrame(rows, columns=layout.header, dtype=TEXT), marks
     table = None
     if floats:
         with suppress(pa.ArrowInvalid):

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from heldonce.core.tables.numerals import EXACT
+from heldonce.core.text import TEXT
 
 
 def read_parquet(path: Path) -> pd.DataFrame:
@@ -33,7 +34,7 @@ def inferred(column: pd.Series) -> pd.Series:
         whole = pd.Series([None if pd.isna(each) else int(each) for each in column], dtype=object)
         if whole.dropna().abs().max() < 2**63:
             return inferred(whole)
-        return whole.map(str, na_action="ignore").astype("str")
+        return whole.map(str, na_action="ignore").astype(TEXT)
     if kind == "integer" and column.hasnans and column.dropna().abs().max() >= EXACT:
         return pd.Series(pd.array(column.tolist()))
     if kind in ("decimal", "floating", "mixed-integer-float") or (
@@ -41,7 +42,7 @@ def inferred(column: pd.Series) -> pd.Series:
     ):
         return column.astype(float)
     if kind == "mixed" and all(isinstance(each, UUID) for each in column.dropna()):
-        return column.map(str, na_action="ignore").astype("str")
+        return column.map(str, na_action="ignore").astype(TEXT)
     return column.infer_objects()
 
 

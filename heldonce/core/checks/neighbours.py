@@ -8,6 +8,7 @@ import pandas as pd
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.hashing import cell_hashes, row_hashes
 from heldonce.core.tables.times import as_numbers
+from heldonce.core.text import TEXT
 
 # A k-d tree stays fast in this many dimensions.
 MOST_DIMENSIONS = 10
@@ -39,7 +40,7 @@ def folded_text(frame: pd.DataFrame, columns: Sequence[str]) -> Integers:
     def folded(column: pd.Series) -> Integers:
         index, distinct = pd.factorize(column, use_na_sentinel=False)
         plain = (
-            pd.Series(distinct, dtype="str").str.lower().str.replace(r"[\s\xa0]+", "", regex=True)
+            pd.Series(distinct, dtype=TEXT).str.lower().str.replace(r"[\s\xa0]+", "", regex=True)
         )
         return np.asarray(cell_hashes(plain)[index])
 

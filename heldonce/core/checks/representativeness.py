@@ -11,6 +11,7 @@ from heldonce.core.checks.neighbours import finest_first, standardised
 from heldonce.core.hashing import cell_hashes
 from heldonce.core.monitoring.drift import Drift, drift
 from heldonce.core.tables.columns import kind_of
+from heldonce.core.text import TEXT
 
 FEWEST_ROWS, MOST_ROWS = 20, 5000
 MOST_UNLIKE = 0.05
@@ -81,7 +82,7 @@ def _unlike(
         if scored[name].dtype.kind == "O" and (scored[name].value_counts() == 1).sum() < 0.02 * len(
             scored
         ):
-            unlike |= ~live[name].astype("str").isin(scored[name].unique()).to_numpy()
+            unlike |= ~live[name].astype(TEXT).isin(scored[name].unique()).to_numpy()
     if not (numbers := finest_first(scored, features)) or len(scored) < 20:
         return unlike
 

@@ -88,7 +88,10 @@ def unknown_parameters(estimator: Any) -> Iterator[str]:
 
 def can_stop_early(estimator: Any) -> bool:
     own = HistGradientBoostingClassifier | HistGradientBoostingRegressor
-    return bool(library_of(estimator)) or isinstance(estimator, own)
+    takes_rows = (
+        isinstance(estimator, own) and "X_val" in inspect.signature(estimator.fit).parameters
+    )
+    return bool(library_of(estimator)) or takes_rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from sklearn import ensemble
 
 from heldonce.core.fitting.boosters import library_of
 from heldonce.core.fitting.recipes import Recipe
+from heldonce.core.fitting.search import sharing_draws
 
 # Each adds members in a seeded order that its size does not change. A subclass might not.
 _FORESTS = (
@@ -42,6 +44,15 @@ def _size_parameter(recipe: Recipe) -> str | None:
     changed = {name for name, value in given.items() if repr(value) != repr(usual.get(name))}
     unshared = any(map(_UNSHARED.search, changed | recipe.candidate.search.keys()))
     return None if unshared or recipe.candidate.early_stopping else "n_estimators"
+
+
+def with_shared_fits(recipe: Recipe) -> Recipe:
+    """In a random search no two settings would differ in size alone, so draw them to."""
+    size, candidate = _size_parameter(recipe), recipe.candidate
+    if not candidate.trials or candidate.tuner or size not in candidate.search or size is None:
+        return recipe
+    is_drawn = len(recipe.settings) == candidate.trials
+    return replace(recipe, settings=sharing_draws(recipe.settings, size)) if is_drawn else recipe
 
 
 def families(recipe: Recipe) -> list[list[tuple[int, int | None]]]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier, is_regressor
 
 from heldonce.core.fitting.foreign import (
     Foreign,
@@ -19,7 +18,7 @@ from heldonce.core.fitting.foreign import (
     prediction_of,
 )
 from heldonce.core.fitting.readings import Respelling, as_written, known_reading
-from heldonce.core.fitting.recipes import blamed
+from heldonce.core.fitting.recipes import blamed, estimator_type
 from heldonce.core.kind import kind_named
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.outputs import Classes, ask, by_class, has_threshold
@@ -137,8 +136,7 @@ class Fixed:
         return prediction_of(output, self.meaning, problem)
 
     def _classes(self, estimator: Any) -> Classes | None:
-        wrong = is_regressor if self.problem.classes else is_classifier
-        if hasattr(estimator, "__sklearn_tags__") and wrong(estimator):
+        if estimator_type(estimator) == ("regressor" if self.problem.classes else "classifier"):
             raise SettingError(self.key, "was fitted for the other task. Name another model.")
         if not self.problem.classes:
             return None

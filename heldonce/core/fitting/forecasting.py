@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.arrays import Floats, Integers
-from heldonce.core.fitting.recipes import Recipe, blamed, recipe_for
-from heldonce.core.fitting.search import settings_of
+from heldonce.core.fitting.recipes import Recipe, blamed
 from heldonce.core.fitting.workbench import Rows, Workbench
 from heldonce.core.forecaster import Forecaster, Lagged, Own
-from heldonce.core.metrics import Metric
 from heldonce.core.model import DecisionRule, Model
 from heldonce.core.prediction import Form, Prediction
 from heldonce.core.problem import Problem
@@ -21,9 +19,7 @@ from heldonce.core.sample import Sample
 from heldonce.core.series import Panel
 from heldonce.core.splitting.origins import axes_of
 from heldonce.core.tables.column import Column
-from heldonce.errors import Key, SettingError
-from heldonce.protocols.own_code import resolve
-from heldonce.protocols.schema import Candidate
+from heldonce.errors import SettingError
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,28 +131,3 @@ class SeriesRows(Rows):
 
 def rows_for(bench: Workbench, train: Integers, validation: Integers, seed: int) -> Rows:
     return (SeriesRows if bench.sample.problem.layout else Rows)(bench, train, validation, seed)
-
-
-def any_recipe(
-    name: str,
-    candidate: Candidate,
-    features: Sequence[str],
-    problem: Problem,
-    metric: Metric,
-    seed: int,
-) -> Recipe:
-    """Return a candidate's recipe. A forecast's also reads the series, the time and the target."""
-    if candidate.forecaster is None:
-        recipe = recipe_for(name, candidate, features, problem, metric, seed)
-    else:
-        key: Key = ("candidates", name)
-        maker = resolve(candidate.forecaster, (*key, "forecaster"))
-        settings = settings_of(candidate, seed, key)
-        recipe = OwnRecipe(name, candidate, maker, settings, tuple(candidate.features or features))
-        recipe.build(settings[0], seed)
-        if metric.needs != "values":
-            raise SettingError(key, f"gives no {metric.needs}, which `{metric.name}` needs.")
-    if (layout := problem.layout) is None:
-        return recipe
-    names = dict.fromkeys([*layout.keys, layout.target, *recipe.features])
-    return replace(recipe, features=tuple(names))

@@ -11,7 +11,8 @@ from heldonce.core.outputs import Classes, by_class, finite
 from heldonce.core.prediction import Form, Prediction, two_columns
 from heldonce.core.problem import Problem, label_key
 from heldonce.core.ready_made import class_order, within_unit_range
-from heldonce.core.tables.column import TEXT, Column
+from heldonce.core.tables.column import Column
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, Key, SettingError, listed
 
 

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.problem import label_key
-from heldonce.core.tables.column import TEXT, Column
+from heldonce.core.tables.column import Column
 from heldonce.core.tables.columns import PANDAS_BLANKS
+from heldonce.core.text import TEXT
 
 
 @dataclass(frozen=True, eq=False)

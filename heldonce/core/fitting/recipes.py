@@ -5,18 +5,17 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from heldonce.core.fitting.boosters import (
     SEEDS,
@@ -96,6 +95,11 @@ class Recipe:
     @property
     def needs_inner_folds(self) -> bool:
         return len(self.settings) > 1 or self.learns_rule
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether a tuner chooses the settings as it goes. `settings` are then only examples."""
+        return self.candidate.tuner is not None and len(self.settings) > 1
 
     @property
     def learns_rule(self) -> bool:
@@ -246,8 +250,8 @@ def recipe_for(
     if candidate.early_stopping and not can_stop_early(last):
         raise SettingError(
             (*key, "early_stopping"),
-            "is for XGBoost, LightGBM, CatBoost and HistGradientBoosting, alone or as the last "
-            "step of a pipeline. Remove it.",
+            "is for XGBoost, LightGBM, CatBoost and, from scikit-learn 1.7, HistGradientBoosting, "
+            "alone or as the last step of a pipeline. Remove it.",
         )
     forms = recipe.forms(problem)
     for setting in ("calibrate", "threshold"):
@@ -280,6 +284,17 @@ def require_threshold(
         raise SettingError(key, "is compared with a probability. Give a number from 0 to 1.")
 
 
+def estimator_type(estimator: Any) -> str | None:
+    """Say whether an estimator declares itself a classifier or a regressor."""
+    with suppress(AttributeError):  # a plain class declares nothing
+        return (
+            "classifier"
+            if is_classifier(estimator)
+            else "regressor" * is_regressor(estimator) or None
+        )
+    return None
+
+
 def require_type(estimator: Any, wanted: str, key: Key) -> None:
     """Refuse an estimator that is not the `wanted` one of a classifier and a regressor."""
     if is_survival_model(estimator):
@@ -288,9 +303,6 @@ def require_type(estimator: Any, wanted: str, key: Key) -> None:
         hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")
     ):
         raise SettingError(key, "is no estimator: it needs `fit` and `predict`.")
-    try:
-        kind = get_tags(estimator).estimator_type
-    except AttributeError:
-        return  # a plain class declares no tags
-    if kind in ("classifier", "regressor") and kind != wanted:
+    kind = estimator_type(estimator)
+    if kind and kind != wanted:
         raise SettingError(key, f"is a {kind}, and this task needs a {wanted}.")

@@ -1,5 +1,7 @@
 """The settings that a candidate's `search` stands for."""
 
+from dataclasses import dataclass
+from itertools import cycle
 from math import prod
 from typing import Any
 
@@ -11,7 +13,37 @@ from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols import limits
 from heldonce.protocols.schema import Candidate
 
-RANGES = ("uniform", "log_uniform", "int_uniform")
+RANGES = ("uniform", "log_uniform", "int_uniform", "int_log_uniform")
+# A random search tries each draw of the other parameters at so many sizes of an ensemble.
+SIZES_A_DRAW = 5
+
+
+@dataclass(frozen=True)
+class _WholeOnLogScale:
+    low: int
+    high: int
+
+    def rvs(self, random_state: Any = None) -> int:
+        drawn = loguniform(self.low - 0.5, self.high + 0.5).rvs(random_state=random_state)
+        return int(np.clip(round(drawn), self.low, self.high))
+
+
+def sharing_draws(settings: list[dict[str, Any]], size: str) -> list[dict[str, Any]]:
+    """Give runs of drawn settings the same other parameters, so that one fit serves each run."""
+    found: list[dict[str, Any]] = []
+    sizes = cycle([each[size] for each in settings])
+    count = min(
+        SIZES_A_DRAW, len({repr(each[size]) for each in settings}), len(settings) // SIZES_A_DRAW
+    )
+    others = {repr(each | {size: 0}): each for each in settings}
+    if count < 2 or len(others) * count < len(settings):
+        return settings
+    for setting in others.values():
+        own: dict[str, Any] = {}
+        while len(own) < count:
+            own.setdefault(repr(value := next(sizes)), value)
+        found += [setting | {size: each} for each in own.values()]
+    return found[: len(settings)]
 
 
 def settings_of(candidate: Candidate, seed: int, key: Key) -> list[dict[str, Any]]:
@@ -52,7 +84,7 @@ def _options(given: Any, key: Key) -> Any:
     [(kind, ends)] = given.items()
     if kind not in RANGES:
         raise SettingError((*key, kind), f"unknown range. {nearest(kind, RANGES)}")
-    number = int if kind == "int_uniform" else int | float
+    number = int if kind.startswith("int") else int | float
     if not (
         isinstance(ends, list | tuple)
         and len(ends) == 2
@@ -61,8 +93,10 @@ def _options(given: Any, key: Key) -> Any:
     ):
         raise SettingError(key, f"`{kind}` takes two numbers, the lower first.")
     low, high = ends
-    if kind == "log_uniform" and low <= 0:
-        raise SettingError(key, "`log_uniform` needs ends above 0.")
+    if "log" in kind and low <= 0:
+        raise SettingError(key, f"`{kind}` needs ends above 0.")
+    if kind == "int_log_uniform":
+        return _WholeOnLogScale(low, high)
     if kind == "uniform":
         return uniform(low, high - low)
     return loguniform(low, high) if kind == "log_uniform" else randint(low, high + 1)

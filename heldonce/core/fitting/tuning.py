@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import islice
 from pickle import PicklingError
 from threading import get_ident
 from time import perf_counter
@@ -22,6 +23,7 @@ from heldonce.core.calibration import fit_calibrator
 from heldonce.core.fitting.forecasting import rows_for
 from heldonce.core.fitting.importance import shuffled_losses
 from heldonce.core.fitting.recipes import Recipe, blamed
+from heldonce.core.fitting.sequential import optuna_search
 from heldonce.core.fitting.thresholds import choose_threshold
 from heldonce.core.fitting.workbench import Rows, Workbench, with_repeats
 from heldonce.core.model import DecisionRule, Model
@@ -41,7 +43,11 @@ class Job:
 
     def inner_folds(self, count: int) -> range:
         """Number the inner folds that this job needs, each of which can be tried on its own."""
-        return range(count if any(recipe.needs_inner_folds for recipe in self.recipes) else 0)
+        return range(count if self.tried_by_fold else 0)
+
+    @property
+    def tried_by_fold(self) -> list[Recipe]:
+        return [each for each in self.recipes if each.needs_inner_folds and not each.is_sequential]
 
     @property
     def place(self) -> object:
@@ -61,6 +67,15 @@ class Fitted:
     training_score: float | None = None
     model_bytes: int | None = None
     shuffled: dict[str, float] | None = None
+    # The settings that a tuner chose, in place of the recipe's.
+    tuned: list[dict[str, Any]] | None = None
+
+    def tried(self, recipe: Recipe) -> list[dict[str, Any]]:
+        return self.tuned or recipe.settings
+
+    def chosen(self, recipe: Recipe) -> Recipe:
+        """Return the recipe with its best setting alone."""
+        return replace(recipe, settings=[self.tried(recipe)[self.best]])
 
 
 @dataclass(eq=False)
@@ -122,24 +137,50 @@ def _train_and_seed(bench: Workbench, job: Job) -> tuple[Integers, int]:
     return train, int(generator(bench.folding.seed, "fit", job.place).integers(2**31))
 
 
+def _inner_rows(bench: Workbench, job: Job) -> Iterator[Rows]:
+    train, seed = _train_and_seed(bench, job)
+    folding = replace(bench.folding, seed=seed)
+    for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner"):
+        yield rows_for(bench, train[inner.train], train[inner.validation], seed)
+
+
+def _tried(rows: Rows, recipe: Recipe) -> Trial:
+    metric, sample = rows.bench.metric, rows.bench.sample.take(rows.validation)
+    trial = Trial(rows.validation, {}, {}, Log())
+    with _one_thread(), trial.log.kept():
+        for position, rule, raw in _outputs(rows, recipe, metric.needs == "decisions"):
+            if recipe.learns_rule:
+                trial.outputs[position] = rule, raw
+            else:
+                trial.scores[position] = metric.value(sample, rule.apply(raw))
+    return trial
+
+
 def try_settings(bench: Workbench, job: Job, number: int) -> dict[str, Trial]:
     """Fit every setting on one inner fold. A fold that the purge left empty gives nothing."""
-    (train, seed), found = _train_and_seed(bench, job), {}
-    folding, metric = replace(bench.folding, seed=seed), bench.metric
-    for inner in folding.folds(with_repeats(bench.sample, train), bench.inner, "inner")[number:][
-        :1
-    ]:
-        rows = rows_for(bench, train[inner.train], train[inner.validation], seed)
-        sample = bench.sample.take(rows.validation)
-        for recipe in (each for each in job.recipes if each.needs_inner_folds):
-            trial = found[recipe.name] = Trial(rows.validation, {}, {}, Log())
-            with _one_thread(), trial.log.kept():
-                for position, rule, raw in _outputs(rows, recipe, metric.needs == "decisions"):
-                    if recipe.learns_rule:
-                        trial.outputs[position] = rule, raw
-                    else:
-                        trial.scores[position] = metric.value(sample, rule.apply(raw))
-    return found
+    folds = islice(_inner_rows(bench, job), number, number + 1)
+    return {each.name: _tried(rows, each) for rows in folds for each in job.tried_by_fold}
+
+
+def _tuned(bench: Workbench, job: Job, recipe: Recipe) -> tuple[Recipe, list[Trial]]:
+    """Return the recipe with the settings that its tuner chose, and their trials by inner fold."""
+    folds, settings = list(_inner_rows(bench, job)), list[dict[str, Any]]()
+    every = [Trial(rows.validation, {}, {}, Log()) for rows in folds]
+
+    def merit(setting: dict[str, Any]) -> float:
+        one, at = replace(recipe, settings=[setting]), len(settings)
+        settings.append(setting)
+        trials = [_tried(rows, one) for rows in folds]
+        for kept, own in zip(every, trials, strict=True):
+            kept.scores.update((at, each) for each in own.scores.values())
+            kept.outputs.update((at, each) for each in own.outputs.values())
+            kept.log.seconds += own.log.seconds
+            kept.log.warnings |= own.log.warnings
+        with Log().kept():
+            return bench.metric.direction * next(iter(_choose(bench, one, trials)[0]), np.nan)
+
+    optuna_search(recipe.candidate, _train_and_seed(bench, job)[1], merit)
+    return replace(recipe, settings=settings), every
 
 
 def _outputs(
@@ -160,8 +201,12 @@ def refit(bench: Workbench, job: Job, trials: Sequence[Mapping[str, Trial]]) -> 
     rows = rows_for(bench, train, job.fold.validation if job.fold else train[:0], seed)
     for recipe in job.recipes:
         tried = [each[recipe.name] for each in trials if recipe.name in each]
+        kept: dict[str, Any] = {}
+        if recipe.is_sequential:
+            recipe, tried = _tuned(bench, job, recipe)
+            kept["tuned"] = recipe.settings
         said = dict.fromkeys(warning for each in tried for warning in each.log.warnings)
-        log, kept = Log(sum(each.log.seconds for each in tried), said), dict[str, Any]()
+        log = Log(sum(each.log.seconds for each in tried), said)
         with _one_thread(), log.kept():
             scores, best, learnt = _choose(bench, recipe, tried)
             model = rows.fit(recipe, recipe.settings[best])

@@ -15,6 +15,8 @@ from heldonce.core.units import TIME_BLOCKS, Units, units_of
 
 FEWEST_GROUPS, FEWEST_ORIGINS, FEWEST_QUERIES = 10, 3, 25
 FEWEST_ROWS, FEWEST_IF_EXACT = 50, 10
+# Marks the shortfall of human labels that were not a random draw.
+AT_RANDOM = "labelled at random"
 
 
 @dataclass(frozen=True)

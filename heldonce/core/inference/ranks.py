@@ -4,6 +4,7 @@ A model's best rank is 1 plus the number that are clearly better, and its worst 
 models less those that are clearly worse (Mogstad, Romano, Shaikh and Wilhelm).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import ceil
@@ -38,7 +39,10 @@ class Separation:
     reason: str | None = None
 
 
-def ranks_of(whole: Resampled, metric: Metric) -> tuple[list[Rank], Separation]:
+def ranks_of(
+    whole: Resampled, metric: Metric, ties: Sequence[tuple[float, float]] = ()
+) -> tuple[list[Rank], Separation]:
+    """`ties` has each model's worst and best score, where the order of its ties matters."""
     names = list(whole.predictions)
     kinds = list(zip(*(whole.replicates(metric, name) for name in names), strict=True))
     values = metric.direction * np.array([each.estimate for each in kinds[0]])
@@ -72,7 +76,8 @@ def ranks_of(whole: Resampled, metric: Metric) -> tuple[list[Rank], Separation]:
         )
     reaches = stdtrit(max(units - 1, 1), 1 - tail) * errors
     lacking = shortfall(sizes(whole.sample, metric))
-    clear = (leads > reaches) & (lacking is None)
+    worst, best = np.transpose(ties) if len(ties) else (values, values)
+    clear = (worst[:, None] - best > reaches) & (lacking is None)
     order = np.argsort(-values, kind="stable")
     ranks = [
         Rank(
@@ -84,7 +89,7 @@ def ranks_of(whole: Resampled, metric: Metric) -> tuple[list[Rank], Separation]:
         for at in order
     ]
     top, (size, unit), needed = (order[0], order[1]), whole.size, None
-    if not clear[top] and leads[top] > rounding:
+    if not clear[top] and rounding < leads[top] <= reaches[top]:
         lead = Interval(leads[top], leads[top] - reaches[top], leads[top] + reaches[top])
         growth = growth_to_settle(lead, 0.0, np.inf, float(tail))
         needed = None if growth is None else ceil(growth * size)

@@ -11,6 +11,7 @@ from heldonce.core.splitting.origins import axes_of
 from heldonce.core.tables.columns import as_cells, is_text
 from heldonce.core.tables.kinds import one_spelling, refuse_rounded
 from heldonce.core.tables.table import Table
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError
 from heldonce.protocols import limits
 
@@ -37,7 +38,7 @@ def told_apart(column: pd.Series) -> pd.Series:
     elif pd.api.types.infer_dtype(column) in ("string", "categorical"):
         cells = as_cells(column)
         if is_text(cells) and (spelled := one_spelling(cells, str(column.name))) is not cells:
-            return pd.Series(spelled.to_pylist(), column.index, "str", column.name)
+            return pd.Series(spelled.to_pylist(), column.index, TEXT, column.name)
     return column
 
 

@@ -24,6 +24,8 @@ class Earlier:
     sides: Integers
     developed_groups: Mask
     held_groups: Mask
+    # Each row's position in that split's table, or -1.
+    places: Integers | None = None
 
     def on(self, side: int, *, by_group: bool) -> Mask:
         """The rows that were on this side; with `by_group`, also those whose group was."""
@@ -74,7 +76,7 @@ def relate(
             seen = np.r_[seen, old_cells[group][old_sides == side]]
         return np.asarray(pd.Series(ours).isin(seen) & (ours != BLANK))
 
-    return Earlier(split_id, rule, sides, groups_on(DEVELOPMENT), groups_on(HOLDOUT))
+    return Earlier(split_id, rule, sides, groups_on(DEVELOPMENT), groups_on(HOLDOUT), match)
 
 
 def known_sides(

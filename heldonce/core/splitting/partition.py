@@ -20,9 +20,13 @@ class Partition:
     sides: Integers
     folds: list[Fold]
     in_folds: bool = False
+    # The order of the development rows, where it is an earlier run's and not the dataset's.
+    order: Integers | None = None
 
     @cached_property
     def development(self) -> Integers:
+        if self.order is not None:
+            return self.order
         return self.holdout if self.in_folds else np.flatnonzero(self.sides == DEVELOPMENT)
 
     @cached_property

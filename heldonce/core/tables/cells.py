@@ -26,6 +26,7 @@ from heldonce.core.tables.kinds import Rules, as_series, typed
 from heldonce.core.tables.numerals import Marks, marks_seen
 from heldonce.core.tables.stray_times import without_stray_times
 from heldonce.core.tables.table import Table, stacked
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, NoRowsError
 from heldonce.protocols.schema import AND
 
@@ -85,7 +86,7 @@ def _as_one(parts: list[pd.Series]) -> pd.Series:
         else as_text(each).str.replace("|", "||")
         for each in parts
     ]
-    return texts[0].astype("str").str.cat([each.astype("str") for each in texts[1:]], sep=" | ")
+    return texts[0].astype(TEXT).str.cat([each.astype(TEXT) for each in texts[1:]], sep=" | ")
 
 
 @dataclass(eq=False)
@@ -95,6 +96,8 @@ class Part:
     cells: dict[str, Cells]
     headers: dict[str, Hashable]
     own: dict[str, pd.Series] | None = None
+    # The rows that are no layout, where some are.
+    kept: Any = None
 
 
 def tidy(
@@ -106,7 +109,8 @@ def tidy(
 ) -> Table:
     """Read a DataFrame, which is a typed source."""
     part = named_columns(frame, reading, decimal, typed=True)
-    return as_table(part, reading, missing, Marks(decimal))
+    index = frame.index if part.kept is None else frame.index[part.kept]
+    return replace(as_table(part, reading, missing, Marks(decimal)), index=index)
 
 
 def named_columns(
@@ -145,6 +149,7 @@ def named_columns(
         {name: frame.columns[at] if names[at] else name for name, at in places.items()},
     )
     _refuse_totals(part.cells)
+    part.kept = kept
     if typed:
         part.own = {name: frame.iloc[:, at].reset_index(drop=True) for name, at in places.items()}
     return part

@@ -28,9 +28,8 @@ from heldonce.core.tables.dates import as_dates
 from heldonce.core.tables.header import folded
 from heldonce.core.tables.kinds import composed, refuse_rounded, without_sentinels
 from heldonce.core.tables.numerals import Marks, as_measures
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError, listed
-
-TEXT = pd.StringDtype(na_value=np.nan)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from heldonce.core.text import TEXT
 from heldonce.errors import counted, listed
 
 Cells: TypeAlias = Any  # a pyarrow array, chunked or not
@@ -129,5 +130,5 @@ def kind_of(column: pd.Series) -> str:
 
 def as_text(column: pd.Series) -> pd.Series:
     """One file may hold the code 7 where another, with a blank among its codes, has 7.0."""
-    text = column.astype("str")
+    text = column.astype(TEXT)
     return text.str.removesuffix(".0") if column.dtype.kind == "f" else text

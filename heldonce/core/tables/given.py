@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from heldonce.core.tables.column import TEXT, Column, without_missing
+from heldonce.core.tables.column import Column, without_missing
 from heldonce.core.tables.columns import (
     NEVER_VALUES,
     PANDAS_BLANKS,
@@ -23,6 +23,7 @@ from heldonce.core.tables.columns import (
 from heldonce.core.tables.dates import day_order
 from heldonce.core.tables.kinds import Rules, refuse_rounded
 from heldonce.core.tables.numerals import decimal_mark
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, listed
 
 _NUMERAL = r"-?\d+(?:\.\d+)?"

@@ -24,6 +24,7 @@ from heldonce.core.tables.columns import (
 from heldonce.core.tables.dates import COUNTED, DATE, as_dates
 from heldonce.core.tables.numerals import EXACT, Marks, as_identifiers, as_measures
 from heldonce.core.tables.times import parse_times
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError
 
 _DATE_ADVICE = "write them like 2026-04-01, or leave the column out with `columns.exclude`"
@@ -73,7 +74,7 @@ def as_series(cells: Cells) -> pd.Series:
     if cells.type == pa.int64() and cells.null_count and count(_inexact(cells)):
         cells = cells.cast(pa.large_string())
     if is_text(cells):
-        return pd.Series(pd.array(cells, dtype="str"))
+        return pd.Series(pd.array(cells, dtype=TEXT))
     if cells.null_count and cells.type in (pa.int64(), pa.bool_()):
         cells = cells.cast(pa.float64())
     values = cells.to_numpy(zero_copy_only=False)
@@ -152,7 +153,7 @@ def _mostly_dates(text: Cells) -> bool:
 
 
 def _dates(text: Cells, rules: Rules) -> Cells:
-    column = pd.Series(pd.array(text, dtype="str"), name=rules.name)
+    column = pd.Series(pd.array(text, dtype=TEXT), name=rules.name)
     if rules.time_format and rules.time_format not in COUNTED:
         # A table's other dates are usually spelled like its time column.
         with suppress(DataError, SettingError):

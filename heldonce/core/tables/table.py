@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from heldonce.core.tables.column import Column, read_columns
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError
 
 
@@ -28,6 +29,8 @@ class Table:
     held: int = 0
     # Stored by a release that kept only the cells, and gave those to models.
     cells_only: bool = False
+    # The index of the user's frame, while the table has just its rows.
+    index: pd.Index | None = None
 
     @classmethod
     def of_cells(cls, cells: pd.DataFrame) -> "Table":
@@ -44,7 +47,7 @@ class Table:
         """Select rows by position or mask. The index keeps their numbers."""
         cells = self.cells.iloc[rows]
         given = cells if self.given is self.cells else self.given.iloc[rows]
-        return replace(self, cells=cells, given=given, held=0)
+        return replace(self, cells=cells, given=given, held=0, index=None)
 
     def renumbered(self) -> "Table":
         cells = self.cells.reset_index(drop=True)
@@ -95,7 +98,7 @@ def stacked(tables: Sequence[Table]) -> Table:
     """Put tables end to end. A column of numbers and text becomes text in the cells."""
     tables = [each for each in tables if len(each)] or tables[:1]
     cells = _joined([each.cells for each in tables])
-    cells = cells.astype({name: "str" for name in cells if cells[name].dtype == object})
+    cells = cells.astype({name: TEXT for name in cells if cells[name].dtype == object})
     given = cells
     if any(each.given is not each.cells for each in tables):
         given = _joined([each.given for each in tables])

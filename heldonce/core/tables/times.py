@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from heldonce.core.tables.columns import as_cells, is_text, trimmed, without_markers
 from heldonce.core.tables.dates import as_dates
 from heldonce.core.tables.numerals import Marks, as_measures
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError
 
 _ADVICE = 'set `columns.time_format`, such as "{}"'
@@ -34,7 +35,7 @@ def parse_times(
     numeric = cells.type in (pa.int64(), pa.float64())
     if numeric and not time_format and not _are_compact_dates(times.dropna()):
         return times
-    text = without_markers(trimmed(cells.cast(pa.large_string()))).to_pandas().astype("str")
+    text = without_markers(trimmed(cells.cast(pa.large_string()))).to_pandas().astype(TEXT)
     if time_format and time_format.startswith(("%d%m", "%m%d", "%y%m")):
         # As a number, 01022024 has lost its first digit.
         text = text.str.zfill(len(pd.Timestamp("2000").strftime(time_format)))
@@ -47,7 +48,7 @@ def _are_compact_dates(numbers: pd.Series) -> bool:
     """Whether all are like 20240131: as numbers, their differences would be no durations."""
     if numbers.empty or not (numbers.between(19_000_101, 21_001_231) & (numbers % 1 == 0)).all():
         return False
-    text = numbers.drop_duplicates().astype("int64").astype("str")
+    text = numbers.drop_duplicates().astype("int64").astype(TEXT)
     return bool(pd.to_datetime(text, format="%Y%m%d", errors="coerce").notna().all())
 
 
@@ -80,7 +81,7 @@ def instant(text: str, like: pd.Series, key: str) -> float:
             )
         return number
     try:
-        return float(as_numbers(as_dates(pd.Series([text.strip()], dtype="str"), None, ""))[0])
+        return float(as_numbers(as_dates(pd.Series([text.strip()], dtype=TEXT), None, ""))[0])
     except DataError:
         raise SettingError(
             key,

@@ -14,7 +14,7 @@ from heldonce.report.sections.scores import tallies_table
 from heldonce.report.sections.slices import worst_first
 from heldonce.report.wording import words
 from heldonce.report.wording.figures import figure, interval
-from heldonce.report.wording.sentences import detectable
+from heldonce.report.wording.sentences import detectable, over_previous_run
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import Record
 
@@ -59,6 +59,8 @@ def development(result: Evaluation) -> Iterator[Block]:
     if gain := result.development_gain:
         said = f"{gain.challenger} gains {figure(gain)} over {gain.baseline}"
         yield Text(f"  Paired by fold, {words.joined(said, gain.reason)}.")
+    if previous := over_previous_run(result):
+        yield Text(f"  {previous}")
     if ablation := result.ablation:
         yield Heading(f"What each component adds to {ablation.model}, in {ablation.metric}")
         rows = [[each.component, figure(each)] for each in ablation.effects]

@@ -12,7 +12,7 @@ from heldonce.report.charts import Bar, Forest
 from heldonce.report.sections.slices import UNCORRECTED, gain_bar, gain_title
 from heldonce.report.wording import words
 from heldonce.report.wording.figures import figure, number
-from heldonce.report.wording.sentences import detectable
+from heldonce.report.wording.sentences import detectable, over_previous_run
 from heldonce.results.evaluation import Evaluation
 
 MOST_SETS, MOST_MODELS, MOST_METRICS, METRICS_A_TABLE = 8, 12, 16, 4
@@ -58,6 +58,7 @@ def leaderboard_blocks(result: Evaluation, margin: float | None) -> Iterator[Blo
         title = f"{gain_title(gain)}, in nested cross-validation"
         mark = (margin, f"margin {margin:g}") if margin else None
         yield Forest(title, [bar], reading, zero=True, mark=mark)
+    yield from [Text(said)] if (said := over_previous_run(result)) else []
     rows = [r for r in result.scores if r.set == "development" and not r.slice]
     yield from _other_metrics(result, rows)
     power = detectable(result) if result.power and result.kind == "develop" else ""

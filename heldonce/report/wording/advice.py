@@ -2,6 +2,7 @@
 
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.decision import TIES
+from heldonce.core.inference.floors import AT_RANDOM
 from heldonce.errors import listed
 from heldonce.protocols.schema import Compare
 from heldonce.report.wording.figures import roughly
@@ -89,6 +90,8 @@ def _step(condition: Condition, days: float | None) -> str:
     )
     if action == "stop":
         return f"Stop, and keep the baseline: {condition.reason}. More data is unlikely to help."
+    if AT_RANDOM in condition.reason:
+        return "Have humans label the items that `--draw` picks, without skipping any."
     if condition.reason == TIES:
         return f"Break the ties, with finer scores or a second key: {TIES}."
     if condition.kind == "season":

@@ -7,6 +7,7 @@ from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison
 from heldonce.core.inference.conditions import verdict_over
 from heldonce.core.inference.decision import TIES
+from heldonce.core.inference.floors import AT_RANDOM
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
 from heldonce.core.metrics.retrieval import BY_QUERY
@@ -165,7 +166,7 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         return f"{keep}: {new} {effect}, but it fails {broken}."
     if gain.reason == TIES:
         return f"Not decided: {new} {effect}, but {TIES}."
-    if verdict == Verdict.INSUFFICIENT_DATA and "labelled at random" in gain.reason:
+    if verdict == Verdict.INSUFFICIENT_DATA and AT_RANDOM in gain.reason:
         return "Not decided: the items that humans labelled are no random sample."
     if verdict == Verdict.INSUFFICIENT_DATA and gain.gain is None:
         return f"Not decided: {new} cannot be compared with {old} by this metric on these rows."

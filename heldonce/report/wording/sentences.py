@@ -133,3 +133,18 @@ def forecast_notes(result: Evaluation) -> Iterator[str]:
             "origin, being constant or too short. Their errors there have no scale, so `mase` and "
             "`rmsse` leave them out. `mae` and `wape` count them."
         )
+
+
+def over_previous_run(result: Evaluation) -> str | None:
+    if not (run := result.previous):
+        return None
+    changes = [
+        f"{how} {listed(names)}"
+        for how, names in (("with", run.added), ("without", run.dropped))
+        if names
+    ]
+    now = " and ".join(changes)
+    return (
+        f"On the same folds, {result.challenger}{f' {now}' * bool(now)} gains {figure(run)} over "
+        f"{run.model} of the previous run."
+    )

@@ -54,7 +54,7 @@ def _importance(development: Development, recipe: Recipe, fit_all: FitAll) -> li
     known, confidence = development.predicted, development.plan.study.protocol.compare.confidence
     jobs = [
         Job(
-            (replace(recipe, settings=[recipe.settings[each[recipe.name].best]]),),
+            (each[recipe.name].chosen(recipe),),
             fold,
             shuffles=True,
         )

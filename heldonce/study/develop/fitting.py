@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib import import_module
 from threading import Lock
 
 from heldonce.adapters.compute.cluster import Cluster
@@ -72,7 +73,8 @@ class Fitting:
         recipe = self.recipes[name]
         estimator = recipe.build(recipe.settings[0], 0)
         inside = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
-        return [recipe.maker, estimator, *inside]
+        tuner = [import_module("optuna").create_study] if recipe.candidate.tuner else []
+        return [recipe.maker, estimator, *inside, *tuner]
 
     @cached_property
     def _recipe_keys(self) -> dict[str, str]:

@@ -45,6 +45,7 @@ from heldonce.report.wording.plain import decision_text
 from heldonce.report.wording.sentences import forecast_notes
 from heldonce.results.evaluation import Evaluation, ForecastFacts
 from heldonce.results.result import Result
+from heldonce.study.develop.earlier_runs import over_previous, record_run
 from heldonce.study.develop.fitting import Fitting
 from heldonce.study.history import past_of
 from heldonce.study.plan.contract import Plan
@@ -107,6 +108,17 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         detectable = power(resampled, plan.scored[1], metric, pair, gain.estimate, rule.margin)
 
     in_slices, gains, gaps = _by_slice(plan, predicted, challenger)
+    others = [
+        Gain.of(
+            paired_gain(protocol, predicted, metric, each.model),
+            (each.model, rule.baseline),
+            metric,
+            SET,
+            len(sample),
+        )
+        for each in board
+        if each.model not in (*pair, NAIVE)
+    ]
     nested = {each.model: each.estimate for each in board}
     searches = [
         summarise_search(recipe, [each[name] for each in fitted], nested[name], metric)
@@ -123,8 +135,9 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         challenger=challenger,
         baseline=rule.baseline,
         power=detectable,
+        previous=over_previous(study, plan.partition.development, predicted, challenger),
         scores=_scores(study, predicted, board) + in_slices,
-        gains=[Gain.of(gain, pair, metric, SET, len(sample)), *gains],
+        gains=[Gain.of(gain, pair, metric, SET, len(sample)), *others, *gains],
         gaps=gaps,
         weak_slices=_weak_slices(plan, predicted, challenger),
         tuning=searches,
@@ -146,6 +159,8 @@ def rank_candidates(plan: Plan, fitting: Fitting, fitted: list[dict[str, Fitted]
         ),
         versions=put_json(study.store, "versions", libraries),
     )
+    assert plan.frozen is not None
+    record_run(study, plan.frozen.id, plan.partition, result)
     return Development(plan, fitting, challenger, predicted, fitted, autocorrelation, result)
 
 
@@ -272,7 +287,11 @@ def _trials(plan: Plan, fitted: list[dict[str, Fitted]]) -> pd.DataFrame:
         for fold, by_name in zip(plan.partition.folds, fitted, strict=True)
         for name, each in by_name.items()
         for position, (setting, score) in enumerate(
-            zip(plan.candidates.recipes[name].settings, each.inner_scores or [np.nan], strict=False)
+            zip(
+                each.tried(plan.candidates.recipes[name]),
+                each.inner_scores or [np.nan],
+                strict=False,
+            )
         )
     ]
     return pd.DataFrame(
@@ -316,4 +335,6 @@ def track_development(development: Development) -> Result:
         artifacts=development.result.artifacts,
     )
     result = with_report(plan.study, result, views)
-    return result_of(plan.study.store, replace(result, tracking=logged(plan.study, result)))
+    return result_of(
+        plan.study.store, replace(result, tracking=logged(plan.study, result)), plan.study.truth
+    )

@@ -26,10 +26,7 @@ class Refitting:
     @cached_property
     def fitting(self) -> Fitting:
         recipes, partition = self.plan.candidates.recipes, self.plan.partition
-        chosen = {
-            name: replace(recipes[name], settings=[recipes[name].settings[each.best]])
-            for name, each in self.tuned.items()
-        }
+        chosen = {name: each.chosen(recipes[name]) for name, each in self.tuned.items()}
         rows = np.union1d(partition.development, partition.holdout)
         return Fitting(self.plan.study, rows, chosen, tunes=False)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from heldonce.adapters.storage import ledger
 from heldonce.adapters.storage.formats import get_json
-from heldonce.core.fitting.forecasting import any_recipe
+from heldonce.core.fitting.candidates import any_recipe
 from heldonce.core.fitting.recipes import Recipe
 from heldonce.core.fitting.search_summary import shown
 from heldonce.core.fitting.tuning import Job
@@ -77,13 +77,17 @@ def _frozen_recipe(study: Study, look: ledger.Look) -> Recipe:
     if not study.continues:
         candidate = candidate.model_copy(update={"preprocess": then["preprocess"]})
     recipe = any_recipe(name, candidate, study.features, problem, study.metric, protocol.seed)
-    if claim.chosen:
-        return replace(recipe, settings=[recipe.settings[claim.chosen[name]]])
-    # A claim of format 1 holds the setting only as it was shown.
-    for setting in recipe.settings:
-        if as_json({k: shown(v) for k, v in setting.items()}) == claim.parts.settings[name]:
-            return replace(recipe, settings=[setting])
-    raise SettingError("final_fit", "cannot tell which setting this look chose. Remove it.")
+    # A look holds its setting as it was shown, which for all but objects is the setting itself.
+    setting, at = dict(claim.parts.settings[name]), claim.chosen.get(name, 0)
+    for key, options in candidate.search.items():
+        if isinstance(options, list | tuple):
+            same = [each for each in options if as_json(shown(each)) == setting[key]]
+            if not same and (name not in claim.chosen or candidate.tuner):
+                raise SettingError(
+                    "final_fit", "cannot tell which setting this look chose. Remove it."
+                )
+            setting[key] = same[0] if same else recipe.settings[at][key]
+    return replace(recipe, settings=[setting])
 
 
 def with_final_model(study: Study, result: Evaluation) -> Evaluation:

@@ -94,7 +94,7 @@ def promote_on_pass(study: Study, look: ledger.Look, result: Evaluation) -> Eval
 def handed_over(study: Study, result: Evaluation, *, replayed: bool) -> Result:
     if replayed and result.look and not result.reused:
         result = replace(result, look=replace(result.look, status="replayed"))
-    return result_of(study.store, result.with_artifacts(**_renumbered(study, result)))
+    return result_of(study.store, result.with_artifacts(**_renumbered(study, result)), study.truth)
 
 
 def _renumbered(study: Study, result: Evaluation) -> dict[str, str]:

@@ -116,7 +116,7 @@ def predict_holdout(development: Development, fitted: list[dict[str, Fitted]]) -
         }
         artifacts["refit_predictions"] = _put_predictions(plan, "refit_predictions", refitted)
     chosen = {name: each[0].best for name, each in fits.items()}
-    settings = {name: recipes[name].settings[best] for name, best in chosen.items()}
+    settings = {name: each[0].chosen(recipes[name]).settings[0] for name, each in fits.items()}
     rules = {
         n: e[0].model.rule
         for n, e in fits.items()

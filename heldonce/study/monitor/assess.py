@@ -24,6 +24,7 @@ from heldonce.core.prediction import Prediction, joined
 from heldonce.core.records import as_json
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table, stacked
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, ProtocolError, counted, listed
 from heldonce.report.wording.monitoring import ONE_TIME, UNSCALED
 from heldonce.results.monitoring import Estimate, Window
@@ -207,7 +208,7 @@ def _drift(
 def _compared(study: Study, rows: Table, predicted: Prediction, with_labels: bool) -> pd.DataFrame:
     """Return the features, what the model says, and the label."""
     problem, target = study.data.sample.problem, study.protocol.target
-    names = pd.array([*map(str, problem.decisions), None], "str")
+    names = pd.array([*map(str, problem.decisions), None], TEXT)
     columns: dict[str, Any] = {}
     if predicted.values is not None:
         columns[PREDICTION] = predicted.values

@@ -176,7 +176,7 @@ def _unscorable(series: Series) -> Iterator[Cause]:
             "blind",
             "unscorable",
             [each.step for each in waiting],
-            message=f"The {rows:,} labelled rows from {moment(waiting[0].start)} cannot be scored: "
+            message=f"The {rows:,} rows from {moment(waiting[0].start)} cannot be scored: "
             f"{waiting[-1].reason}.",
             next="Check the labels, and the column of groups if there is one.",
         )

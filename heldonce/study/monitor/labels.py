@@ -14,6 +14,7 @@ from heldonce.core.dataset import reading_of
 from heldonce.core.tables.cells import Reading, tidy
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
+from heldonce.core.text import TEXT
 from heldonce.errors import SettingError, counted, listed
 from heldonce.protocols.files import files_of
 from heldonce.protocols.protocol import Protocol, origin_of
@@ -78,7 +79,7 @@ def _sent(request: Request, target: str, watching: bool) -> pd.Series:
         reading = replace(reading, time=when, time_format=protocol.columns.time_format)
     unfinished = unfinished_files(request) if watching else None
     if (table := read_source(protocol, KEY, source, reading, unfinished=unfinished)) is None:
-        return pd.Series([], pd.Index([], "str"), "str")
+        return pd.Series([], pd.Index([], TEXT), TEXT)
     require_named(KEY, table.cells, (key, target))
     if time:
         table = table.take(np.argsort(label_times(protocol, KEY, table), kind="stable"))
@@ -122,14 +123,14 @@ def _kept(store: Store, study: ledger.StudyRecord | None, kind: str) -> tuple[pd
         events = book.all(ledger.Event, watch=study.id, kind=kind) if study else []
     first = max((at for at, each in enumerate(events) if (each.detail or {})["whole"]), default=0)
     parts = [get_table(store, (each.detail or {})["labels"])[0] for each in events[first:]]
-    frame = pd.concat([pd.DataFrame({"id": [], "label": []}, dtype="str"), *parts])
+    frame = pd.concat([pd.DataFrame({"id": [], "label": []}, dtype=TEXT), *parts])
     return frame.drop_duplicates("id", keep="last").set_index("id")["label"], len(parts)
 
 
 def _keep(
     store: Store, study: ledger.StudyRecord, kind: str, labels: pd.Series, whole: bool
 ) -> None:
-    frame = pd.DataFrame({"id": labels.index, "label": labels.to_numpy()}, dtype="str")
+    frame = pd.DataFrame({"id": labels.index, "label": labels.to_numpy()}, dtype=TEXT)
     detail = {"labels": put_table(store, "labels", frame), "whole": whole}
     with ledger.writing(store) as book:
         book.add(ledger.Event(study.id, kind, 0, now(), detail))

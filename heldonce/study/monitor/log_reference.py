@@ -26,6 +26,7 @@ from heldonce.core.tables.cells import ABSENT, tidy
 from heldonce.core.tables.columns import as_text
 from heldonce.core.tables.table import Table
 from heldonce.core.tables.times import as_numbers, duration, instant
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError, SettingError, counted
 from heldonce.protocols.digest import digest_of, hashed_spec
 from heldonce.protocols.protocol import Protocol
@@ -231,7 +232,7 @@ def _typed(protocol: Protocol, part: Table) -> tuple[Table, dict[str, int]]:
 
 def _strays(column: pd.Series) -> pd.Series:
     """Mark the few cells, such as #DIV/0!, that keep a column of numbers from being read as one."""
-    text = column.astype("str")
+    text = column.astype(TEXT)
     stray = text.notna() & ~text.str.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
     if text[~stray].nunique() <= MANY_VALUES:
         stray &= bool(text[stray].str.startswith("#").all())

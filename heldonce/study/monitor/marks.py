@@ -56,7 +56,10 @@ def marks_of(reference: Reference, windows: Sequence[Window]) -> Marks:
     step = max(renewals, default=0)
     feed, placed = last.get("feed", step), []
     for detail in (each.detail or {} for each in accepted):
-        same_metric = detail.get("metric") in (None, reference.study.metric.name)
+        same_metric = detail.get("metric") in (
+            None,
+            *(e.score.metric for e in reference.watched.values()),
+        )
         if same_metric and (steps := steps_in(detail["from"], detail["to"])):
             placed.append((steps[-1] + 1, detail | {"first": steps[0]}))
     return Marks(renewals, step, feed, last.get("silence", feed), last.get("at", ""), placed)

@@ -24,6 +24,7 @@ from heldonce.core.splitting.recognition import recognise
 from heldonce.core.tables.cells import ABSENT, tidy
 from heldonce.core.tables.table import Table
 from heldonce.core.tables.times import as_numbers
+from heldonce.core.text import TEXT
 from heldonce.errors import DataError
 from heldonce.study.monitor.clock import clock_of, instant_in
 from heldonce.study.monitor.fresh_rows import (
@@ -321,7 +322,7 @@ def _spoilt(study: Study, frame: pd.DataFrame) -> list[str]:
 def _fresh_rows(study: Study, table: Table) -> FreshRows:
     frame, odd = table.cells[_used(study, table)], np.zeros(len(table), bool)
     for name in _spoilt(study, frame):
-        text = frame[name].astype("str")
+        text = frame[name].astype(TEXT)
         plain = text.str.fullmatch(_PLAIN_NUMBER)
         odd |= (text.notna() & ~plain).to_numpy()
         frame = frame.assign(**{name: text.where(plain).astype(float)})

@@ -21,8 +21,8 @@ from heldonce.adapters.mlflow.registry import require_registrable
 from heldonce.adapters.storage import ledger
 from heldonce.adapters.storage.formats import get_fingerprint
 from heldonce.core.arrays import Mask
+from heldonce.core.fitting.candidates import any_recipe
 from heldonce.core.fitting.fixed import Fixed, fixed_model
-from heldonce.core.fitting.forecasting import any_recipe
 from heldonce.core.fitting.recipes import (
     Recipe,
     blamed,

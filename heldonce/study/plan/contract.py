@@ -24,6 +24,7 @@ from heldonce.core.splitting.splits import DEVELOPMENT, GAP
 from heldonce.errors import SettingError, counted
 from heldonce.protocols.digest import read_suite
 from heldonce.protocols.schema import Monitor
+from heldonce.study.develop.earlier_runs import earlier_run, kept_folds
 from heldonce.study.look.extra_sets import ExtraSet, read_extra_sets
 from heldonce.study.plan.candidates import Candidates, prepare_candidates, require_usable
 from heldonce.study.plan.feasibility import require_feasible, unreachable_guardrails
@@ -166,9 +167,16 @@ def check_contract(study: Study, *, record: bool = True) -> Plan:
 
 def with_folds(plan: Plan) -> Plan:
     protocol, data = plan.study.protocol, plan.study.data
-    sample = with_origins(data.sample.take(plan.partition.development))
-    folding = folding_of(protocol, data.label_delay)
-    partition = replace(plan.partition, folds=plan.study.design.folds(protocol, sample, folding))
+    partition, folding = plan.partition, folding_of(protocol, data.label_delay)
+    if run := earlier_run(plan.study, partition.development):
+        partition = replace(
+            partition, order=partition.development[np.argsort(run.rows["rank"].to_numpy())]
+        )
+    sample = with_origins(data.sample.take(partition.development))
+    folds = plan.study.design.folds(protocol, sample, folding)
+    if run and not folding.by_time and protocol.split_by != "site":
+        folds = kept_folds(run, sample, folds, by_group=folding.by_group)
+    partition = replace(partition, folds=folds)
     if any(recipe.needs_inner_folds for recipe in plan.candidates.recipes.values()):
         smallest = min(partition.folds, key=lambda fold: len(fold.train))
         folding.folds(sample.take(smallest.train), protocol.cv.inner, "inner")

@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
+import pandas as pd
+
 from heldonce.adapters.mlflow.models import load_for_user
 from heldonce.adapters.mlflow.tracking import key_part, mirror
 from heldonce.adapters.storage.formats import put_json, put_table
@@ -143,13 +145,14 @@ def with_paths(store: Store, result: Kind) -> Kind:
     return replace(result, artifacts=paths)
 
 
-def result_of(store: Store, record: Record) -> Result:
+def result_of(store: Store, record: Record, truth: pd.DataFrame | None = None) -> Result:
     """Hand a record to the user, with paths in place of references into the store."""
     model, report = record.artifacts.get("model"), record.artifacts.get("report")
     return Result(
         with_paths(store, record),
         partial(_load, store, model) if model else None,
         partial(_notebook_page, store, report) if report else None,
+        truth,
     )
 
 

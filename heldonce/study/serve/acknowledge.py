@@ -72,7 +72,9 @@ def _accept(book: Ledger, study: StudyRecord, incident: Incident) -> None:
             )
         # The first window may be only partly at the new level.
         level = pooled((summaries[1:] or summaries)[-ACCEPTED_WINDOWS:])
-        metric = next(e.window["scores"][0]["metric"] for e in own if e.window["scores"])
+        metric = next(
+            s["metric"] for e in own for s in e.window["scores"] if s["model"] == incident.model
+        )
         detail = {"model": incident.model, "metric": metric, "reference": level.to_json()}
     service = latest(book, study)
     assert service is not None
