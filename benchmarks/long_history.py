@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
 
-from benchmarks.whole_runs import ROOT, ROUNDS, Version
+from benchmarks.whole_runs import ROUNDS, run
 
 FIRST_DAY, REFERENCE_DAYS, ROWS_A_DAY = pd.Timestamp("2024-01-01"), 30, 500
 
@@ -27,7 +27,7 @@ def write_day(folder: Path, day: int) -> str:
 
 def monitor(folder: Path, as_of: str, *flags: str) -> float:
     words = ("-m", "heldonce", "monitor", "log.yaml", "--as-of", as_of, *flags)
-    return Version(ROOT, folder).run(*words).wall
+    return run(folder, *words).wall
 
 
 def with_history(folder: Path, days: int) -> None:

@@ -23,7 +23,7 @@ from heldonce.study.publish.gate import enforce, enforce_promise, require_baseli
 from heldonce.study.request import Flags, Request
 from heldonce.study.services import require_services
 from heldonce.system import require_posix
-from heldonce.tasks.embedded import embedded_server
+from heldonce.tasks.embedded import embedded_server, stop_embedded_server
 from heldonce.tasks.engine import whole_errors, without_work
 from heldonce.tasks.server import connected, has_users_server, in_users_flow
 
@@ -49,7 +49,7 @@ def request_of(protocol: ProtocolOrPath, data: Any = None, store: Store | None =
     request = Request(protocol, store or Store.near(origin_of(protocol).folder), data)
     with request.active():
         if protocol.contract.waive:
-            from heldonce.core.checks.catalog import require_known_waivers  # loads scikit-learn
+            from heldonce.core.checks.catalog import require_known_waivers
 
             require_known_waivers(protocol)
         metrics_for(protocol.metric, protocol.also, protocol.task)
@@ -220,7 +220,13 @@ def run_flow(
             if not in_users_flow():
                 stack.enter_context(connected(request.store, server))
                 stack.enter_context(whole_errors())
-        return flow(path, **flags)
+        try:
+            return flow(path, **flags)
+        except KeyboardInterrupt:
+            # In a notebook this process goes on, and nothing else of the run should.
+            stack.close()
+            stop_embedded_server()
+            raise
 
 
 def _plainly(name: str, path: str, flags: dict[str, Any]) -> Result:
@@ -247,4 +253,5 @@ def _load_meanwhile(name: str, request: Request) -> None:
             read_study(request)
     if request.protocol.contract.expect or request.protocol.contract.suite:
         framework("great_expectations")
-    framework("mlflow.store.tracking.sqlalchemy_store")
+    for module in ("sklearn.ensemble", "mlflow.store.tracking.sqlalchemy_store", "mlflow.pyfunc"):
+        framework(module)

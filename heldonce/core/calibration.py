@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import logit
-from sklearn.isotonic import IsotonicRegression
 
 from heldonce.core.arrays import Floats
 from heldonce.core.logistic import logistic
@@ -29,6 +28,8 @@ class Calibrator:
 
 
 def fit_calibrator(method: str, raw: Prediction, sample: Sample) -> Calibrator:
+    from sklearn.isotonic import IsotonicRegression
+
     scores = _unbounded(raw)
     own = sample.fit_weights()
     weights = np.ones(len(sample)) if own is None else own / own.mean()
@@ -55,5 +56,7 @@ def _unbounded(raw: Prediction) -> Floats:
 
 
 def _apply(curve: Any, score: Floats) -> Floats:
+    from sklearn.isotonic import IsotonicRegression
+
     isotonic = isinstance(curve, IsotonicRegression)
     return np.asarray(curve.predict(score) if isotonic else curve.predict_proba(score)[:, 1])

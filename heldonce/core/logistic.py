@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from sklearn.linear_model import LogisticRegression
 
-PENALTY = "alpha" if "alpha" in LogisticRegression().get_params() else "C"
+def penalty_name() -> str:
+    from sklearn.linear_model import LogisticRegression
+
+    return "alpha" if "alpha" in LogisticRegression().get_params() else "C"
 
 
 def logistic(penalty: float, **settings: Any) -> Any:
-    return LogisticRegression(
-        **{PENALTY: penalty if PENALTY == "alpha" else 1 / penalty}, **settings
-    )
+    from sklearn.linear_model import LogisticRegression
+
+    name = penalty_name()
+    return LogisticRegression(**{name: penalty if name == "alpha" else 1 / penalty}, **settings)

@@ -1,12 +1,11 @@
 """A fitted model with its preprocessing and decision rule. Stored models refer to this class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils.metaestimators import available_if
 
 from heldonce.core.arrays import Floats
 from heldonce.core.calibration import Calibrator
@@ -58,7 +57,7 @@ def inputs_of(frame: pd.DataFrame, columns: tuple[Column, ...]) -> pd.DataFrame:
     return inputs.set_axis([column.label for column in columns], axis=1)
 
 
-class Model(BaseEstimator):  # type: ignore[misc]
+class Model:
     """Cleans raw rows, preprocesses them, asks the estimator and applies the decision rule."""
 
     # Models of format 1 have neither. They take a table's cells, and their classes are named.
@@ -85,9 +84,12 @@ class Model(BaseEstimator):  # type: ignore[misc]
         return True
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = self._estimator_type
-        return tags
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(self._estimator_type, TargetTags(required=True))
+
+    def __repr__(self) -> str:
+        return f"Model({self.estimator!r})"
 
     @property
     def _estimator_type(self) -> str:
@@ -126,11 +128,14 @@ class Model(BaseEstimator):  # type: ignore[misc]
             labels = np.array([*labels.tolist(), *problem.extra_decisions], object)
         return np.asarray(labels[prediction.get("decisions")])
 
-    def _gives_probabilities(self) -> bool:
-        return self.rule.calibrator is not None or hasattr(self.estimator, "predict_proba")
+    @property
+    def predict_proba(self) -> Callable[[pd.DataFrame], Floats]:
+        """Only a model that gives probabilities has this."""
+        if self.rule.calibrator is None and not hasattr(self.estimator, "predict_proba"):
+            raise AttributeError("This model has no `predict_proba`.")
+        return self._probabilities
 
-    @available_if(_gives_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+    def _probabilities(self, frame: pd.DataFrame) -> Floats:
         """Columns follow `classes_`."""
         return self.prediction(frame).get("probabilities")[
             :, self.rule.problem.codes(self.classes_)

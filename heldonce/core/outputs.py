@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.prediction import Form, Prediction, two_columns
@@ -32,6 +31,8 @@ class Classes:
 
 def last_step(estimator: Any) -> Any:
     """Return the estimator that makes the predictions of a pipeline or a search."""
+    from sklearn.pipeline import Pipeline
+
     if isinstance(estimator, Pipeline):
         return last_step(estimator.steps[-1][1])
     if hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
@@ -41,6 +42,8 @@ def last_step(estimator: Any) -> Any:
 
 def has_threshold(estimator: Any) -> bool:
     """Tell whether an estimator carries a threshold of its own."""
+    from sklearn.pipeline import Pipeline
+
     while isinstance(estimator, Pipeline):
         estimator = estimator.steps[-1][1]
     tuned = type(estimator).__name__ == "TunedThresholdClassifierCV"

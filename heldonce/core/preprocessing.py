@@ -4,10 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.compose import ColumnTransformer
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from heldonce.core.arrays import Floats
 from heldonce.core.text import TEXT
@@ -156,6 +152,11 @@ def _effects(codes: Any, y: Floats, weights: Floats, count: int) -> Floats:
 
 
 def preprocessor_for(frame: pd.DataFrame) -> Any:
+    from sklearn.compose import ColumnTransformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
     def of_kind(kinds: str) -> list[str]:
         return [name for name, dtype in frame.dtypes.items() if dtype.kind in kinds]
 

@@ -1,11 +1,9 @@
 """A survival model as a classifier of the event by a horizon. Stored models refer to this class."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils import gen_batches
-from sklearn.utils.metaestimators import available_if
 
 from heldonce.core.arrays import Floats
 from heldonce.core.outputs import last_step
@@ -28,11 +26,17 @@ class RiskAt:
     def __init__(self, estimator: Any, horizon: float) -> None:
         self.estimator, self.horizon, self.classes_ = estimator, horizon, np.array([0, 1])
 
-    def _has_curves(self) -> bool:
-        return hasattr(last_step(self.estimator), "predict_survival_function")
+    @property
+    def predict_proba(self) -> Callable[[Any], Floats]:
+        """Only a model that gives survival curves has this."""
+        if not hasattr(last_step(self.estimator), "predict_survival_function"):
+            raise AttributeError("This model has no `predict_proba`.")
+        return self._probabilities
 
-    @available_if(_has_curves)  # type: ignore[untyped-decorator]
-    def predict_proba(self, inputs: Any) -> Floats:
+    def _probabilities(self, inputs: Any) -> Floats:
+        from sklearn.pipeline import Pipeline
+        from sklearn.utils import gen_batches
+
         estimator = self.estimator
         while estimator is not last_step(estimator):
             if isinstance(estimator, Pipeline):

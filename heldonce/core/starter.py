@@ -10,7 +10,7 @@ import pandas as pd
 from heldonce.core.censoring import are_plain_flags, undeclared_pair
 from heldonce.core.checks.undeclared_groups import GROUP_NAMES
 from heldonce.core.kind import kind_named
-from heldonce.core.logistic import PENALTY
+from heldonce.core.logistic import penalty_name
 from heldonce.core.problem import label_key
 from heldonce.errors import listed
 
@@ -126,7 +126,10 @@ def starter_protocol(
         split=split,
         diagnostics=_IMPORTANCE * (table.shape[1] <= MOST_SHUFFLED_COLUMNS),
         window="week" if time and table[time].dtype.kind == "M" else "1000  # rows",
-        **{k: v.replace("PENALTY", PENALTY) for k, v in vars(kind_named(task).starter).items()},
+        **{
+            k: v.replace("PENALTY", penalty_name())
+            for k, v in vars(kind_named(task).starter).items()
+        },
     )
     return text, notes
 

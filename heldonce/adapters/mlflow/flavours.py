@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 
 from heldonce.adapters.quiet import framework
 from heldonce.core.fitting.boosters import library_of
@@ -60,6 +58,9 @@ def _described(model: Any) -> Foreign:
 
 def _encoded(model: Any) -> Iterator[tuple[str, Sequence[Any]]]:
     """Yield the categories of each fitted encoder that gets the model's inputs as they come."""
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import Pipeline
+
     names = getattr(model, "feature_names_in_", None)
     if isinstance(model, Pipeline):
         first, *rest = (step for _, step in model.steps)

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from heldonce.core.arrays import Floats, generator
 from heldonce.core.censoring import (
@@ -125,6 +124,8 @@ def _related(e: Checked) -> Finding:
 
 
 def _as_numbers(column: pd.Series) -> Iterator[Floats]:
+    from scipy.stats import rankdata
+
     if column.dtype.kind == "O":
         common = column.value_counts().index[:MOST_CATEGORIES]
         yield from ((column == each).to_numpy(float, na_value=0) for each in common)

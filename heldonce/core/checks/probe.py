@@ -6,12 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
-from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.linear_model import Ridge
-from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.utils import gen_batches
 
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.preprocessing import preprocessor_for
@@ -29,6 +23,8 @@ def as_ranks(column: pd.Series) -> Floats:
 
 def as_bins(column: pd.Series) -> Integers:
     """Categories as they are, numbers by quantile, and blanks apart."""
+    from scipy.stats import rankdata
+
     codes = pd.factorize(column, sort=True)[0]
     if column.dtype.kind == "O":
         return np.asarray(codes + 1)
@@ -76,11 +72,15 @@ class Probe:
 
     def alone(self, column: pd.Series) -> float:
         """The skill of one column: 0 is none, and 1 is perfect."""
+        from scipy.stats import rankdata
+
         ranked = self.targets if self.sample.problem.classes else rankdata(self.targets, axis=0)
         return explained(as_bins(column), ranked)
 
     def predicted(self, columns: Sequence[str], folds: Sequence[Fold], leaf: int = 2) -> Floats:
         """A small forest's out-of-fold predictions; NaN for rows that no fold validates."""
+        from sklearn.ensemble import ExtraTreesRegressor
+
         inputs = np.column_stack([as_ranks(self.table[name]) for name in columns])
         found = np.full(self.targets.shape, np.nan)
         targets = self.targets if self.sample.problem.classes else self.targets[:, 0]
@@ -97,6 +97,10 @@ class Probe:
 
     def linear_model(self, columns: list[str]) -> Callable[[pd.DataFrame], Floats]:
         """Predicts the value, the positive class's share, or that of the likeliest class."""
+        from sklearn.linear_model import Ridge
+        from sklearn.pipeline import make_pipeline
+        from sklearn.utils import gen_batches
+
         inputs = _bounded(self.table[columns])
         model = make_pipeline(preprocessor_for(inputs), Ridge()).fit(inputs, self.targets)
 
@@ -119,6 +123,8 @@ class Probe:
 
     def score(self, predicted: Floats) -> str:
         """In a metric that a reader knows."""
+        from sklearn.metrics import roc_auc_score
+
         rows = ~np.isnan(predicted[:, 0])
         truth, said = self.targets[rows], predicted[rows]
         if not self.sample.problem.classes:

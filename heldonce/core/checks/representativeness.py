@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.neighbors import NearestNeighbors
 
 from heldonce.core.arrays import Floats, Mask, generator
 from heldonce.core.checks.checked import Checked, check
@@ -76,6 +75,8 @@ def _unlike(
     scored: pd.DataFrame, live: pd.DataFrame, features: list[str], group: str | None
 ) -> Mask:
     """A category never evaluated, or a distance beyond 99% of those among the evaluated rows."""
+    from sklearn.neighbors import NearestNeighbors
+
     unlike = np.zeros(len(live), bool)
     for name in features:
         # Where many values occur once, as in free text, a new one is nothing unusual.

@@ -4,8 +4,6 @@ import json
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
-from sklearn.tree import DecisionTreeClassifier
 
 from heldonce.core.checks.checked import TOO_FEW, Checked, check
 from heldonce.core.checks.finding import DOMINATES, Finding, skipped
@@ -74,6 +72,8 @@ def _limit(probe: Probe, name: str, limit: float) -> float:
 
 def _copies_of_follow_up(probe: Probe, names: list[str]) -> list[str]:
     """Events after the horizon hide such a copy from a comparison with the label."""
+    from scipy.stats import rankdata
+
     times, events = probe.sample.durations, probe.sample.events
     if times is None or events is None:
         return []
@@ -117,6 +117,8 @@ def _warning(e: Checked, columns: list[str], finding: str) -> Finding:
 
 def _combination(probe: Probe, ranked: list[str]) -> list[str]:
     """The columns of a sum, or of a rule of a few steps, that is right on rows it did not see."""
+    from sklearn.tree import DecisionTreeClassifier
+
     fit, test = (np.arange(len(probe.table)) % 2 == half for half in (0, 1))
     y, names = probe.sample.y, ranked[: min(50, len(probe.table) // 10)]
     numbers = [name for name in names if probe.table[name].dtype.kind in "fib"]

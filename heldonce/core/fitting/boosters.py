@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
 from heldonce.core.arrays import Floats
 from heldonce.errors import nearest
 
@@ -87,6 +85,8 @@ def unknown_parameters(estimator: Any) -> Iterator[str]:
 
 
 def can_stop_early(estimator: Any) -> bool:
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
     own = HistGradientBoostingClassifier | HistGradientBoostingRegressor
     takes_rows = (
         isinstance(estimator, own) and "X_val" in inspect.signature(estimator.fit).parameters

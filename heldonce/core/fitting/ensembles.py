@@ -9,37 +9,30 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from sklearn import ensemble
 
 from heldonce.core.fitting.boosters import library_of
 from heldonce.core.fitting.recipes import Recipe
 from heldonce.core.fitting.search import sharing_draws
 
 # Each adds members in a seeded order that its size does not change. A subclass might not.
-_FORESTS = (
-    ensemble.RandomForestClassifier,
-    ensemble.RandomForestRegressor,
-    ensemble.ExtraTreesClassifier,
-    ensemble.ExtraTreesRegressor,
-)
-_SIZE_PARAMETERS = {
-    **dict.fromkeys(_FORESTS, "n_estimators"),
-    ensemble.GradientBoostingClassifier: "n_estimators",
-    ensemble.GradientBoostingRegressor: "n_estimators",
-    ensemble.HistGradientBoostingClassifier: "max_iter",
-    ensemble.HistGradientBoostingRegressor: "max_iter",
-}
-
-
+_FORESTS = ("RandomForest", "ExtraTrees")
+_SIZE_PARAMETERS = dict.fromkeys([*_FORESTS, "GradientBoosting"], "n_estimators")
+_SIZE_PARAMETERS["HistGradientBoosting"] = "max_iter"
 # With any of these, a smaller booster is no part of a larger one, or has a size of its own.
 _UNSHARED = re.compile("^boost|callbacks|objective|iter|round|num_.*tree|early")
+
+
+def _family(kind: type) -> str:
+    """Name one of scikit-learn's own ensembles, without its task."""
+    is_stock = kind.__module__.startswith("sklearn.ensemble.")
+    return re.sub("(Classifier|Regressor)$", "", kind.__name__) * is_stock
 
 
 def _size_parameter(recipe: Recipe) -> str | None:
     """A factory may derive anything from the size, so only a class or an instance is trusted."""
     kind = recipe.maker if isinstance(recipe.maker, type) else type(recipe.maker)
     if kind.__module__ not in ("lightgbm.sklearn", "xgboost.sklearn") or "RF" in kind.__name__:
-        return _SIZE_PARAMETERS.get(kind)
+        return _SIZE_PARAMETERS.get(_family(kind))
     usual, given = kind().get_params(), recipe.example().get_params()
     changed = {name for name, value in given.items() if repr(value) != repr(usual.get(name))}
     unshared = any(map(_UNSHARED.search, changed | recipe.candidate.search.keys()))
@@ -84,7 +77,7 @@ def at_sizes(fitted: Any, sizes: Sequence[int], inputs: Any) -> list[Any]:
             return {size: predict(inputs, num_iteration=size) for size in sizes}
         if library_of(fitted) == "xgboost":
             return {size: predict(inputs, iteration_range=(0, size)) for size in sizes}
-        if type(fitted) not in _FORESTS:
+        if _family(type(fitted)) not in _FORESTS:
             return _picked(getattr(fitted, f"staged_{method}")(inputs), sizes)
         if method == "predict" and hasattr(fitted, "classes_"):
             return {

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import gen_batches
 
 from heldonce.core.arrays import generator
 from heldonce.core.metrics import Metric
@@ -18,6 +17,8 @@ def shuffled_losses(
     model: Model, frame: pd.DataFrame, sample: Sample, metric: Metric, seed: int
 ) -> dict[str, float]:
     """Return what each column's shuffling costs on these rows, in the metric's units."""
+    from sklearn.utils import gen_batches
+
     rng, names = generator(seed, "importance"), list(frame.columns)
     most = int(np.clip(MOST_CELLS / len(names) ** 2, FEWEST_ROWS, MOST_ROWS))
     rows = np.sort(rng.permutation(len(frame))[:most])

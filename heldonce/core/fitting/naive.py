@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from heldonce.core.arrays import Floats
 from heldonce.core.forecaster import Forecaster, LastSeason
@@ -36,28 +35,48 @@ def _best(
     return options[int(np.argmax(np.nan_to_num(values, nan=-np.inf)))]
 
 
-def constant_regressor(sample: Sample, metric: Metric) -> Model:
+def _best_value(sample: Sample, metric: Metric) -> float:
     rows, weights = len(sample), sample.row_weights()
     options = _constants(sample.y, np.ones(rows) if weights is None else weights, metric)
-    value = options[0]
-    if metric.needs == "values":
-        value = _best(sample, metric, options, lambda each: Prediction(values=np.full(rows, each)))
-    regressor = DummyRegressor(strategy="constant", constant=value)
-    return Model(
-        (), None, regressor.fit(np.empty((rows, 0)), sample.y), DecisionRule(sample.problem)
-    )
+    if metric.needs != "values":
+        return options[0]
+    return _best(sample, metric, options, lambda each: Prediction(values=np.full(rows, each)))
 
 
-def constant_classifier(sample: Sample, metric: Metric) -> Model:
-    problem, rows, weights = sample.problem, len(sample), sample.row_weights()
-    shares, decision = class_shares(sample, weights), None
+def _best_rule(sample: Sample, metric: Metric) -> DecisionRule:
+    problem, rows, decision = sample.problem, len(sample), None
     if metric.needs == "decisions":
         decisions = range(len(problem.decisions))
         decision = _best(
             sample, metric, decisions, lambda e: Prediction(np.full(rows, e, np.int16))
         )
-    classifier = DummyClassifier().fit(np.empty((rows, 0)), problem.labels[sample.y], weights)
-    return Model((), None, classifier, DecisionRule(problem, shares=shares, constant=decision))
+    return DecisionRule(
+        problem, shares=class_shares(sample, sample.row_weights()), constant=decision
+    )
+
+
+def best_constant(sample: Sample, metric: Metric) -> Prediction:
+    """Return what the best constant says of the very rows that it is fitted on."""
+    if not sample.problem.classes:
+        return Prediction(values=np.full(len(sample), _best_value(sample, metric)))
+    rule = _best_rule(sample, metric)
+    return rule.apply(Prediction(probabilities=np.tile(np.asarray(rule.shares), (len(sample), 1))))
+
+
+def constant_regressor(sample: Sample, metric: Metric) -> Model:
+    from sklearn.dummy import DummyRegressor
+
+    regressor = DummyRegressor(strategy="constant", constant=_best_value(sample, metric))
+    regressor.fit(np.empty((len(sample), 0)), sample.y)
+    return Model((), None, regressor, DecisionRule(sample.problem))
+
+
+def constant_classifier(sample: Sample, metric: Metric) -> Model:
+    from sklearn.dummy import DummyClassifier
+
+    labels = sample.problem.labels[sample.y]
+    classifier = DummyClassifier().fit(np.empty((len(sample), 0)), labels, sample.row_weights())
+    return Model((), None, classifier, _best_rule(sample, metric))
 
 
 def fit_naive(sample: Sample, metric: Metric) -> Model:

@@ -7,7 +7,6 @@ from math import ceil
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
-from scipy.stats import rankdata
 
 from heldonce.core.arrays import Floats, Integers
 from heldonce.core.fitting.class_shares import share_influence
@@ -77,6 +76,8 @@ class OutOfFold:
 
     def comparable(self, model: str, repeat: int = 0) -> Prediction:
         """Scores of different fits do not rank together, so each becomes its rank in its fold."""
+        from scipy.stats import rankdata
+
         parts = [self.predictions[model][each] for each in self._folds_of(repeat)]
         if not all(part.offers("scores") for part in parts):
             return joined(parts)

@@ -11,12 +11,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
-from sklearn.ensemble import StackingClassifier, StackingRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
-from sklearn.pipeline import Pipeline
-
 from heldonce.core.fitting.boosters import (
     SEEDS,
     can_stop_early,
@@ -139,6 +133,8 @@ class Recipe:
 
     def _made(self, params: dict[str, Any], seed: int) -> tuple[Any, list[str]]:
         """Return the estimator and the names that its maker takes, which leave `params`."""
+        from sklearn.base import clone
+
         if hasattr(self.maker, "fit") and not inspect.isclass(self.maker):
             # CatBoost copies its lists, which `clone` takes for a fault.
             copy = deepcopy if uses(self.maker, "catboost") else partial(clone, safe=False)
@@ -171,6 +167,9 @@ class Recipe:
 def holds_pipeline(value: Any, depth: int = 6) -> bool:
     """Tell whether an estimator is a pipeline, or has one or a column transformer among its
     parts."""
+    from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+    from sklearn.pipeline import Pipeline
+
     if isinstance(value, Pipeline | ColumnTransformer):
         return True
     if isinstance(value, list | tuple | dict):
@@ -202,6 +201,9 @@ def _is_opaque(estimator: Any) -> bool:
 
 def _completed(estimator: Any) -> Any:
     """Give each stack its default final estimator, without which it hides its methods."""
+    from sklearn.ensemble import StackingClassifier, StackingRegressor
+    from sklearn.linear_model import LogisticRegression, RidgeCV
+
     for each in list(estimators_in(estimator)):
         if isinstance(each, StackingClassifier) and each.final_estimator is None:
             each.final_estimator = LogisticRegression()
@@ -219,6 +221,8 @@ def recipe_for(
     seed: int,
 ) -> Recipe:
     """`features` are in the source's order."""
+    from sklearn.pipeline import Pipeline
+
     key: Key = ("candidates", name)
     maker = resolve(candidate.estimator, (*key, "estimator"))
     recipe = Recipe(name, candidate, maker, settings_of(candidate, seed, key), ())
@@ -286,6 +290,8 @@ def require_threshold(
 
 def estimator_type(estimator: Any) -> str | None:
     """Say whether an estimator declares itself a classifier or a regressor."""
+    from sklearn.base import is_classifier, is_regressor
+
     with suppress(AttributeError):  # a plain class declares nothing
         return (
             "classifier"

@@ -3,29 +3,16 @@
 import inspect
 from typing import Any
 
-from sklearn import config_context, ensemble
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
-from sklearn.pipeline import Pipeline
-
 from heldonce.core.arrays import Floats
 from heldonce.core.fitting.boosters import estimators_in
 
 KEYWORD = "sample_weight"
-_PASSING_ON = (GridSearchCV, RandomizedSearchCV, TransformedTargetRegressor)
-_COMBINING = (
-    CalibratedClassifierCV,
-    ensemble.StackingClassifier,
-    ensemble.StackingRegressor,
-    ensemble.VotingClassifier,
-    ensemble.VotingRegressor,
-)
 
 
 def _predictors(estimator: Any) -> list[Any]:
     """Return the estimators that a wrapper fits and predicts with."""
+    from sklearn.pipeline import Pipeline
+
     if isinstance(estimator, Pipeline):
         return [estimator.steps[-1][1]]
     held = [each for _, each in getattr(estimator, "estimators", ())]
@@ -39,12 +26,27 @@ def _names_weights(estimator: Any) -> bool:
 
 def _keyword(estimator: Any) -> str | None:
     """Return the keyword by which `fit` takes weights without scikit-learn's metadata routing."""
+    from sklearn import ensemble
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+    from sklearn.pipeline import Pipeline
+
     inner = [_keyword(each) for each in _predictors(estimator)]
     if isinstance(estimator, Pipeline):
         return inner[0] and f"{estimator.steps[-1][0]}__{inner[0]}"
-    if isinstance(estimator, _COMBINING):
+    if isinstance(
+        estimator,
+        (
+            CalibratedClassifierCV,
+            ensemble.StackingClassifier,
+            ensemble.StackingRegressor,
+            ensemble.VotingClassifier,
+            ensemble.VotingRegressor,
+        ),
+    ):
         return KEYWORD if set(inner) <= {KEYWORD} else None
-    if isinstance(estimator, _PASSING_ON):
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV | TransformedTargetRegressor):
         return inner[0] if inner else KEYWORD
     if _names_weights(estimator):
         return KEYWORD
@@ -84,6 +86,9 @@ def takes_weights(estimator: Any) -> bool:
 
 def fit_weighted(estimator: Any, inputs: Any, y: Floats, weights: Floats, **more: Any) -> None:
     """Fit an estimator that `takes_weights`. Its transformers are fitted without them."""
+    from sklearn import config_context
+    from sklearn.metrics import get_scorer
+
     if keyword := _keyword(estimator):
         estimator.fit(inputs, y, **{keyword: weights}, **more)
         return

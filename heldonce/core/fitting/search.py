@@ -6,8 +6,6 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from scipy.stats import loguniform, randint, uniform
-from sklearn.model_selection import ParameterGrid, ParameterSampler
 
 from heldonce.errors import Key, SettingError, nearest
 from heldonce.protocols import limits
@@ -24,6 +22,8 @@ class _WholeOnLogScale:
     high: int
 
     def rvs(self, random_state: Any = None) -> int:
+        from scipy.stats import loguniform
+
         drawn = loguniform(self.low - 0.5, self.high + 0.5).rvs(random_state=random_state)
         return int(np.clip(round(drawn), self.low, self.high))
 
@@ -47,6 +47,8 @@ def sharing_draws(settings: list[dict[str, Any]], size: str) -> list[dict[str, A
 
 
 def settings_of(candidate: Candidate, seed: int, key: Key) -> list[dict[str, Any]]:
+    from sklearn.model_selection import ParameterGrid, ParameterSampler
+
     space = {
         name: _options(each, (*key, "search", name)) for name, each in candidate.search.items()
     }
@@ -73,6 +75,8 @@ def _plain(value: Any) -> Any:
 
 
 def _options(given: Any, key: Key) -> Any:
+    from scipy.stats import loguniform, randint, uniform
+
     if hasattr(given, "rvs"):
         return given
     if isinstance(given, list | tuple | range | np.ndarray) and len(given):

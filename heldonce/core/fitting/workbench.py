@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import Pipeline
 
 from heldonce.core.arrays import Floats, Integers, Mask, generator
 from heldonce.core.fitting.boosters import (
@@ -191,6 +190,8 @@ class Rows:
         return Model(recipe.features, preprocessor, estimator, rule, columns, classes)
 
     def _fit(self, recipe: Recipe, estimator: Any, train: Any) -> Classes | None:
+        from sklearn.pipeline import Pipeline
+
         kind, rounds, more = self.sample.kind, recipe.candidate.early_stopping, {}
         fitted_on = self.sample.take(self._stopping.train) if rounds else self.sample
         classes = kind.classes_for(estimator, fitted_on, stops_early=bool(rounds))

@@ -7,7 +7,6 @@ how the features bear on the label, so it informs, and never raises or clears an
 from math import hypot, inf, isnan, sqrt
 
 import numpy as np
-from sklearn.isotonic import IsotonicRegression
 
 from heldonce.core.arrays import Floats, generator
 from heldonce.core.metrics import Metric
@@ -27,6 +26,8 @@ class Estimator:
     def __init__(
         self, metric: Metric, sample: Sample, predicted: Prediction, summary: Summary
     ) -> None:
+        from sklearn.isotonic import IsotonicRegression
+
         self.metric, self.summary = tolerant(metric), summary
         said, weights = predicted.get("probabilities"), sample.row_weights()
         self.curves = {

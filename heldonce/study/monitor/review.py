@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
-import pandas as pd
-
 from heldonce.adapters.storage import ledger
-from heldonce.core.fitting.naive import fit_naive
+from heldonce.core.fitting.naive import best_constant
 from heldonce.core.inference.judged import JUDGE
 from heldonce.core.metrics.own import tolerant
 from heldonce.core.monitoring.alarms import Health, health
@@ -194,7 +192,7 @@ def _sensitivity(reference: Reference, change: float | None) -> Sensitivity:
     # Neither a forecast nor a judge's score has a constant to beat.
     if study.protocol.task not in ("forecast", "items"):
         sample = study.data.sample.take(reference.rows)
-        constant = fit_naive(sample, metric).prediction(pd.DataFrame(index=range(len(sample))))
+        constant = best_constant(sample, metric)
         if constant.offers(metric.needs):
             lead = metric.direction * (value - metric.value(sample, constant))
     unseen = change - monitor_of(study.protocol).tolerance

@@ -9,7 +9,6 @@ from typing import get_args
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ranksums
 
 from heldonce.adapters.mlflow.models import (
     fetch_model,
@@ -156,6 +155,8 @@ def _shortcomings(study: Study, name: str, found: Candidates) -> Iterator[str]:
 
 def require_usable(study: Study, candidates: Candidates, partition: Partition) -> None:
     """Refuse what shows only once the sides are known. No holdout label is read."""
+    from scipy.stats import ranksums
+
     scored = partition.holdout if study.protocol.has_holdout else partition.development
     for name, blank in candidates.blank.items():
         if (lacking := np.sort(study.data.rows[scored[blank[scored]]])).size:
