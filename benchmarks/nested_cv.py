@@ -1,6 +1,7 @@
 """`heldonce develop` beside scikit-learn's nested CV, as whole processes on two cores.
 
-Both get the same outer and inner folds, and the run fails unless their predictions are identical.
+Both get the same outer and inner folds, and a grid fails unless their predictions are identical.
+In a random search each draws its own settings, so both scores are shown.
 """
 
 import json
@@ -14,12 +15,14 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from ruamel.yaml import YAML
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import Pipeline
 
 from benchmarks.nested_cv_peer import KnownFolds
 from heldonce.api.running import request_of
 from heldonce.core.arrays import generator
+from heldonce.core.fitting.search import _options
 from heldonce.core.preprocessing import preprocessor_for
 from heldonce.core.splitting.folds import Folding, outer_folds
 from heldonce.study.plan.candidates import prepare_candidates
@@ -39,6 +42,19 @@ WORK = {
             "estimator": "lightgbm.LGBMClassifier",
             "params": {"verbose": -1, "n_jobs": 1},
             "search": {"n_estimators": SIZES, "num_leaves": [31, 63]},
+        },
+    ),
+    "random-search": (
+        3000,
+        {
+            "estimator": "lightgbm.LGBMClassifier",
+            "params": {"verbose": -1, "n_jobs": 1},
+            "search": {
+                "n_estimators": {"int_uniform": [20, 300]},
+                "num_leaves": {"int_uniform": [4, 31]},
+                "learning_rate": {"log_uniform": [0.01, 0.3]},
+            },
+            "trials": 50,
         },
     ),
     "nothing-to-share": (
@@ -88,7 +104,11 @@ def write_peer(folder: Path) -> np.ndarray:
         by_rows[tuple(fold.train)] = [(each.train, each.validation) for each in inner]
     steps = Pipeline([("prepare", preprocessor_for(frame)), ("model", recipe.build({}, 0))])
     grid = {f"model__{name}": each for name, each in recipe.candidate.search.items()}
-    search = GridSearchCV(steps, grid, cv=KnownFolds(by_rows), scoring="neg_log_loss", n_jobs=2)
+    keys = {"cv": KnownFolds(by_rows), "scoring": "neg_log_loss", "n_jobs": 2}
+    search = GridSearchCV(steps, grid, **keys)
+    if trials := recipe.candidate.trials:
+        ranges = {name: _options(each, ()) for name, each in grid.items()}
+        search = RandomizedSearchCV(steps, ranges, n_iter=trials, random_state=0, **keys)
     outer = [(fold.train, fold.validation) for fold in folds]
     (folder / "peer.pickle").write_bytes(pickle.dumps((search, frame, sample.y, outer)))
     return study.data.rows
@@ -115,7 +135,11 @@ def main(names: list[str]) -> None:
             peer = timed("benchmarks.nested_cv_peer", folder)[0]
             found = pd.read_parquet(json.loads(output)["artifacts"]["cv_predictions"])
             found = found.set_index("row")["m.probability.1"][order]
-            assert np.array_equal(found, np.load(folder / "peer.npy")), name
+            theirs, y = np.load(folder / "peer.npy"), mixed_table(WORK[name][0]).y[order]
+            if "trials" in WORK[name][1]:
+                print(f"Log loss: {log_loss(y, found):.4f}, scikit-learn {log_loss(y, theirs):.4f}")
+            else:
+                assert np.array_equal(found, theirs), name
             print(f"{name}: {ours:.1f} s, scikit-learn {peer:.1f}, {peer / ours:.2f}", flush=True)
 
 

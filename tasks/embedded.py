@@ -34,8 +34,9 @@ def prefect_server(store: Store, *, pages: bool = False) -> Iterator[Server]:
             "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
             "PREFECT_SERVER_DATABASE_MIGRATE_ON_START": "false",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
-            # Recording each task's events one by one costs as much as a small evaluation does.
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
+            # Recording each event as it comes keeps the command from waiting for a batch at its
+            # end.
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "1",
             # Prefect rounds this down, and spins at 0.
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
             "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",

@@ -176,7 +176,8 @@ def test_a_judge_that_drifts_is_told_from_a_model_that_does(
     assert result.to_dict()["reference"]["estimate"] == pytest.approx(3.5, abs=0.1)
     if blamed[1:]:
         assert "it is ." not in str(result.incidents.message.tolist())
-        heldonce.ack(spec, why="Both are meant so.", accept=True)
+        for each in result.incidents.id:
+            heldonce.ack(spec, each, why="It is meant so.", accept=True)
         assert set(monitor(spec, data=log, as_of="2025-04-28").incidents.state) == {"resolved"}
 
 

@@ -87,9 +87,10 @@ def _is_copy(probe: Probe, name: str) -> bool:
     is rare. So count the rows that agree."""
     column, y = probe.table[name], probe.sample.y
     if probe.sample.problem.classes:
-        table = pd.crosstab(as_bins(column), y)
-        if column.nunique() > 2 * table.shape[1] + 2 or table.sum().min() < 20:
+        counts = np.unique(y, return_counts=True)[1]
+        if column.nunique() > 2 * len(counts) + 2 or counts.min() < 20:
             return False
+        table = pd.crosstab(as_bins(column), y)
         shares = (table / table.sum()).to_numpy()
         caught = np.bincount(shares.argmax(axis=1), shares.max(axis=1), shares.shape[1])
         return bool(caught.min() >= MOST_ROWS_ALIKE - 0.02)
