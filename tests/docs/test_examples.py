@@ -2,32 +2,26 @@
 
 import inspect
 import json
-import os
 import re
 import shlex
 import shutil
 import subprocess
-import sys
-from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from jsonschema import Draft7Validator
-from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
 import heldonce
 from heldonce.cli import main
 from heldonce.cli.arguments import parser
 from heldonce.cli.demo import digits
+from manual import assert_shows, blocks, tokens
 from simulated import LINEAR
 from support import ROOT, missing_program, real_data
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "CHANGELOG.md"]
 SCHEMA = json.loads((ROOT / "protocols" / "protocol.schema.json").read_text())
-NUMBER = re.compile(r"-?\d+\.\d+")
 # What a fragment of a protocol is laid over.
 BASE = {
     "version": 1,
@@ -43,85 +37,11 @@ TASKS = ("forecasts.md", "judges.md", "retrieval.md")
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-@dataclass
-class Block:
-    language: str
-    text: str
-    runs: bool
-
-    @property
-    def commands(self):
-        return self.text.replace("\\\n", " ").splitlines()
-
-
-def tokens(page):
-    return MarkdownIt().enable("table").parse(page.read_text(encoding="utf-8"))
-
-
-def blocks(page, language=None):
-    found = tokens(page)
-    return [
-        Block(token.info, token.content, not before.content.startswith("<!-- not run"))
-        for before, token in pairwise(found)
-        if token.type == "fence" and language in (None, token.info)
-    ]
-
-
 def missing(names, *pages):
     """The names that these pages do not give as code."""
     text = "".join((ROOT / "docs" / page).read_text() for page in pages)
     code = re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL)
     return set(names) - set(re.findall(r"[\w-]+", " ".join(code)))
-
-
-def assert_shows(output, shown):
-    """`...` skips lines, wrapping is free, and other library versions may move the digits."""
-    output, shown = (re.sub(r"about [\d,]+ new", "about N new", text) for text in (output, shown))
-    said = " ".join(output.split())
-    for passage in re.split(r"(?m)^ *\.\.\.$", shown):
-        passage = " ".join(passage.split())
-        found = re.search(f"({NUMBER.pattern})".join(map(re.escape, NUMBER.split(passage))), said)
-        assert found, f"{passage}\n\nis not in\n\n{output}"
-        expected = [float(number) for number in NUMBER.findall(passage)]
-        assert list(map(float, found.groups())) == pytest.approx(expected, abs=0.02)
-        said = said[found.end() :]
-
-
-@pytest.fixture
-def follow(monkeypatch, capsys):
-    """Does what a reader of these pages would. A block whose first line is `# FILE` or
-    `# add to FILE` is saved, and a `text` block shows the output of the one before."""
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("COLUMNS", "100")
-
-    def command(line):
-        words, expected = shlex.split(line, comments=True), re.search(r"# exits with (\d)", line)
-        if words[0] != "heldonce":
-            subprocess.run(["sh", "-ec", line], check=True, timeout=60)
-            return ""
-        words, file = (words[:-2], words[-1]) if words[-2] == ">" else (words, None)
-        code, output = main(words[1:]), capsys.readouterr()
-        assert code == (int(expected[1]) if expected else 0), f"{line}\n{output.err}"
-        if file:
-            Path(file).write_text(output.out)
-        return output.out
-
-    def page_in(folder, name):
-        monkeypatch.chdir(folder)
-        names, output = {}, ""
-        for block in (block for block in blocks(ROOT / name) if block.runs):
-            if saved := re.match(r"# (add to )?(\w+\.\w+)\n", block.text):
-                with open(saved[2], "a" if saved[1] else "w") as file:
-                    file.write(block.text)
-            elif block.language == "sh":
-                output = "".join(map(command, block.commands))
-            elif block.language == "python":
-                exec(block.text, names)
-                output = capsys.readouterr().out
-            elif block.language == "text":
-                assert_shows(output, block.text)
-
-    return page_in
 
 
 def test_the_readmes_protocol_gives_the_output_shown(project, capsys):
