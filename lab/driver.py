@@ -120,7 +120,8 @@ class Study:
 
     def views(self, name: str) -> dict[str, Any]:
         """What the report says of one model's calibration, residuals and prediction intervals."""
-        return as_json(self.study.views(self.holdout, {name: self.look.predictions[name]}).tables)
+        predictions = {name: self.look.predictions[name]}
+        return as_json(self.study.views(self.holdout, self.look.sample, predictions).tables)
 
 
 def covers(interval: Interval | Comparison, value: float) -> bool:

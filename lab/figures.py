@@ -105,10 +105,6 @@ class Published:
     def form(self) -> str:
         return f".{self._digits}{'%' if self.printed.endswith('%') else 'f'}"
 
-    def beside(self, ours: Figure) -> str:
-        """No error was published, so it is taken from the spread of our runs."""
-        return _with_error(self.printed, ours.spread / sqrt(self.runs), self.form)
-
     def reproduced_by(self, ours: Figure) -> bool:
         noise = ours.spread * sqrt(1 / ours.runs + 1 / self.runs)
         reach = stdtrit(max(ours.runs - 1, 1), (1 + LEVEL) / 2) * noise
@@ -130,11 +126,9 @@ class Results:
     def __contains__(self, name: str) -> bool:
         return name in self.measured
 
-    def quoted(self, *names: str) -> str:
-        return " / ".join(
-            self.published[name].beside(self[name]) if name in self.published else "none"
-            for name in names
-        )
+    def compared(self, name: str) -> str:
+        theirs = self.published[name]
+        return f"{name} ({self[name]:{theirs.form}} here, {theirs.printed} published)"
 
     def reproduced(self) -> dict[str, bool]:
         return {
@@ -149,10 +143,6 @@ class Target:
     name: str
     found: str
     met: bool
-
-    @property
-    def outcome(self) -> str:
-        return "met" if self.met else "**missed**"
 
 
 def near_truth(name: str, ours: Figure, shortcut: Figure) -> Target:

@@ -8,8 +8,8 @@ from types import ModuleType
 import matplotlib as mpl
 from matplotlib.figure import Figure as Picture
 
-from lab.figures import ALLOWED_ERRORS, ALLOWED_GAP, LEVEL, SEED, Measured, Results, Target
-from lab.layout import BAR, listed, tabled
+from lab.figures import LEVEL, SEED, Measured, Results, Target
+from lab.layout import BAR, listed
 
 STYLE = {
     "font.size": 8.5,
@@ -51,7 +51,7 @@ def write_page(outcomes: list[Outcome], docs: Path) -> None:
 
 
 def _wrapped(part: str) -> str:
-    if part.startswith(("|", "<", "```", "#", "!")):
+    if part.startswith(("|", "#", "!")):
         return part
     unbroken = part.replace(" ± ", "~±~")
     filled = textwrap.fill(unbroken, 100, break_long_words=False, break_on_hyphens=False)
@@ -73,39 +73,27 @@ def _draw(outcome: Outcome, path: Path) -> None:
 
 
 def _opening(outcomes: list[Outcome]) -> list[str]:
-    targets = [(each.number, target) for each in outcomes for target in each.targets]
     checks = [same for each in outcomes for same in each.results.reproduced().values()]
     minutes = sum(each.seconds for each in outcomes) / 60
     return [
         "# The lab",
-        "Real data cannot grade an evaluation, because the truth is unknown. These experiments set "
-        "the usual shortcut and heldonce beside the truth on fresh simulated rows. heldonce's "
-        "figures come from its own splitting, tuning and interval code.",
-        "The set-ups of all but the last experiment, and the figures marked *published*, are from "
-        "[eval-lab](https://github.com/godot107/eval-lab) (published; not rerun). They are rebuilt "
-        "here from a description, so details may differ. Data is simulated unless it is credited. "
-        "For speed, experiments 3, 5, 6, 7 and 9 fit logistic regression with `lab/logistic.py`, "
-        "which a test holds to scikit-learn's.",
-        f"```sh\nmake lab              # writes this page; {minutes:.0f} CPU minutes\n"
-        'make lab ARGS="4 5"   # reruns these, and takes the rest from lab/.results\n```',
-        f"Measured with seed {SEED} and one thread on "
-        f"{listed(sorted({each.machine for each in outcomes}))}. Splits follow the rows' "
-        "content, so a processor that rounds the simulated values differently gives other draws.",
-        "## Targets",
-        f"Against leakage and tuning optimism, heldonce must be within {ALLOWED_GAP} plus "
-        f"{ALLOWED_ERRORS} simulation errors of the truth, and closer than the shortcut. Its "
-        f"verdict must seldom pass a model that is no better. "
-        f"**{sum(target.met for _, target in targets)} of {len(targets)} targets are met.**",
-        tabled(
-            ["Experiment", "Case", "Found", "Target"],
-            [(number, each.name, each.found, each.outcome) for number, each in targets],
-        ),
-        "## Reading the figures",
-        f"± is one simulation error: the standard error of a mean over runs. Bars show {BAR}. A "
-        "published figure's error is inferred from the spread of our runs and the number of its "
-        f"own. It *reproduces* if a t-test at {LEVEL:.0%}, allowing for its rounding, cannot tell "
-        f"it from ours. **{sum(checks)} of {len(checks)} published figures reproduce**; chance "
-        f"alone would fail up to about {(1 - LEVEL) * len(checks):.0f}.",
+        "Real data cannot show whether an evaluation is right, because the truth is unknown. These "
+        "experiments therefore use simulated data, unless a source is credited. Each compares a "
+        "common shortcut and heldonce with the truth, which is measured on fresh rows. For "
+        "speed, several use the logistic regression in `lab/logistic.py`, which a test holds equal "
+        "to scikit-learn's.",
+        f"`make lab` runs them in {minutes:.0f} CPU minutes and writes this page. After that, "
+        '`make lab ARGS="4 5"` reruns only the experiments that you name. '
+        f"The figures were measured with seed {SEED} and one thread on "
+        f"{listed(sorted({each.machine for each in outcomes}))}. Another processor may give other "
+        "draws. The number after ± is the *simulation error*: the standard error of a mean over "
+        f"runs. The bars in the pictures reach {BAR} such errors.",
+        "All but the last experiment are rebuilt from a description of "
+        "[eval-lab](https://github.com/godot107/eval-lab), some with fewer runs, so details may "
+        "differ. We did not rerun its code. A figure that it published *reproduces* if a t test at "
+        f"{LEVEL:.0%} cannot tell it from ours. Of {len(checks)} such figures, {sum(checks)} "
+        f"reproduce, and chance alone would fail up to about {(1 - LEVEL) * len(checks):.0f}. Each "
+        "section names those that do not, and `make lab` prints them all.",
     ]
 
 
@@ -113,26 +101,6 @@ def _section(outcome: Outcome) -> list[str]:
     title, results = outcome.experiment.TITLE, outcome.results
     setup, *rest = outcome.experiment.text(results)
     picture = [f"![{title}]({outcome.picture})"] if outcome.measured else []
-    return [f"## {outcome.number}. {title}", setup, *picture, *rest, *_reproduction(results)]
-
-
-def _reproduction(results: Results) -> list[str]:
-    if not (checks := results.reproduced()):
-        return []
-    here = {name: format(results[name], results.published[name].form) for name in checks}
-    others = [
-        f"{name} ({here[name]} here, {results.published[name].printed} published)"
-        for name, same in checks.items()
-        if not same
-    ]
-    summary = f"{sum(checks.values())} of {len(checks)} published figures reproduce"
-    rows = [
-        (name, here[name], results.quoted(name), "yes" if same else "**no**")
-        for name, same in checks.items()
-    ]
-    return [
-        *([f"**Does not reproduce:** {listed(others)}."] if others else []),
-        f"<details><summary>{summary}</summary>",
-        tabled(["Figure", "Here", "Published; not rerun", "Reproduces"], rows),
-        "</details>",
-    ]
+    others = [results.compared(name) for name, same in results.reproduced().items() if not same]
+    differing = [f"**Does not reproduce:** {listed(others)}."] if others else []
+    return [f"## {outcome.number}. {title}", setup, *picture, *rest, *differing]

@@ -77,5 +77,7 @@ def main() -> None:
     ]
     write_page(outcomes, ROOT / "docs")
     for each in outcomes:
+        for name, same in each.results.reproduced().items():
+            print(f"{'Reproduces' if same else 'DIFFERS'}: {each.results.compared(name)}")
         for target in each.targets:
             print(f"{'Met' if target.met else 'MISSED'}: {target.name}: {target.found}")

@@ -113,25 +113,23 @@ def text(r: Results) -> list[str]:
         (
             f"{name}, {size:,} rows",
             *(f"{r[f'{name} at {size}: {kind}']:.1%}" for kind in KINDS.values()),
-            r.quoted(f"{name} at {size}: truth"),
         )
         for name in LEARNERS
         for size in (SIZES[0], SIZES[-1])
     ]
     shortcut, ours, truth = (best_depth(r, kind) for kind in KINDS.values())
-    same = "reproduces" if ours == truth == PUBLISHED_DEPTH else "**does not reproduce**"
-    chosen, overfitted = r["tree: heldonce's choice"], r["tree: shortcut's choice"]
+    chosen = r["tree: heldonce's choice"]
+    depth = f"**Does not reproduce:** the published best depth of {PUBLISHED_DEPTH}."
     return [
-        f"A simulated ring that no line separates, with Bayes error {r['Bayes error']:.1%}; "
-        f"{r['Bayes error'].runs} runs, with the truth on {FRESH:,} rows (fewer than published). "
-        "The shortcut reads the training error.",
-        tabled(["Learner", "Shortcut", "heldonce", "Truth", "Published"], rows),
-        f"For a tree on {TREE_ROWS} rows, averaged over {chosen.runs} runs, the best depth is "
-        f"{shortcut} by training error, {ours} by heldonce's inner folds and {truth} in truth. The "
-        f"published finding, that CV picks the right depth of {PUBLISHED_DEPTH}, {same}. The tree "
-        f"that heldonce tunes in a run has true error {chosen:.1%} and is reported at "
-        f"{r['tree: nested']:.1%}; the shortcut's has {overfitted:.1%}. The report's validation "
-        f"curve holds the chosen depth in {r['tree: choice is drawn'].count} runs.",
+        "The simulated classes form a ring that no line separates, and the least possible error "
+        f"is {r['Bayes error']:.1%}. A logistic regression and two nearest-neighbour (NN) models "
+        f"learn it, in {r['Bayes error'].runs} runs. The shortcut reads the training error.",
+        tabled(["Learner", "Shortcut", "heldonce", "Truth"], rows),
+        f"For a tree on {TREE_ROWS} rows, over {chosen.runs} runs, the best depth is {shortcut} by "
+        f"training error, {ours} by heldonce's inner folds and {truth} in truth. The tree that "
+        f"heldonce tunes has a true error of {chosen:.1%}, and is reported at "
+        f"{r['tree: nested']:.1%}.",
+        *([] if ours == truth == PUBLISHED_DEPTH else [depth]),
     ]
 
 

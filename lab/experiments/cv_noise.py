@@ -90,29 +90,18 @@ def run(quick: bool = False) -> Measured:
 
 
 def text(r: Results) -> list[str]:
-    rows = [
-        (
-            name,
-            f"{r[name]:.1%}",
-            f"{r[f'{name}: bias']:+.1%}",
-            f"{r[f'{name}: spread']:.1%}",
-            f"{r[f'{name}: correlation']:.2f}",
-            r.quoted(*(f"{name}: {each}" for each in QUANTITIES)) if name != OURS else "none",
-        )
-        for name in METHODS
-    ]
-    best = min(PUBLISHED_BY_METHOD, key=lambda name: r[f"{name}: miss"].mean)
+    rows = [(name, f"{r[f'{name}: bias']:+.1%}", f"{r[f'{name}: spread']:.1%}") for name in METHODS]
+    correlation = max(r[f"{name}: correlation"].mean for name in METHODS)
     return [
-        f"Logistic regression on {ROWS} simulated rows, {r[OURS].runs} runs. The true error of the "
-        f"model fitted on all of them is {r['true error']:.1%}. Bias and spread are the mean and "
-        "standard deviation of an estimate's gap from that truth.",
-        tabled(["Method", "Reports", "Bias", "Spread", "Correlation", "Published"], rows),
-        f"heldonce's estimate misses by {r[f'{OURS}: miss']:.1%} (root mean square), a single "
-        f"split by {r['70/30 split: miss']:.1%}, and the best of the others, {best}, by "
-        f"{r[f'{best}: miss']:.1%}. Its interval covers the truth in {r['covered']:.1%} of runs. "
-        "The correlation is between an estimate and the true error of that run's fit. It is at "
-        f"most {max(r[f'{name}: correlation'].mean for name in METHODS):.2f}: CV describes the "
-        "recipe, and a verdict on a fitted model needs a holdout.",
+        f"A logistic regression is fitted on {ROWS} simulated rows, in {r[OURS].runs} runs. Its "
+        f"true error is {r['true error']:.1%}, and each method tries to estimate that. *Bias* is "
+        "the mean gap between the estimate and the truth, and *spread* is the gap's standard "
+        "deviation.",
+        tabled(["Method", "Bias", "Spread"], rows),
+        f"heldonce's interval covers the truth in {r['covered']:.1%} of runs. However, no method "
+        "can tell a lucky fit from an unlucky one: the correlation between an estimate and that "
+        f"run's true error is at most {correlation:.2f}. Cross-validation (CV) describes a way of "
+        "fitting, so a verdict on one fitted model needs a holdout.",
     ]
 
 

@@ -143,45 +143,33 @@ def targets(r: Results) -> list[Target]:
 
 def text(r: Results) -> list[str]:
     rates = [
-        (
-            name,
-            *(f"{r[f'{case}: {name}']:.1%}" for case in SLOPES),
-            r.quoted(*(f"{case}: {name}" for case in SLOPES)) if name in TESTS else "none",
-        )
-        for name in (*TESTS, *OURS)
+        (name, *(f"{r[f'{case}: {name}']:.1%}" for case in SLOPES)) for name in (*TESTS, *OURS)
     ]
-    pairs = [(case, name) for case in SLOPES for name in VERDICTS]
     passes = [
         (
-            target.name,
-            *(f"{r[f'{case}: {name}, {each}']:+.3f}" for each in ("gain", "true gain")),
+            f"{case} models, `{metric}`",
             *(
                 f"{r[f'{case}: {name}, {each}']:.1%}"
                 for each in ("covered", "too high", "false pass")
             ),
-            target.outcome,
         )
-        for (case, name), target in zip(pairs, targets(r), strict=True)
+        for case in SLOPES
+        for name, metric in VERDICTS.items()
     ]
-    ours, corrected = r["unequal: heldonce, error rate"], r["unequal: corrected t"]
     return [
-        f"Two logistic regressions on separate features of {ROWS} simulated rows, {ours.runs} runs "
-        "with equally good features and as many where the second's are better. A test names a "
-        f"winner at p < {ALPHA}. heldonce does so with `pass` or `fail`, on a holdout of "
-        f"{HOLDOUT * ROWS:.0f} rows; or, with `holdout: 0`, by an interval for the paired gain in "
-        "error rate in nested CV that excludes zero.",
-        tabled(["Method", "Equal: names a winner", "Unequal: power", "Published"], rates),
-        f"On error rate, the verdict's power differs from the corrected t's by "
-        f"{ours - corrected:+.1%} and from McNemar's by {ours - r['unequal: McNemar']:+.1%}. The "
-        "corrected t scores every row and judges the recipes; a verdict scores the holdout alone "
-        "and judges the two fitted models. heldonce's gain in nested CV is a corrected t too, and "
-        f"its power differs from that one's by {r[f'unequal: {NESTED}'] - corrected:+.1%}.",
-        "Equal recipes still give unequal fits, so a pass is false where the fitted pair's true "
-        "gain is not above the margin. *Too high* is an interval wholly above the true gain: the "
-        "rate of false passes had the margin been exactly that gain.",
-        tabled(
-            ["Case", "Gain", "True gain", "Covered", "Too high", "False pass", "Target"], passes
-        ),
+        f"Two logistic regressions use separate features of {ROWS} simulated rows. In "
+        f"{r['equal: McNemar'].runs} runs their features are equally good, and in as many the "
+        "second model's are better. The first table shows how often each method names a winner. "
+        f"A test does so at p < {ALPHA}. heldonce does so by its verdict on a holdout of "
+        f"{HOLDOUT * ROWS:.0f} rows or, in the last row, by its interval in nested CV.",
+        tabled(["Method", "Equal models", "Unequal models"], rates),
+        "A verdict has less power than the corrected t test, because it scores the holdout alone. "
+        "In return it judges the two fitted models, where that test judges the ways of fitting "
+        "them.",
+        "Below, *covered* means that the interval held the fitted models' true gain, and *too "
+        "high* that it lay wholly above it. A *false pass* is a pass although that gain is not "
+        "above the margin.",
+        tabled(["Case", "Covered", "Too high", "False pass"], passes),
     ]
 
 

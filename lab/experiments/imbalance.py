@@ -21,13 +21,13 @@ PREVALENCES, COSTLY = (0.5, 0.1, 0.01), 0.1
 MISS, HALF = 5, 0.5
 COSTS = {"false_positive": 1, "false_negative": MISS}
 BALANCED = {"class_weight": "balanced"}
-RULES = {
-    f"threshold {HALF}": "Shortcut",
-    "best-F1 threshold": "Shortcut",
-    "balanced, cost threshold": "Shortcut",
-    "cost threshold": "`costs`",
-    "balanced, recalibrated": "`costs` and `calibrate`",
-}
+RULES = (
+    f"threshold {HALF}",
+    "best-F1 threshold",
+    "balanced, cost threshold",
+    "cost threshold",
+    "balanced, recalibrated",
+)
 GERMAN = (f"logistic at {HALF}", f"boosting at {HALF}", "logistic, cost threshold")
 PUBLISHED = published(
     1,
@@ -163,36 +163,24 @@ def text(r: Results) -> list[str]:
         (
             at,
             r[f"{at}: reported accuracy"],
-            f"{r[f'{at}: gain']:+.3f}; passes in {r[f'{at}: passes'].count}",
+            f"{r[f'{at}: gain']:+.3f}",
             f"{r[f'{at}: true gain']:+.3f}",
-            r.quoted(f"{at}: accuracy", f"{at}: always no"),
         )
         for at in (f"{each:.0%}" for each in PREVALENCES)
     ]
-    costs = [
-        (name, source, r[f"{name}: cost"], r[f"{name}: true cost"], r.quoted(f"{name}: true cost"))
-        for name, source in RULES.items()
-    ]
+    costs = [(name, r[f"{name}: cost"], r[f"{name}: true cost"]) for name in RULES]
     return [
-        f"Logistic regression on {ROWS:,} simulated rows, {r['1%: gain'].runs} runs. The shortcut "
-        "quotes accuracy alone; heldonce reports the gain over the best constant.",
-        tabled(
-            [
-                "Prevalence",
-                "Shortcut: accuracy",
-                "heldonce: gain",
-                "True gain",
-                "Published accuracy / always no",
-            ],
-            rare,
-        ),
-        f"At {COSTLY:.0%} prevalence, a miss costs {MISS} and a false alarm 1. The true "
-        f"probabilities would cost {r['true probabilities: true cost']}.",
-        tabled(["Rule", "From", "heldonce: holdout cost", "True cost", "Published"], costs),
-        f"Balanced weights give AUC {r['balanced: AUC']} against {r['plain: AUC']}, with a mean "
-        f"prediction of {r['balanced: mean prediction']}. heldonce warns of their calibration in "
-        f"{r['balanced: warned'].count} runs, and of the plain model's in "
-        f"{r['plain: warned'].count}.",
+        f"A logistic regression is fitted on {ROWS:,} simulated rows, in {r['1%: gain'].runs} "
+        "runs. The shortcut quotes its accuracy, which is high whenever one class is rare. "
+        "heldonce reports the gain over always predicting the commoner class.",
+        tabled(["Positive rows", "Accuracy", "heldonce's gain", "True gain"], rare),
+        f"Next, {COSTLY:.0%} of the rows are positive, a miss costs {MISS} and a false alarm costs "
+        "1. The first three rules below are shortcuts, and *balanced* means balanced class "
+        "weights. heldonce uses the fourth when you declare `costs`, and the fifth when you also "
+        "`calibrate` a balanced model.",
+        tabled(["Rule", "Holdout cost", "True cost"], costs),
+        f"heldonce warns that the balanced model is miscalibrated in {r['balanced: warned'].count} "
+        f"runs. It warns of the plain model in {r['plain: warned'].count}.",
         _german(r),
     ]
 
@@ -200,11 +188,11 @@ def text(r: Results) -> list[str]:
 def _german(r: Results) -> str:
     if "German credit, refuse all" not in r:
         return absent("german_credit.csv")
-    everyone = r["German credit, refuse all"]
-    costs = "; ".join(f"{r[f'German credit, {name}']:.2f} ({name})" for name in GERMAN)
+    at_half, _, by_costs = (r[f"German credit, {name}"] for name in GERMAN)
     return (
-        f"On German credit (H. Hofmann, UCI Machine Learning Repository), refusing everyone costs "
-        f"{everyone.mean:.2f}. heldonce's CV over {everyone.runs} shuffles gives: {costs}."
+        "On the German credit data (H. Hofmann, UCI Machine Learning Repository), refusing "
+        f"everyone costs {r['German credit, refuse all'].mean:.2f}. A logistic regression costs "
+        f"{at_half:.2f} with a threshold of {HALF}, and {by_costs:.2f} with the cost threshold."
     )
 
 

@@ -17,8 +17,8 @@ from sklearn.preprocessing import FunctionTransformer
 from heldonce.core.arrays import Floats, Integers
 from lab.data import Rows, labelled, table
 from lab.driver import NO_HOLDOUT, Study, as_is, protocol
-from lab.figures import ALLOWED_GAP, Measured, Results, Target, near_truth, published, repeated
-from lab.layout import HELDONCE, SHORTCUT, TRUTH, dots, listed, tabled
+from lab.figures import Measured, Results, Target, near_truth, published, repeated
+from lab.layout import HELDONCE, SHORTCUT, TRUTH, dots, tabled
 
 TITLE = "Leakage"
 SAMPLES, NOISE, KEPT = 50, 5000, 100
@@ -207,70 +207,38 @@ def text(r: Results) -> list[str]:
             f"{case} ({metric})",
             r[f"{case}: truth"].runs,
             *(r[f"{case}: {each}"] for each in ("shortcut", "heldonce", "truth")),
-            r.quoted(f"{case}: shortcut", f"{case}: {careful}", f"{case}: truth"),
-            target.outcome,
         )
-        for (case, (metric, careful)), target in zip(CASES.items(), targets(r), strict=True)
+        for case, (metric, _) in CASES.items()
     ]
-    careful = "; ".join(
-        f"{case}, {method} {r[f'{case}: {method}']}" for case, (_, method) in CASES.items()
-    )
     return [
-        f"*Selection:* the best {KEPT} of {NOISE:,} noise features for {SAMPLES} rows, which the "
-        f"shortcut picks before CV. *Patients:* {PATIENTS} with {VISITS} rows each, which it "
-        f"shuffles; forests have {TREES} trees (fewer than published). *Windows:* {STEPS:,} steps "
-        "of white noise, where the target is the sum of the next steps, which it also shuffles. "
-        "heldonce gets the selection as part of the candidate, and is told the `group`, or the "
-        "`time` and `label_delay`. Its figure is the leaderboard's, from one repeat. All data is "
-        "simulated, and the first two cases have fewer runs than published.",
-        tabled(
-            [
-                "Case",
-                "Runs",
-                "Shortcut",
-                "heldonce",
-                "Truth",
-                "Published shortcut / careful / truth",
-                "Target",
-            ],
-            rows,
-        ),
-        f"The careful published methods give here: {careful}. The last uses {MANY_FOLDS} folds, "
-        "and is the one cell of the published sweep that is rebuilt.",
+        "Each simulated case lets validation rows leak into training. In *selection*, the shortcut "
+        f"picks the best {KEPT} of {NOISE:,} noise features for {SAMPLES} rows before it "
+        f"cross-validates. In *patients*, it shuffles the rows of {PATIENTS} patients who have "
+        f"{VISITS} rows each. In *windows*, it shuffles {STEPS:,} steps of white noise whose "
+        f"target is the sum of the next {SHORT} or {LONG} steps. heldonce gets the selection as "
+        "part of the candidate, and is told the `group`, or the `time` and `label_delay`.",
+        tabled(["Case", "Runs", "Shortcut", "heldonce", "Truth"], rows),
         *_in_time(r),
     ]
 
 
 def _in_time(r: Results) -> list[str]:
     cases = [f"windows of {horizon}" for horizon in (SHORT, LONG)]
-    gaps = {
-        "heldonce": "heldonce",
-        "The truth of its folds' models": "truth of the folds",
-        "Purged folds, which also train on later rows": "purged",
-    }
-    rows = [
-        (label, *(f"{r[f'{case}: {name}'] - r[f'{case}: truth']:+.3f}" for case in cases))
-        for label, name in gaps.items()
-    ]
+
+    def gaps(name: str) -> str:
+        return " and ".join(f"{r[f'{case}: {name}'] - r[f'{case}: truth']:+.3f}" for case in cases)
+
     truth = r[f"{WANDERING}: truth"]
-    beyond = [
-        case
-        for case in cases
-        if abs((r[f"{case}: heldonce"] - r[f"{case}: truth"]).mean) > ALLOWED_GAP
-    ]
     return [
-        "By time, heldonce trains only on rows that came earlier: "
-        f"{r[f'{cases[0]}: rows of the folds'].mean:,.0f} on average, where the final model has "
-        f"{STEPS:,}. The second row shows how much worse those models really are. The rest of the "
-        "gap is noise, and the bias of R² on a series with few independent windows.",
-        tabled(["Gap from the final model's true R²", *map(str.capitalize, cases)], rows),
-        f"Gaps over {ALLOWED_GAP}, which can meet the target only through its allowance for "
-        f"simulation error, and might miss it with more runs: {listed(beyond)}. The design of the "
-        "folds by time was chosen with this experiment in view, so it is no independent test of "
-        "them.",
-        "heldonce does not train on later rows, because that flatters a model further once the "
-        f"process changes. In {truth.runs} runs of a linear series whose slopes wander, the "
-        f"RMSE over the next {NEXT_STEPS} steps is {truth}. Purged folds are off by "
+        f"**Folds by time are pessimistic.** In the two window cases, heldonce is off by "
+        f"{gaps('heldonce')}. Its folds train only on earlier rows, "
+        f"{r[f'{cases[0]}: rows of the folds'].mean:,.0f} on average where the final model has "
+        f"{STEPS:,}, and that explains {gaps('truth of the folds')}. These folds were designed "
+        "with this experiment in view, so it is no independent test of them.",
+        "*Purged* folds also train on later rows, beyond a gap. Here they are off by "
+        f"{gaps('purged')}. heldonce does not use them, because they flatter a model more once "
+        f"the process changes. In {truth.runs} runs of a simulated series whose slopes wander, "
+        f"the RMSE over the next {NEXT_STEPS} steps is {truth}. Purged folds are off by "
         f"{r[f'{WANDERING}: purged'] - truth:+.3f}, and heldonce by "
         f"{r[f'{WANDERING}: heldonce'] - truth:+.3f}.",
     ]

@@ -177,64 +177,33 @@ def best_by(r: Results, metric: str) -> str:
 
 
 def text(r: Results) -> list[str]:
-    def wins(name: str, kind: str) -> str:
-        return listed(f"`{each}`" for each in METRICS if best_by(r, kind + each) == name)
-
     models = [
         (
             name,
-            wins(name, ""),
-            wins(name, "true "),
+            listed(f"`{each}`" for each in METRICS if best_by(r, each) == name),
             f"{r[f'{name}: bias']:+.1f}",
             f"{r[f'{name}: true bias']:+.1f}",
-            r.quoted(f"{name}: true bias"),
         )
         for name in MODELS
     ]
-    coverage = [
-        (
-            name,
-            f"{r[f'{name}: coverage, overall']:.1%}",
-            f"{r[f'{name}: coverage, noisy']:.1%}",
-            r[f"{name}: short, noisy"].count,
-            f"{r[f'{name}: true coverage, noisy']:.1%}",
-            r.quoted(f"{name}: true coverage, overall", f"{name}: true coverage, noisy"),
-        )
-        for name in METHODS
-    ]
+    columns = ("coverage, overall", "coverage, noisy", "true coverage, noisy")
+    coverage = [(name, *(f"{r[f'{name}: {each}']:.1%}" for each in columns)) for name in METHODS]
     others = [
-        f"`{metric}` ({best_by(r, f'true {metric}')} here, {name} published)"
+        f"the best model by `{metric}` ({best_by(r, f'true {metric}')} here, {name} published)"
         for metric, name in PUBLISHED_WINNERS.items()
         if best_by(r, f"true {metric}") != name
     ]
-    ranges = "; ".join(
-        f"{r[f'±{each}: R²']} (truth {r[f'±{each}: true R²']}) for x within ±{each}"
-        for each in RANGES
-    )
     return [
-        f"Boosted models with different losses on {ROWS:,} simulated rows of a skewed amount, "
-        f"{r['squared: bias'].runs} runs, with the truth on {FRESH:,} rows (fewer than published). "
-        "The shortcut takes the winner of one metric. heldonce also reports its bias.",
-        tabled(
-            ["Loss", "Shortcut: wins", "Truly wins", "heldonce: bias", "True bias", "Published"],
-            models,
-        ),
-        f"Published winners that do not reproduce: {listed(others)}. One line with the same noise "
-        f"gets R² {ranges}.",
-        f"Prediction intervals aim at {COVERAGE:.0%} where the noise grows with x. The shortcut "
-        "quotes their overall coverage; heldonce reports each declared slice.",
-        tabled(
-            [
-                "Interval",
-                "Shortcut: overall",
-                "heldonce: noisy third",
-                "Shown to fall short",
-                "Truth: noisy third",
-                "Published overall / noisy",
-            ],
-            coverage,
-        ),
-        "The published run on California housing is left out: that data set is not available here.",
+        f"Boosted models with different losses predict a skewed amount from {ROWS:,} simulated "
+        f"rows, in {r['squared: bias'].runs} runs. The shortcut takes the winner of one metric. "
+        "heldonce also reports each model's bias, which is its mean prediction minus the mean "
+        "truth.",
+        tabled(["Loss", "Wins on", "heldonce's bias", "True bias"], models),
+        f"Next, four kinds of prediction interval are meant to hold {COVERAGE:.0%} of the true "
+        "values, on data whose noise grows with a feature. The shortcut quotes their overall "
+        "coverage. heldonce also reports each declared slice, here the noisiest third of the rows.",
+        tabled(["Interval", "Overall", "Noisy third: heldonce", "Noisy third: truth"], coverage),
+        *([f"**Does not reproduce:** {listed(others)}."] if others else []),
     ]
 
 

@@ -15,7 +15,7 @@ from lab.data import absent, german_credit
 from lab.driver import Study
 from lab.experiments.imbalance import COSTS, MISS, cost
 from lab.figures import SEED, Measured, Results, published, repeated
-from lab.layout import HELDONCE, SHORTCUT, tabled
+from lab.layout import HELDONCE, SHORTCUT
 
 TITLE = "The whole report on German credit"
 SETTINGS = ("MLFLOW_", "PREFECT_", "HELDONCE_")
@@ -101,35 +101,28 @@ def run() -> Measured:
 
 
 def _interval(r: Results, name: str) -> str:
-    if f"{name}: estimate" not in r:
-        return "not reported"
     return "{:.3f} [{:.3f}, {:.3f}]".format(*(r[f"{name}: {end}"].mean for end in ENDS))
 
 
 def text(r: Results) -> list[str]:
     if "verdict" not in r:
         return [absent("german_credit.csv")]
-    columns = ("development log_loss", "holdout log_loss", "holdout expected_cost")
-    rows = [(name, *(_interval(r, f"{name}, {each}") for each in columns)) for name in MODELS]
     in_cv, held = r["forest: cost in CV"], r["forest: cost on the holdout"]
     challenger, verdict = MODELS[int(r["challenger"].mean)], VERDICTS[int(r["verdict"].mean)]
-    gap = PUBLISHED["forest: cost on the holdout"].value - PUBLISHED["forest: cost in CV"].value
     return [
-        "The real `heldonce.evaluate`, run once on German credit (H. Hofmann, UCI Machine Learning "
-        f"Repository) with a holdout of {HOLDOUT:.0%}, where a bad loan costs {MISS} and a refused "
-        "good one 1. This data has no known truth. Brackets and the blue bars are heldonce's "
-        "intervals.",
-        tabled(["Model", "CV log loss", "Holdout log loss", "Holdout cost"], rows),
+        f"`heldonce.evaluate` runs once on the German credit data, with a holdout of "
+        f"{HOLDOUT:.0%}. A bad loan costs {MISS}, and a refused good one costs 1. This data is "
+        "real, so the truth is unknown. Brackets and blue bars are heldonce's intervals.",
         f"The challenger is the {challenger}. Its gain in log loss over the {BASELINE} model is "
-        f"{_interval(r, 'gain')}: `{verdict}`. Before the look, heldonce put the gain that this "
-        f"holdout could detect at {r['detectable gain']}.",
-        f"The shortcut quotes the forest's cost without an interval: {in_cv} in CV and {held} on "
-        f"the holdout over {held.runs} random splits, published as "
-        f"{r.quoted('forest: cost in CV', 'forest: cost on the holdout')}. The gap between the two "
-        f"has a standard deviation of {(held - in_cv).spread:.3f} from split to split, and the "
-        f"published gap is {gap:.3f}.",
-        f"For the {BASELINE} model, the driver of the other experiments differs from this run by "
-        f"""at most {r["driver's gap"]:.1g} in the CV and holdout log loss and their intervals.""",
+        f"{_interval(r, 'gain')}, so the verdict is `{verdict}`. Before the look, heldonce put the "
+        f"gain that this holdout could detect at {r['detectable gain']}.",
+        "The shortcut quotes the forest's cost without an interval. Over "
+        f"{held.runs} random splits, that is {in_cv} in CV and {held} on the holdout. heldonce "
+        f"reports {_interval(r, 'forest, holdout expected_cost')} for its own holdout, which "
+        "shows how uncertain one such figure is.",
+        "The other experiments call heldonce's splitting, tuning and interval code directly. For "
+        f"the {BASELINE} model, that route differs from this run by "
+        f"""{r["driver's gap"]:.1g} in log loss and its intervals.""",
     ]
 
 

@@ -18,7 +18,7 @@ from heldonce.core.monitoring.window_summary import Summary, summarise
 from lab.data import INFORMATIVE, STRENGTH, Rows, absent, labelled, public, table
 from lab.driver import Study, as_is, covers, protocol
 from lab.figures import SEED, Figure, Measured, Published, Results, repeated
-from lab.layout import HELDONCE, OTHER, SHORTCUT, TRUTH, lines, listed, tabled
+from lab.layout import HELDONCE, OTHER, SHORTCUT, TRUTH, lines, tabled
 from lab.logistic import Logistic
 
 TITLE = "Coverage under shift"
@@ -38,7 +38,6 @@ RATES = ("shortcut covers", "covers", "warns", "alarms", "unnoticed")
 # Months count from January 2011.
 LAST_MONTHS, AHEAD, YEAR = range(6, 19), (1, 3, 6), 12
 BIKE_FEATURES = ["hr", "holiday", "weekday", "workingday", "weathersit", "temp", "hum", "windspeed"]
-BLIND = 0.2
 
 
 def population(rng: np.random.Generator, rows: int, kind: str = NONE, size: float = 0) -> Rows:
@@ -166,36 +165,24 @@ def _cases(kind: str) -> list[str]:
 
 def text(r: Results) -> list[str]:
     cases = list(dict.fromkeys(case for kind in KINDS for case in _cases(kind)))
-    rows = [
-        (case, r[f"{case}: truth"], *(f"{r[f'{case}: {each}']:.0%}" for each in RATES))
-        for case in cases
-    ]
-    blind = [
-        f"{case} ({r[f'{case}: unnoticed'].mean:.0%})"
-        for case in cases
-        if r[f"{case}: unnoticed"].mean >= BLIND
-    ]
-    unseen = [
-        kind
-        for kind in KINDS
-        if r[f"{kind} {SIZES[-1]}: covers"].mean < 0.5 > r[f"{kind} {SIZES[-1]}: warns"].mean
-    ]
-    head = ["Shortcut covers", "heldonce covers", "Check warns", "Monitor alarms", "Unnoticed miss"]
+    shown = [cases[0], *(f"{kind} {size}" for kind in KINDS for size in SIZES[1::2])]
+    rows = [(case, *(f"{r[f'{case}: {each}']:.0%}" for each in RATES[1:])) for case in shown]
+    worst = max(cases, key=lambda case: r[f"{case}: unnoticed"].mean)
+    head = ["Interval covers", "Check warns", "Monitor alarms", "Unnoticed miss"]
     return [
-        f"A logistic regression on {ROWS:,} simulated rows reports a holdout error of "
-        f"{r['holdout']} over {r['holdout'].runs} runs. Then the population moves. "
-        + " ".join(f"*{kind.capitalize()}* {what}." for kind, what in KINDS.items())
-        + f" The `representativeness` check sees {SAMPLED:,} unlabelled rows, and the monitor "
-        f"{WINDOWS} labelled windows of {WINDOW_ROWS}, with no tolerance. The shortcut is a normal "
-        "interval on a random holdout, with no check. Nothing was published for this experiment.",
-        tabled(["Shift and size", "True error", *head], rows),
-        "An *unnoticed miss* is a run in which the interval does not cover the deployment value, "
-        "the check passes and the monitor stays quiet. **Neither notices** in at least "
-        f"{BLIND:.0%} of runs at: {listed(blind)}. The check has no labels: it compares each "
-        "feature and a quick model's predictions, and looks for outlying rows. So it cannot tell "
-        "a harmless shift from a harmful one, and even at full size it passes most runs of these, "
-        f"which leaves them to the monitor: {listed(unseen)}. The quick model was added with the "
-        "joint shift in view, so that is no independent test of it.",
+        "An interval describes the population that the holdout came from. Here a logistic "
+        f"regression is evaluated on {ROWS:,} simulated rows, in {r['holdout'].runs} runs, and "
+        "the population then shifts by a size from 0 to 1. "
+        + " ".join(f"A *{kind}* shift {what}." for kind, what in KINDS.items()),
+        f"The `representativeness` check sees {SAMPLED:,} new rows without labels. The monitor "
+        f"sees {WINDOWS} labelled windows of {WINDOW_ROWS} rows, with no tolerance. An *unnoticed "
+        "miss* is a run in which the interval does not cover the new error, and neither of them "
+        "says anything.",
+        tabled(["Shift and size", *head], rows),
+        f"Of all sizes in the picture, unnoticed misses are commonest at {worst}. The check has "
+        "no labels, so it cannot tell a harmless shift from a harmful one, and it cannot see a "
+        "concept shift. It was designed with the joint shift in view, so that is no independent "
+        "test of it.",
         *_bikes(r, head),
     ]
 
@@ -207,20 +194,18 @@ def _bikes(r: Results, head: Sequence[str]) -> list[str]:
     def year(name: str) -> float:
         return r[f"year: {name}"].mean
 
-    rows = [(each, *(r[f"{each} ahead: {rate}"].count for rate in RATES)) for each in AHEAD]
+    rows = [(each, *(r[f"{each} ahead: {rate}"].count for rate in RATES[1:])) for each in AHEAD]
     alarm = f"alarms in month {year('alarm'):.0f}" if year("alarms") else "never alarms"
     return [
-        "**Bike sharing** (H. Fanaee-T and J. Gama, UCI Machine Learning Repository), with "
-        "boosting on the hour, the kind of day and the weather. "
-        f"On the first year, a random holdout gives "
-        f"""MAE {year("shortcut"):.0f}, and that model has {year("shortcut's truth"):.0f} in the """
+        "**Real data shifts too.** A boosted model predicts bike rentals (H. Fanaee-T and J. Gama, "
+        "UCI Machine Learning Repository). In the first year, a random holdout gives an MAE of "
+        f"""{year("shortcut"):.0f}, but that model has {year("shortcut's truth"):.0f} in the """
         f"second. heldonce's holdout by time gives {year('estimate'):.0f} [{year('low'):.0f}, "
-        f"{year('high'):.0f}], and its model has {year('truth'):.0f}. The check "
+        f"{year('high'):.0f}], and its model then has {year('truth'):.0f}. The check "
         f"{'warns' if year('warns') else 'passes'}, and the monitor {alarm}.",
         f"Below, the data ends after each of months {LAST_MONTHS[0]} to {LAST_MONTHS[-1]} in turn, "
-        "and the deployment value is the MAE of one later month. These runs share rows, so they "
-        "are counted, without a simulation error. A month can also miss by being easier, on which "
-        "the monitor does not alarm.",
+        "and the interval is compared with the MAE of one later month. A month can also miss by "
+        "being easier, which raises no alarm.",
         tabled(["Months ahead", *head], rows),
     ]
 

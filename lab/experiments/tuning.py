@@ -121,41 +121,24 @@ def targets(r: Results) -> list[Target]:
 
 
 def text(r: Results) -> list[str]:
-    *outcomes, by_group = (each.outcome for each in targets(r))
-    searches = []
-    for case, outcome in zip(CASES, outcomes, strict=True):
-        names = [f"{case}: {each}" for each in ("shortcut", "heldonce", "truth")]
-        quoted = r.quoted(*names) if names[0] in PUBLISHED else "none"
-        searches.append((case, *(r[name] for name in names), quoted, outcome))
-    groups = []
-    for chooser in CHOOSERS:
-        names = [f"{chooser}: {each}" for each in ("claimed", "truth", "regret")]
-        quoted = r.quoted(*names) if names[0] in PUBLISHED else "none"
-        groups.append((chooser, *(r[name] for name in names), quoted))
+    searches = [
+        (case, *(r[f"{case}: {each}"] for each in ("shortcut", "heldonce", "truth")))
+        for case in CASES
+    ]
+    groups = [
+        (chooser, *(r[f"{chooser}: {each}"] for each in ("claimed", "truth", "regret")))
+        for chooser in CHOOSERS
+    ]
     return [
-        f"A random search over the penalty and the columns of a logistic regression, on {ROWS} "
-        f"simulated rows, {r[f'{CASES[0]}: truth'].runs} runs (fewer than published). The shortcut "
-        "quotes the best CV error that it saw. heldonce repeats the search inside each outer fold. "
-        "The truth is an expectation over the labels, so on noise it is exact, and the published "
-        "one's own small error is not allowed for.",
-        tabled(
-            [
-                "Case",
-                "Shortcut",
-                "heldonce",
-                "Truth",
-                "Published shortcut / nested / truth",
-                "Target",
-            ],
-            searches,
-        ),
-        f"Then {GROUP_TRIALS} settings on {GROUPS} simulated groups whose slopes differ, "
-        f"{r['heldonce: truth'].runs} runs (fewer than published). The shortcut chooses on one "
-        "validation group. Regret is the chosen setting's true error over the best one's. The "
-        f"target is {by_group}.",
-        tabled(["Chosen by", "Claims", "Truth", "Regret", "Published"], groups),
-        "heldonce's regret differs from that of holding out each group in turn by "
-        f"{r['heldonce: regret'] - r['each group in turn: regret']:+.3f}.",
+        "A random search tunes the penalty and the columns of a logistic regression on "
+        f"{ROWS} simulated rows, in {r[f'{CASES[0]}: truth'].runs} runs. The labels are pure noise "
+        "or carry a signal. The shortcut quotes the best CV error that the search saw. heldonce "
+        "repeats the search inside each outer fold.",
+        tabled(["Case", "Shortcut", "heldonce", "Truth"], searches),
+        f"Next, {GROUP_TRIALS} settings are tried on {GROUPS} simulated groups that differ, in "
+        f"{r['heldonce: truth'].runs} runs. The shortcut chooses on one validation group. *Regret* "
+        "is how far the chosen setting's true error lies above that of the best setting.",
+        tabled(["Chosen by", "Claimed error", "True error", "Regret"], groups),
     ]
 
 

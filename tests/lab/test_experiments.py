@@ -1,5 +1,7 @@
 """Each experiment with a few seeded runs. The bounds are those that so few runs can hold."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,13 +21,22 @@ from lab.experiments import (
 )
 from lab.figures import Results
 from lab.page import Outcome, write_page
-from support import real_data
+from support import ROOT, real_data
+
+
+def wording(text):
+    """The words, without the figures, which depend on the number of runs."""
+    return " ".join(re.findall(r"[^\W\d]+", text))
 
 
 def quick(experiment):
     with threadpool_limits(1):
         results = Results(experiment.run(quick=True), experiment.PUBLISHED)
-    assert "nan" not in " ".join(experiment.text(results)).split()
+    parts, page = experiment.text(results), (ROOT / "docs/lab.md").read_text(encoding="utf-8")
+    assert "nan" not in " ".join(parts).split()
+    # The page takes too long to write here, so only its set-up and table heads are compared.
+    for part in (parts[0], *(each.splitlines()[0] for each in parts if each.startswith("|"))):
+        assert wording(part) in wording(page), "docs/lab.md is out of date; run `make lab`"
     return results
 
 
@@ -128,19 +139,20 @@ def test_the_joint_shift_leaves_each_feature_as_it_was():
     assert x.iloc[:, :5].sum(axis=1).std() == pytest.approx(0.4 * np.sqrt(5), rel=0.02)
 
 
-def test_the_page_says_what_was_missed_and_what_was_not_run(tmp_path, monkeypatch):
+def test_the_page_says_what_did_not_reproduce_and_what_was_not_run(tmp_path, monkeypatch):
     monkeypatch.setattr(data, "PUBLIC", tmp_path / "absent")
     methods = ["shortcut", "heldonce", "truth", "truth of the folds", "rows of the folds"]
     methods += [method for _, method in leakage.CASES.values()]
     measured = {f"{case}: {each}": [0.499, 0.501] * 5 for case in leakage.CASES for each in methods}
     measured |= {f"{leakage.WANDERING}: {each}": [1, 2] for each in methods}
     measured["selection: shortcut"] = [0.012, 0.014] * 5
-    write_page(
-        [Outcome(4, leakage, measured, 0, "here"), Outcome(8, report, report.run(), 0, "here")],
-        tmp_path,
-    )
+    outcomes = [
+        Outcome(4, leakage, measured, 0, "here"),
+        Outcome(8, report, report.run(), 0, "here"),
+    ]
+    write_page(outcomes, tmp_path)
     page = " ".join((tmp_path / "lab.md").read_text(encoding="utf-8").split())
-    assert "1 of 4 targets are met" in page
+    assert [each.met for each in outcomes[0].targets] == [True, False, False, False]
     assert "**Does not reproduce:** selection: inside the folds" in page
     assert "**Not run:** `german_credit.csv`" in page
     assert [path.name for path in tmp_path.rglob("*.png")] == ["leakage.png"]
