@@ -6,13 +6,13 @@ READY := $(VENV)/.ready
 # Where .ci/run puts the programs that some tests need.
 export PATH := $(PATH):$(CURDIR)/.venv-tools/bin
 
-.PHONY: demo test test-core test-versions lint bench lab install lock schema
+.PHONY: demo test test-core test-floors test-versions lint docs bench lab install lock schema
 
 demo: $(READY)
 	$(BIN)/heldonce demo
 
 # Threads that spin for a busy core would only slow the other tests.
-test test-core test-versions: export OMP_NUM_THREADS = 1
+test test-core test-floors test-versions: export OMP_NUM_THREADS = 1
 
 # One more worker than CI has cores, since some tests wait for a schedule or a server.
 test: $(READY)
@@ -26,7 +26,16 @@ OLDEST ?= 3.11
 NEWEST ?= 3.15
 QUICK := tests/core tests/protocols tests/adapters tests/study tests/docs tests/cli/test_init.py \
 	tests/cli/test_demos.py
+FLOOR_TOOLS := hypothesis lightgbm psutil pytest statsmodels
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
+
+# The locked versions, except for the oldest pandas and scikit-learn that we allow.
+test-floors: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-floors
+	grep -Ev '^(pandas|scikit-learn|scikit-survival)==' requirements.lock >.venv-floors/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv-floors -c .venv-floors/pins.txt -e . \
+		pandas==2.2.3 scikit-learn==1.5.2 $(FLOOR_TOOLS)
+	.venv-floors/bin/pytest -p no:cacheprovider tests/core tests/protocols tests/flows/test_floors.py
 
 test-versions: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST) .venv-oldest
@@ -42,6 +51,10 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/python tools/api_reference.py
+	$(BIN)/mkdocs build --quiet
 
 bench:
 	$(MAKE) -C benchmarks

@@ -81,7 +81,7 @@ def finish(study: Study, look: Look) -> Result:
     if steps.lacks_final_model(study, look):
         steps.fit_final_model(study, look)
     result = steps.promote_on_pass(study, look, log_look(study, look))
-    return handed_over(study, result, replayed=replayed)
+    return handed_over(study, steps.with_card(study, result), replayed=replayed)
 
 
 def pinned_predictions(study: Study, look: Look) -> Claim:

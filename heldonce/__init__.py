@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from heldonce.errors import ContractError, DataError, HeldonceError, HoldoutUsedError, ProtocolError
 
 if TYPE_CHECKING:
-    from heldonce.api.records import scrub, status, verify
+    from heldonce.api.records import card, scrub, status, verify
     from heldonce.api.running import check, develop, evaluate, load, maintain, monitor
     from heldonce.api.serving import ack, rollback
     from heldonce.api.starting import init
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Protocol": "protocols.protocol",
     "ack": "api.serving",
+    "card": "api.records",
     "check": "api.running",
     "compare": "comparing.compare",
     "develop": "api.running",
@@ -42,6 +43,7 @@ __all__ = [
     "Protocol",
     "ProtocolError",
     "ack",
+    "card",
     "check",
     "compare",
     "develop",

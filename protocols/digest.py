@@ -28,7 +28,7 @@ def digest_of(value: Any) -> str:
 def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     """Defaults are dropped, so that a release which adds a key changes no digest."""
     spec: dict[str, Any] = plain(protocol)
-    for key in ("name", "data", "final_fit", "monitor", "retrain"):
+    for key in ("name", "data", "final_fit", "monitor", "retrain", "card"):
         spec.pop(key, None)
     spec["version"] = protocol.version
     spec["split"] = spec.get("split", {}) | {"by": protocol.split_by}
@@ -43,6 +43,17 @@ def hashed_spec(protocol: Protocol) -> dict[str, Any]:
     if code := own_files(named_code(protocol), origin_of(protocol).folder):
         spec["code"] = code
     return spec
+
+
+def protocol_of_hashed(spec: dict[str, Any]) -> Protocol:
+    """Return the protocol of a `hashed_spec`, without the files that it names and its alias."""
+
+    def without(keys: dict[str, Any], *dropped: str) -> dict[str, Any]:
+        return {key: value for key, value in keys.items() if key not in dropped}
+
+    contract = without(spec.get("contract", {}), "suite", "deployment")
+    rule = without(spec.get("compare", {}), "extra_sets", "promote")
+    return Protocol(**without(spec, "code") | {"contract": contract, "compare": rule})
 
 
 def meaning_of(protocol: Protocol, spec: dict[str, Any]) -> str:

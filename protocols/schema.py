@@ -533,6 +533,19 @@ class Retrain(Section):
     """How far back to train: auto, all, or a length of time such as 180d."""
 
 
+class Card(Section):
+    """What only a person can say about a model, for its card."""
+
+    intended_use: Text | None = None
+    """Who uses the model, and for what."""
+    out_of_scope: Text | None = None
+    """What it must not be used for."""
+    ethics: Text | None = None
+    """Who could be harmed, and what is done about it."""
+    owner: Text | None = None
+    """Who answers for it."""
+
+
 TimeAhead = Annotated[Number, Field(gt=0), AfterValidator(float)]
 
 
@@ -593,6 +606,8 @@ class Spec(Section):
     """How the model is watched on fresh data."""
     retrain: Retrain = Retrain()
     """When `maintain` retrains, and on which rows."""
+    card: Card = Card()
+    """Statements for the model card."""
 
     @model_validator(mode="before")
     @classmethod

@@ -13,6 +13,7 @@ from inspect import signature
 from typing import Any, ParamSpec, TypeVar
 
 from heldonce.adapters.console import progress
+from heldonce.adapters.flow_run import flow_run
 from heldonce.adapters.quiet import loading
 from heldonce.errors import (
     DataError,
@@ -28,7 +29,6 @@ R = TypeVar("R")
 
 RETRY_SECONDS = [5.0, 30.0, 120.0]
 
-in_flow: ContextVar[bool] = ContextVar("in_flow", default=False)
 _on_trial: ContextVar[bool] = ContextVar("on_trial", default=False)
 # The command's handler of SIGTERM, which stays in force inside a flow.
 on_termination: ContextVar[Any] = ContextVar("on_termination", default=None)
@@ -56,7 +56,8 @@ def entrypoint(
     def recorded(*args: Any, **kwargs: Any) -> Any:
         with loading():
             from prefect.context import FlowRunContext
-        token = in_flow.set(FlowRunContext.get() is not None)
+        run = getattr(FlowRunContext.get(), "flow_run", None)
+        token = flow_run.set(run and str(run.id))
         if handler := on_termination.get():
             # Prefect's own handler would wait for a fit, however long that takes.
             signal.signal(signal.SIGTERM, handler)
@@ -67,7 +68,7 @@ def entrypoint(
                 failed(signature(method).bind(*args, **kwargs).arguments, error)
             raise _for_prefect(error) from None
         finally:
-            in_flow.reset(token)
+            flow_run.reset(token)
 
     # A deployment finds its flow again by the function's module and name.
     recorded.__name__ = recorded.__qualname__ = name
@@ -166,7 +167,7 @@ def task(
 
 def run_task(kind: str, name: str, work: Callable[[], R]) -> R:
     """Do the work, as a task run of this name if a flow is running."""
-    if not in_flow.get():
+    if not flow_run.get():
         return work()
     # Prefect refuses these characters in a name.
     with whole_errors():
@@ -219,7 +220,7 @@ def emit_event(name: str, resource: dict[str, str], payload: dict[str, Any]) -> 
 
 
 def is_deployed() -> bool:
-    if not in_flow.get():
+    if not flow_run.get():
         return False
     from prefect.context import FlowRunContext
 
@@ -229,8 +230,8 @@ def is_deployed() -> bool:
 
 def scheduled_time() -> str:
     """Return when this run was due, which a late start does not change."""
-    if in_flow.get():
-        from prefect.runtime import flow_run
+    if flow_run.get():
+        from prefect.runtime import flow_run as running
 
-        return str(flow_run.scheduled_start_time.isoformat())
+        return str(running.scheduled_start_time.isoformat())
     return datetime.now(UTC).isoformat()

@@ -32,6 +32,7 @@ score_holdout = task("score holdout", verdict.score_holdout, "Scoring the holdou
 compare_with_baseline = task("compare with baseline", verdict.compare_with_baseline, "Comparing")
 record_look = task("record look", finish.record_look, "Writing the report")
 promote_on_pass = task("promote", finish.promote_on_pass)
+with_card = task("write model card", finish.with_card)
 lacks_final_model = task("find final model", final_model.lacks_final_model)
 fit_final_model = task(
     "fit final model", final_model.fit_final_model, "Fitting on all rows", is_work=True

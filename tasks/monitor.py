@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from heldonce.adapters.console import progress
+from heldonce.adapters.flow_run import flow_run
 from heldonce.adapters.storage.ledger import StudyRecord
 from heldonce.core.monitoring.incidents import Incident
 from heldonce.core.records import as_json
@@ -22,7 +23,7 @@ from heldonce.study.request import Flags, Request, is_handed_over
 from heldonce.study.serve import outbox
 from heldonce.study.serve.incidents import facts_of
 from heldonce.tasks.embedded import RECORDING_SECONDS
-from heldonce.tasks.engine import begin_work, emit_event, in_flow, run_task, task
+from heldonce.tasks.engine import begin_work, emit_event, run_task, task
 from heldonce.tasks.server import require_server
 
 load_reference = task("load reference", windows.load_reference, "Reading the reference")
@@ -68,7 +69,7 @@ def _emit_due(request: Request, study: StudyRecord) -> None:
 
     if outbox.unemitted(request.store, study):
         begin_work()
-    if in_flow.get():
+    if flow_run.get():
         run_task("emit alarms", "emit alarms", lambda: outbox.emit_due(request.store, study, emit))
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from heldonce.adapters.flow_run import flow_run
 from heldonce.adapters.mlflow.outgoing import cleaned_json
 from heldonce.adapters.storage.ledger import Look
 from heldonce.results.evaluation import Evaluation
@@ -11,11 +12,11 @@ from heldonce.study.develop import leaderboard
 from heldonce.study.look import finish
 from heldonce.study.publish.results import with_paths
 from heldonce.study.study import Study
-from heldonce.tasks.engine import in_flow, task
+from heldonce.tasks.engine import task
 
 
 def _show(result: Record) -> None:
-    if in_flow.get():
+    if flow_run.get():
         from prefect.artifacts import create_markdown_artifact
 
         summary = cleaned_json(Path(result.artifacts["summary"]).read_text(encoding="utf-8"))

@@ -1,5 +1,6 @@
 """What the store knows."""
 
+import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -26,6 +27,8 @@ from heldonce.study.serve.fleet import false_alarms_a_year, fleet
 from heldonce.study.serve.pages import Page, latest_pages
 from heldonce.study.serve.upgrade import upgrade
 
+_PAGE = b"<!doctype html>"
+
 
 def status(
     protocol: ProtocolOrPath | None = None,
@@ -42,19 +45,40 @@ def status(
     found = _status(protocol)
     if report is not None:
         page = as_html(found, status_page(found))
-        (path := _writable(report, "report")).write_text(page, encoding="utf-8")
+        (path := _writable(report, "report", _PAGE)).write_text(page, encoding="utf-8")
         found = found.with_artifacts(report=str(path))
     if prometheus is not None:
         from heldonce.report.render.prometheus import write_metrics
 
-        write_metrics(found, _writable(prometheus, "prometheus"))
+        write_metrics(found, _writable(prometheus, "prometheus", b"# HELP heldonce_"))
     return enforce(Result(found)) if gate else Result(found)
 
 
-def _writable(name: str | PathLike[str], flag: str) -> Path:
+def card(protocol: ProtocolOrPath, *, out: str | PathLike[str] | None = None) -> Result:
+    """Write the card of the model in service, and log it beside that model in MLflow.
+
+    `out` names a file for a copy, which ends in `.md` or `.html`.
+    """
+    from heldonce.study.monitor.attendance import watched_study
+    from heldonce.study.serve.card import write_card
+
+    forms = {".md": ("card", b"# Model card"), ".html": ("card_page", _PAGE)}
+    if out is not None and Path(out).suffix.lower() not in forms:
+        raise ProtocolError(f"`--out`: {out} is no Markdown or HTML file. End it in .md or .html.")
+    form, start = forms[Path(out).suffix.lower() if out else ".md"]
+    copy = None if out is None else _writable(out, "out", start)
+    with request_of(protocol).active() as request:
+        upgrade(store := request.store)
+        found = write_card(store, watched_study(request), request.protocol)
+    paths = {name: store.path(each) for name, each in found.artifacts.items()}
+    if copy:
+        paths[form] = Path(shutil.copyfile(paths[form], copy))
+    return Result(found.with_artifacts(**{name: str(each) for name, each in paths.items()}))
+
+
+def _writable(name: str | PathLike[str], flag: str, start: bytes) -> Path:
     """A slip of the hand must not overwrite a protocol or a table."""
     path = Path(name).expanduser().resolve()
-    start = {"report": b"<!doctype html>", "prometheus": b"# HELP heldonce_"}[flag]
     if path.is_file():
         with path.open("rb") as file:
             head = file.read(100).lstrip()
@@ -73,7 +97,7 @@ def _status(protocol: ProtocolOrPath | None) -> Status:
     upgrade(store)
     own = None
     if request:
-        from heldonce.study.monitor.log_identity import find_log  # loads scikit-learn
+        from heldonce.study.monitor.log_identity import find_log
 
         with request.active():
             own = find_study(request) or (

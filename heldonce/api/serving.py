@@ -13,6 +13,7 @@ from heldonce.study.monitor.clock import instant_in, stamp
 from heldonce.study.request import Request
 from heldonce.study.serve import outbox, record
 from heldonce.study.serve.acknowledge import acknowledge
+from heldonce.study.serve.card import write_card
 from heldonce.study.serve.rollback import roll_back
 from heldonce.study.services import require_services
 
@@ -46,6 +47,7 @@ def rollback(protocol: ProtocolOrPath, *, why: str) -> Result:
     with _changing(protocol, why) as (request, study):
         roll_back(request.store, study, request.protocol.compare.promote, why.strip())
         service = record.serving(request.store, study)
+        write_card(request.store, study, request.protocol)
     assert service is not None
     moved = f" {service.alias} is version {service.version}." if service.alias else ""
     said = f"`{service.model}` is back in service.{moved}"

@@ -27,9 +27,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "workers": {
         "metavar": "N",
         "type": int,
-        "help": "processes that fit (default: all cores, memory allowing)",
+        "help": "processes that fit (default: one for small work, else all cores that memory allows)",
     },
     "report": {"metavar": "FILE", "help": "write one page for all studies"},
+    "out": {"metavar": "FILE", "help": "write a copy, as .md or .html"},
     "prometheus": {"metavar": "FILE", "help": "write gauges in Prometheus's text format"},
     "dask": {"metavar": "ADDRESS", "help": "fit on the Dask cluster with this scheduler"},
     "prefect": {
@@ -194,6 +195,7 @@ def parser() -> argparse.ArgumentParser:
         "gate",
         optional=True,
     )
+    protocol_command("card", "write the model card of the model in service", "out")
     protocol_command("verify", "recompute digests and scores, and compare them with MLflow")
     protocol_command("scrub", "remove what release 0.2 logged of the data", optional=True)
     command("ui", "serve MLflow's and Prefect's pages for this store", _later("ui"), json=False)

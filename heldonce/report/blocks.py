@@ -32,17 +32,22 @@ class Heading:
 
 
 @dataclass(frozen=True)
-class Decision:
-    """What a result comes to. `tone` is a verdict, and `standing` says which look it was."""
+class Answer:
+    """What a result comes to. `tone` is a verdict, and gives the colour."""
 
     headline: str
     tone: str
+    as_of: str
     conclusion: str
-    advice: str | None = None
-    standing: str = ""
-    # What to do, in one plain sentence.
+    # What to do, in one plain sentence, which then stands above the headline.
     sentence: str | None = None
-    kind: str = field(default="decision", init=False)
+    risk: str | None = None
+    advice: str | None = None
+    # Which look it was.
+    standing: str = ""
+    # Why the gate is closed. Without one it is open.
+    objection: str | None = None
+    kind: str = field(default="answer", init=False)
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,4 @@ class Group:
     kind: str = field(default="group", init=False)
 
 
-Block = (
-    Heading | Decision | Notes | Location | Text | Table | Matrix | Facts | Group | Forest | Plot
-)
+Block = Heading | Answer | Notes | Location | Text | Table | Matrix | Facts | Group | Forest | Plot

@@ -1,17 +1,18 @@
 """Which sections the page, the summary and the terminal show, and in what order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from heldonce.core.views.records import Drawings
 from heldonce.errors import counted
 from heldonce.protocols.schema import Spec
-from heldonce.report.blocks import Block, Heading, Notes, Text
+from heldonce.report.answers import evaluation_answer
+from heldonce.report.blocks import Block, Heading, Location, Notes, Text
 from heldonce.report.sections import brief
 from heldonce.report.sections import monitoring as monitoring_blocks
 from heldonce.report.sections.classifier import classifier_blocks
 from heldonce.report.sections.decision import (
     cautions,
-    decision,
     each_challenger,
     gain_chart,
     reuse_warning,
@@ -30,7 +31,8 @@ from heldonce.report.sections.study import contract_blocks, record_blocks, study
 from heldonce.report.sections.survival import survival_blocks
 from heldonce.report.sections.weaknesses import weakness_blocks, weakness_brief
 from heldonce.report.wording.incidents import service_blocks
-from heldonce.report.wording.plain import decision_text, reason, worst_slice
+from heldonce.report.wording.plain import decision_text, reason, warnings
+from heldonce.results.card import Card
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.maintenance import Maintenance
 from heldonce.results.monitoring import Monitoring
@@ -42,12 +44,16 @@ _STRESS = (
     "A stress test. The rows were chosen to be hard, so no rate or count here says how often "
     "something happens in use."
 )
+_ROLES = "The challenger is the new model, and the baseline is the one that it must beat."
+_OF_LOOK = (
+    f"The rule was fixed before the test. {_ROLES} The holdout is the cases that were set aside "
+    "for the test, and the development rows are the others. Square brackets hold an interval."
+)
+_OF_COMPARE = (
+    f"{_ROLES} The rule was given with the predictions, so nothing shows that it was chosen "
+    "before they were seen. Square brackets hold an interval."
+)
 _TERMS = {
-    "The rule": (
-        "The rule was fixed before the test. The challenger is the new model, and the baseline is "
-        "the one that it must beat. The holdout is the cases that were set aside for the test, and "
-        "the development rows are the others. Square brackets hold an interval."
-    ),
     "Slices": "A slice is the cases that share a value, such as one region's.",
     "Leaderboard": (
         "Nested cross-validation tunes and scores each candidate several times, always on rows "
@@ -59,7 +65,7 @@ _TERMS = {
 def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[Block]:
     """`spec` is the protocol, where there is one."""
     yield from reuse_warning(result)
-    yield (top := decision(result))
+    yield evaluation_answer(result, spec.study if spec else None)
     if spec and spec.study.sampling == "stress":
         yield Text(_STRESS, "caution")
     yield from gain_chart(result)
@@ -67,10 +73,7 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
     yield from each_challenger(result)
     if said := " ".join(reason(result)) or (result.conclusion if result.ranks else None):
         yield Text(said, lead="Why")
-    if top.advice:
-        yield Text(top.advice, lead="Next")
-    if worst := worst_slice(result):
-        yield Text(worst, lead="Watch out")
+    yield from (Text(each, lead="Also") for each in warnings(result)[1:])
     if spec and spec.study.claim:
         yield Text(spec.study.claim, lead="Claim")
     yield from cautions(result)
@@ -92,10 +95,11 @@ def page(result: Evaluation, drawings: Drawings, spec: Spec | None) -> Iterator[
         Heading("Data checks", folded=True): contract_blocks(result),
         Heading("Record", folded=True): record_blocks(result, spec),
     }
+    terms = _TERMS | {"The rule": _OF_LOOK if result.split else _OF_COMPARE}
     for heading, section in sections.items():
         if blocks := list(section):
             yield heading
-            yield from [Text(_TERMS[heading.text], "soft")] if heading.text in _TERMS else []
+            yield from [Text(terms[heading.text], "soft")] if heading.text in terms else []
             yield from blocks
 
 
@@ -121,9 +125,9 @@ def _errors(result: Evaluation, drawings: Drawings) -> Iterator[Block]:
 
 
 def summary(result: Evaluation) -> Iterator[Block]:
-    yield decision(result)
+    yield replace(evaluation_answer(result), risk=None)
     yield from reuse_warning(result)
-    yield from [Text(worst)] if (worst := worst_slice(result)) else []
+    yield from map(Text, warnings(result))
     yield from each_challenger(result)
     yield from rank_table(result)
     yield from brief.rule_table(result)
@@ -140,12 +144,16 @@ def terminal(result: Record) -> Iterator[Block]:
         yield from status_blocks(result)
     elif isinstance(result, ServiceState):
         yield from service_blocks(result)
+    elif isinstance(result, Card):
+        yield Text(result.conclusion or "", "strong")
+        yield Location("Card: ", result.artifacts["card"])
+        yield Location("As a page: ", result.artifacts["card_page"])
     elif isinstance(result, Monitoring):
         yield from monitoring_blocks.brief(result)
         yield from monitoring_blocks.step(result) if isinstance(result, Maintenance) else ()
     elif isinstance(result, Evaluation):
         yield from [Text(said, "strong")] if (said := decision_text(result)) else []
-        yield from [Text(worst)] if (worst := worst_slice(result)) else []
+        yield from map(Text, warnings(result))
         for section in (
             brief.contract,
             brief.development,
@@ -167,7 +175,7 @@ def terminal(result: Record) -> Iterator[Block]:
             for each in (Heading("Each challenger"), table)
         )
         if result.verdict:
-            yield decision(result)
+            yield evaluation_answer(result)
         elif result.ranks:
             yield from map(Text, ("", result.conclusion or ""))
     else:

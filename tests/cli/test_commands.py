@@ -47,6 +47,9 @@ def test_an_embedded_run_is_quiet_records_every_task_and_shows_in_the_ui(bare):
         assert done.json["digests"]["protocol"] in fetch(mlflow + run)
         assert int(fetch(f"{prefect}/api/task_runs/count", b"{}")) == len(tasks)
         assert "<html" in fetch(prefect)
+        links = re.findall(r"http://127\S+", "".join(ui.stdout.readline() for _ in "123"))
+        [(flow_run,)] = database.execute("select id from flow_run")
+        assert done.json["tracking"]["run_id"] in links[0] and links[1].endswith(flow_run)
     finally:
         ui.send_signal(signal.SIGINT)
     assert finish(ui).code == 0

@@ -3,9 +3,11 @@
 import inspect
 import json
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -53,11 +55,17 @@ def test_the_readmes_protocol_gives_the_output_shown(project, capsys):
 
 
 def test_the_tutorial_and_the_pages_that_go_on_from_it(project, one_core, follow):
-    for name in ("tutorial", "ci", "monitoring", "python"):
+    for name in ("tutorial", "ci", "monitoring", "python", "model-card"):
         follow(project.folder, f"docs/{name}.md")
     assert "invoices: Pass" in (project.folder / "summary.md").read_text()
+    assert "early reminder" in (project.folder / "card.md").read_text()
     parts = json.loads((project.folder / "result.json").read_text())
     assert not missing(parts, "result.md")
+
+
+@pytest.mark.parametrize("page", ["regression", "notebook"])
+def test_a_page_with_data_from_scikit_learn(project, one_core, follow, page):
+    follow(project.folder, f"docs/{page}.md")
 
 
 def test_comparing_ready_made_predictions(tmp_path, follow):
@@ -126,9 +134,30 @@ def test_each_relative_link_resolves(page):
     assert not broken
 
 
-def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+def test_the_first_page_leads_to_every_other():
+    index = (ROOT / "docs/index.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in index] == ["index.md"]
+
+
+def test_the_manual_is_under_forty_thousand_words():
+    assert sum(len(page.read_text().split()) for page in PAGES[:-1]) < 40_000
+
+
+def test_the_python_reference_is_current():
+    generate = runpy.run_path(str(ROOT / "tools/api_reference.py"))["reference"]
+    assert (ROOT / "docs/api.md").read_text() == generate(), "Run `make docs`."
+
+
+def test_the_site_builds_with_a_search_index_and_nothing_remote(tmp_path):
+    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(build, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    index = json.loads((tmp_path / "search/search_index.json").read_text())
+    assert {each["location"].split(".html")[0] for each in index["docs"]} == {
+        page.stem for page in PAGES[1:]
+    }
+    loaded = re.compile(r"""<(?:script|link|img)[^>]+(?:src|href)=["'](?:https?:)?//""")
+    assert [page.name for page in tmp_path.glob("*.html") if loaded.search(page.read_text())] == []
 
 
 def test_the_reference_names_every_command_flag_keyword_key_and_metric():
@@ -138,7 +167,7 @@ def test_the_reference_names_every_command_flag_keyword_key_and_metric():
 
     public = [getattr(heldonce, name) for name in heldonce.__all__]
     keywords = [k for f in public if inspect.isfunction(f) for k in inspect.signature(f).parameters]
-    assert not missing([*heldonce.__all__, *keywords], "python.md", "compare.md", *TASKS)
+    assert not missing([*heldonce.__all__, *keywords], "api.md", "python.md", "compare.md", *TASKS)
 
     sections = [SCHEMA, *SCHEMA["definitions"].values()]
     keys = [key for section in sections for key in section.get("properties", ())]
@@ -150,7 +179,7 @@ def test_the_reference_names_every_command_flag_keyword_key_and_metric():
         "evidence",
         "monitoring",
         "intervals",
-        "forecasts",
+        "model-card",
     )
     assert not missing(keys, *TASKS, *(f"{page}.md" for page in pages))
     assert not missing(SCHEMA["definitions"]["MetricName"]["enum"], "intervals.md", *TASKS)

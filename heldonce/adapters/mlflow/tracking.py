@@ -4,11 +4,12 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from heldonce.adapters.flow_run import flow_run
 from heldonce.adapters.mlflow.client import (
     artifact_root,
     artifacts_name,
@@ -38,6 +39,8 @@ from heldonce.waiting import answer_of
 NOTE, LONGEST_TAG = "mlflow.note.content", 5000
 # Marks a run that holds no cell, and so needs no `heldonce scrub`.
 CLEAN = "heldonce.clean"
+# The id of the Prefect run that logged a run.
+FLOW_RUN = "heldonce.flow_run"
 # The first request also loads the storage's library, here or in the server.
 STORAGE_SECONDS = 30
 # Without it, MLflow opens an experiment on its pages for generative AI.
@@ -103,7 +106,8 @@ def mirror(
     with exclusive(store, f"mirror-{result.id}"), mlflow_client(store) as client:
         run = run_of(client, result.id) or client.create_run(
             experiment_id(client, store, result.name),
-            tags={**tags_of(result), **(tags or {}), CLEAN: "true"},
+            tags={**tags_of(result), **(tags or {}), CLEAN: "true"}
+            | ({FLOW_RUN: made_by} if (made_by := flow_run.get()) else {}),
             run_name=f"{result.kind}-{result.id[:8]}",
         )
         run_id = run.info.run_id
@@ -167,6 +171,19 @@ def add_folder(store: Store, run_id: str, place: str, folder: Path) -> None:
                 client.log_artifacts(run_id, str(clean))
                 _attach_model(client, run_id, place, clean / place)
             client.set_tag(run_id, f"heldonce.{place}", run_id)
+
+
+def replace_files(store: Store, result_id: str, place: str, references: Sequence[str]) -> None:
+    """Put stored files in a folder of a result's run, unless they are there or the run is gone."""
+    tag = f"heldonce.{place}"
+    digest = hashlib.sha256(" ".join([result_id, *references]).encode()).hexdigest()
+    if finished_run(store, tag, digest):
+        return
+    with exclusive(store, f"mirror-{result_id}"), mlflow_client(store) as client:
+        if (run := run_of(client, result_id)) and run.data.tags.get(tag) != digest:
+            for each in references:
+                client.log_artifact(run.info.run_id, str(store.verified(each)), place)
+            client.set_tag(run.info.run_id, tag, digest)
 
 
 def pages(find: Any, *arguments: Any) -> Iterator[Any]:

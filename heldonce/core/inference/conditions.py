@@ -37,6 +37,9 @@ class Condition:
     # The column between whose values a gap is bounded; and whose it is, among several challengers.
     across: str | None = None
     challenger: str | None = None
+    # How the baseline stands to a bound that the challenger is not shown to meet.
+    baseline_estimate: float | None = None
+    baseline_verdict: Verdict | None = None
 
 
 def gain_condition(gain: Comparison, evidence: Evidence) -> Condition:

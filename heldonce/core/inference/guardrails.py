@@ -1,7 +1,7 @@
 """Guardrails must show that they hold. Since all must, none needs a correction for their number."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 
@@ -144,7 +144,7 @@ def guardrail_condition(
     if guard.step:
         rows = rows & (whole.sample.steps == guard.step)
     if guard.declared.across:
-        return _across(guard, whole, scored, rows, pair[0], series)
+        return _across(guard, whole, scored, rows, pair, series)
     about = (guard.metric.name, guard.slice, guard.requirement)
     if not rows.any():
         verdict, reason = Verdict.INSUFFICIENT_DATA, "the holdout has no row in this slice"
@@ -170,7 +170,19 @@ def guardrail_condition(
     condition = Condition(
         "guardrail", *about, found.estimate, found.low, found.high, verdict, reason
     )
+    if margin is None:
+        condition = _with_baseline(condition, guard, partial(part.score, metric, pair[1]))
     return advised(condition, part, *guard.limits)
+
+
+def _with_baseline(condition: Condition, guard: Guard, score: Callable[[], Interval]) -> Condition:
+    """Keeping the baseline is no remedy if it breaks the bound too."""
+    if condition.verdict in (Verdict.PASS, Verdict.INSUFFICIENT_DATA):
+        return condition
+    if (found := score()).estimate is None:
+        return condition
+    verdict = _bounded(found, *guard.limits)[0]
+    return replace(condition, baseline_estimate=found.estimate, baseline_verdict=verdict)
 
 
 def _across(
@@ -178,7 +190,7 @@ def _across(
     whole: Evidence,
     scored: Integers | slice,
     inside: Mask,
-    model: str,
+    pair: tuple[str, str],
     series: Series,
 ) -> Condition:
     """A value with too little data may hide a gap. The others can still show one."""
@@ -189,13 +201,13 @@ def _across(
         if (
             part
             and not shortfall(sizes(part.sample, metric))
-            and part.score(metric, model).low is not None
+            and part.score(metric, pair[0]).low is not None
         ):
             part.forget_resamples()
             parts.append((value, part))
         elif (mask & guard.rows).any():
             lacking.append("(blank)" if value is None else value)
-    at = partial(gap_interval, column, parts, metric, model)
+    at = partial(gap_interval, column, parts, metric, pair[0])
     found = series.combined(f"guardrail {guard.key[-1]}", at, whole.tail, usable=not lacking)
     verdict, reason = _bounded(found, *guard.limits)
     about = (metric.name, guard.slice, guard.requirement, found.estimate, found.low, found.high)
@@ -204,9 +216,9 @@ def _across(
         return Condition(
             "guardrail", *about, Verdict.INCONCLUSIVE, reason, "more_data", across=column
         )
-    return advised(
-        Condition("guardrail", *about, verdict, reason, across=column), whole, *guard.limits
-    )
+    condition = Condition("guardrail", *about, verdict, reason, across=column)
+    of_baseline = partial(gap_interval, column, parts, metric, pair[1], whole.tail)
+    return advised(_with_baseline(condition, guard, of_baseline), whole, *guard.limits)
 
 
 def _bounded(found: Interval, least: float, most: float) -> tuple[Verdict, str]:

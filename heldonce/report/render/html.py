@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from heldonce.report.blocks import Block, Decision, Heading
+from heldonce.report.blocks import Answer, Block, Heading
 from heldonce.report.wording.words import OWN_BACKTICK, backtick_guard, sentences, short
 from heldonce.results.record import Record
 
@@ -31,9 +31,7 @@ def as_html(record: Record, blocks: Iterable[Block]) -> str:
     return template.render(
         record=record,
         guard=backtick_guard(record),
-        # A monitoring page that shows nothing new must be the same file.
-        dated=record.kind != "monitor",
-        headline=next(each.headline for each in top if isinstance(each, Decision)),
+        headline=next(each.headline for each in top if isinstance(each, Answer)),
         top=top,
         sections=[each for each in sections[1:] if each[1]],
     )

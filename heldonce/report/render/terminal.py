@@ -7,7 +7,7 @@ import rich.text
 from rich.console import Console
 from rich.padding import Padding
 
-from heldonce.report.blocks import Badge, Block, Decision, Heading, Location, Notes, Table, Text
+from heldonce.report.blocks import Answer, Badge, Block, Heading, Location, Notes, Table, Text
 
 _STYLES = {
     **dict.fromkeys(["pass", "passed", "ok"], "green"),
@@ -40,7 +40,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             case Notes():
                 console.print()
                 console.print(_table((), [("Note", each) for each in block.items]))
-            case Decision():
+            case Answer():
                 console.print()
                 heading = f"Verdict: {block.headline.lower()}{block.standing}"
                 line(heading, f"bold {_STYLES.get(block.tone, '')}")

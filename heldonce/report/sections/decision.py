@@ -5,11 +5,16 @@ from collections.abc import Iterator
 from heldonce.core.inference.conditions import Condition
 from heldonce.core.inference.refits import Refits
 from heldonce.errors import counted
-from heldonce.report.blocks import Badge, Block, Decision, Facts, Notes, Table, Text
+from heldonce.report.blocks import Badge, Block, Facts, Notes, Table, Text
 from heldonce.report.charts import Bar, Forest
 from heldonce.report.wording import words
 from heldonce.report.wording.figures import figure, number
-from heldonce.report.wording.plain import challenger_decision, decision_text, verdict_of
+from heldonce.report.wording.plain import (
+    baseline_too,
+    challenger_decision,
+    decision_text,
+    verdict_of,
+)
 from heldonce.results.evaluation import Evaluation
 
 MOST_CONDITIONS, MOST_NOTES = 120, 30
@@ -24,31 +29,6 @@ _CHECKS = {
     "waived": "Data checks that were waived",
     "warned": "Data checks that warned",
 }
-
-
-def decision(result: Evaluation) -> Decision:
-    unjudged = "Development only: no verdict" if result.kind == "develop" else "Scores only"
-    unjudged = "Ranking" if result.ranks else unjudged
-    headline, tone = (
-        words.VERDICTS.get(result.verdict or "", unjudged),
-        str(result.verdict or "grey"),
-    )
-    if result.reused:
-        headline, tone = f"{headline}, on a reused holdout", tone.replace("pass", "inconclusive")
-    elif result.leak and tone == "pass":
-        headline, tone = f"{headline}, but the target may have leaked", "inconclusive"
-    standing = {
-        "first": " (first look)",
-        "replayed": f" (replayed from {result.created_at})",
-        "reused": f" (REUSED: {result.look and result.look.reason})",
-    }.get(result.look.status if result.look else "", "")
-    if (look := result.look) and look.planned > 1:
-        standing = standing.replace("first look", "on unused rows").replace(
-            "(", f"(look {look.number} of {look.planned}, ", 1
-        )
-    return Decision(
-        headline, tone, result.conclusion or "", result.advice, standing, decision_text(result)
-    )
 
 
 def reuse_warning(result: Evaluation) -> Iterator[Block]:
@@ -102,7 +82,7 @@ def rule_blocks(result: Evaluation) -> Iterator[Block]:
         yield Table(
             "",
             ["Condition", "Result", "Required", "Found", "Why"],
-            [_condition(*each) for each in shown],
+            [_condition(result, *each) for each in shown],
             "Every condition must pass. A guardrail is a further requirement beside the gain."
             + words.first_of(shown, conditions, "condition"),
             words=(0, 2, 4),
@@ -120,8 +100,9 @@ def rule_blocks(result: Evaluation) -> Iterator[Block]:
         yield from _refits(refits)
 
 
-def _condition(name: str, row: Condition) -> list[str | Badge]:
-    why = (words.sentence(each) for each in (row.reason, words.action(row)) if each)
+def _condition(result: Evaluation, name: str, row: Condition) -> list[str | Badge]:
+    said = (row.reason, words.action(row), baseline_too(result, row))
+    why = (words.sentence(each) for each in said if each)
     return [
         name,
         Badge(words.VERDICTS[row.verdict], row.verdict),

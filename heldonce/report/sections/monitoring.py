@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from heldonce.core.inference.judged import JUDGE
 from heldonce.errors import counted, listed
+from heldonce.report.answers import monitoring_answer
 from heldonce.report.blocks import (
     Badge,
     Block,
-    Decision,
     Heading,
     Location,
     Matrix,
@@ -23,7 +23,7 @@ from heldonce.report.wording.incidents import (
     moment,
     serving_text,
 )
-from heldonce.report.wording.monitoring import change_parts, dated, headline, reference_name
+from heldonce.report.wording.monitoring import change_parts, dated, reference_name
 from heldonce.report.wording.words import sentence
 from heldonce.results.maintenance import Maintenance
 from heldonce.results.monitoring import Monitoring, Window
@@ -33,14 +33,8 @@ NOT_TESTED = "?"
 
 
 def page(result: Monitoring) -> Iterator[Block]:
-    yield Decision(*headline(result), result.conclusion or "")
-    for incident in [each for each in result.incidents if each.state == "open"][:1]:
-        yield Text(incident.next, lead="Next")
-    yield from (
-        [Text(f"As of {result.as_of[:10]}. {serving_text(result.serving)}", "soft")]
-        if result.serving
-        else []
-    )
+    yield monitoring_answer(result)
+    yield from [Text(serving_text(result.serving), "soft")] if result.serving else []
     yield from incident_table(result.incidents)
     yield from _feed_table(result)
     windows = result.windows[-MOST_WINDOWS:]
@@ -79,10 +73,12 @@ def brief(result: Monitoring) -> Iterator[Block]:
     scored = [f"{result.reference_of(each).metric} of {each}" for each in models]
     yield Table("", ["window", "rows", "status", *scored, "columns"], rows)
     yield Notes(result.notes)
-    title, tone = headline(result)
-    yield Text("")
-    yield Heading(title) if tone == "pass" else Text(title, tone)
-    yield Text(result.conclusion or "", "alarm" if result.alarm else "strong")
+    answer = monitoring_answer(result)
+    yield from (Text(""), Text(answer.headline, answer.tone))
+    yield Text(answer.conclusion, "alarm" if answer.objection else "strong")
+    # An incident, or the step that `maintain` took, says what comes next.
+    if answer.tone != "pass" and not result.standing and not isinstance(result, Maintenance):
+        yield Text(f"Next: {answer.advice}")
     yield from incident_lines(result.incidents, said=result.conclusion or "")
 
 
@@ -96,6 +92,13 @@ def _score(result: Monitoring, window: Window, model: str) -> str:
     expected = window.estimate_of(model)
     estimated = f"estimated {figure(expected)}" if expected else ""
     return figure(result.score_in(window, model)) or estimated
+
+
+def _status(window: Window) -> Badge:
+    """A score from broken inputs does not make a window look well."""
+    if window.status == "ok" and window.feed:
+        return Badge("broken feed", "warned")
+    return Badge(window.status.replace("_", " "), window.status)
 
 
 def _columns(window: Window) -> str:
@@ -204,7 +207,7 @@ def _window_table(result: Monitoring, windows: Sequence[Window]) -> Table:
         remarks = [each.reason, _columns(each), f"revision {each.revision}" * (each.revision > 1)]
         cells: dict[str, str | Badge] = {
             "Start": f"{each.start}{dated(each)}",
-            "Status": Badge(each.status.replace("_", " "), each.status),
+            "Status": _status(each),
             "Labelled": f"{each.labelled:,} of {each.rows:,}",
             **{f"{name} ": figure(result.score_in(each, name)) for name in result.watched[::-1]},
             "Estimated": figure(each.estimated),

@@ -24,6 +24,11 @@ def score_blocks(result: Evaluation) -> Iterator[Block]:
     for row in result.scores:
         if not row.slice and row.set != "development":
             by_set[row.set].append(row)
+    if result.pooled_gains:
+        yield Text(
+            "These figures are over all rows together, so large sites count for more, and the "
+            "intervals hold for these sites only. The verdict is on the average site, under Sites."
+        )
     names = sorted(by_set, key=lambda name: name not in words.SETS)
     for name in names[:MOST_SETS]:
         rows = by_set[name]
@@ -48,8 +53,7 @@ def leaderboard_blocks(result: Evaluation, margin: float | None) -> Iterator[Blo
         return
     reading = (
         "Best first, on the development rows only; the intervals come from the variation between "
-        "folds. `naive` "
-        f"{'repeats the last season' if result.forecast else 'is the best constant'}."
+        f"folds. `naive` is {words.naive_name(result)}."
     )
     yield _ranking(result, "Nested cross-validation", board, reading)
     if gain := result.development_gain:
@@ -139,7 +143,9 @@ def _by_group(result: Evaluation) -> Iterator[Block]:
             ]
             for row in shown
         ]
-        head = ["Model", "Pooled", "Groups weigh the same", "Worst group", "Median", "Best"]
-        reading = "Large groups dominate the pooled figure; a gap shows that small ones differ."
+        head = ["Model", "All rows", "Groups weigh the same", "Worst group", "Median", "Best"]
+        reading = (
+            "Large groups dominate the figure of all rows; a gap shows that small ones differ."
+        )
         reading += words.first_of(shown, every, "row")
-        yield Table("Pooled and by group", [*head, "Defined in"], rows, reading, words=(0,))
+        yield Table("All rows, and by group", [*head, "Defined in"], rows, reading, words=(0,))

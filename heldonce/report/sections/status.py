@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from heldonce.errors import counted, listed
-from heldonce.report.blocks import Badge, Block, Decision, Heading, Location, Table, Text
+from heldonce.report.answers import status_answer
+from heldonce.report.blocks import Badge, Block, Heading, Location, Table, Text
 from heldonce.report.wording.incidents import incident_lines, incident_table, serving_text
 from heldonce.results.status import Status, StoredLook, StoredStudy
 
@@ -33,7 +34,8 @@ def status_blocks(status: Status) -> Iterator[Block]:
         yield from incident_lines(study.incidents)
         yield from [Location("  ", study.report)] if many and study.report else []
     if many:
-        yield from map(Text, ("", f"{_headline(status)}. {_chance(status)}"))
+        answer = status_answer(status)
+        yield from (Text(""), Text(f"{answer.headline}. {answer.conclusion}", answer.tone))
         yield Text("`heldonce status PROTOCOL` lists a study's splits, looks and windows.", "soft")
         return
 
@@ -59,8 +61,7 @@ def status_blocks(status: Status) -> Iterator[Block]:
 
 
 def status_page(status: Status) -> Iterator[Block]:
-    tone = "fail" if any(each.in_trouble for each in status.studies) else "pass"
-    yield Decision(_headline(status), tone if status.studies else "inconclusive", _chance(status))
+    yield status_answer(status)
     yield from [_table(status)] if status.studies else []
     for study in status.studies:
         yield Heading(f"{study.name}: {study.state}", folded=not study.in_trouble)
@@ -69,27 +70,6 @@ def status_page(status: Status) -> Iterator[Block]:
         yield from incident_table([each for each in study.incidents if each.stands])
         rows = [[e.at[:16].replace("T", " "), e.kind, e.text] for e in reversed(study.timeline)]
         yield Table("Timeline", ["Recorded (UTC)", "What", ""], rows, "The latest is first.", (2,))
-
-
-def _headline(status: Status) -> str:
-    troubled, studies = sum(each.in_trouble for each in status.studies), len(status.studies)
-    unwatched = sum(each.state == "unwatched" for each in status.studies)
-    if troubled:
-        return f"{troubled} of {counted(studies, 'model')} need{'s' * (troubled == 1)} attention"
-    if not studies:
-        return "No model is in service"
-    return (
-        f"No incident is open in {counted(studies, 'model')}"
-        + f", of which {unwatched} unwatched" * bool(unwatched)
-    )
-
-
-def _chance(status: Status) -> str:
-    if not (expected := status.false_alarms_a_year):
-        return "None of them has been monitored."
-    if expected < 1:
-        return f"With healthy models, expect at most one false alarm in {1 / expected:.2g} years."
-    return f"With healthy models, expect up to {expected:.3g} false alarms a year."
 
 
 def _table(status: Status) -> Table:

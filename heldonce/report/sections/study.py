@@ -32,6 +32,7 @@ _SPLITS = {
 }
 _UNITS = {"row": "independent row", "group": "group", "time": "time block", "group_time": "group"}
 _UNITS |= {"pair": "paired member", "crossed": "crossed group"}
+_UNITS |= {each: each for each in ("origin", "series", "query")}
 _URGENCY = ["failed", "waived", "warned", "skipped", "passed"]
 
 
@@ -154,6 +155,8 @@ def _variation(result: Evaluation) -> str:
     if not (facts := result.bootstrap):
         return "The variation between folds of the development rows, allowing for their overlap."
     units = counted(facts.units, _UNITS.get(facts.unit, "unit"))
+    if result.forecast and facts.unit == "origin":
+        units = counted(result.forecast.origins, "origin")
     units += " and of blocks of time" * (facts.unit == "group_time")
     level = f"{100 * facts.confidence:g}% level, "
     sampling = f"the sampling of {units} ({level}{facts.resamples:,} resamples)"

@@ -18,7 +18,7 @@ _STATES = {
 
 def weakness_blocks(result: Evaluation) -> Iterator[Block]:
     if result.weak_slices:
-        yield _weak_slices(result)
+        yield weak_slice_table(result)
     elif result.leaderboard:
         yield Text("A search of one and two features at a time found no group with far more error.")
     yield from _gaps(result, MOST_GAPS)
@@ -35,7 +35,7 @@ def weakness_blocks(result: Evaluation) -> Iterator[Block]:
 
 
 def weakness_brief(result: Evaluation) -> Iterator[Block]:
-    tables = [_weak_slices(result)] if result.weak_slices else []
+    tables = [weak_slice_table(result)] if result.weak_slices else []
     tables += _gaps(result, MOST_IN_BRIEF)
     if shown := result.importance[:MOST_IN_BRIEF]:
         rows = [[each.feature, figure(each)] for each in shown]
@@ -44,7 +44,7 @@ def weakness_brief(result: Evaluation) -> Iterator[Block]:
         yield from (Heading(table.title), table)
 
 
-def _weak_slices(result: Evaluation) -> Table:
+def weak_slice_table(result: Evaluation) -> Table:
     first = result.weak_slices[0]
     rows: list[list[str | Badge]] = [
         [e.where, f"{e.rows:,}", number(e.loss), number(e.loss_elsewhere), _STATES[e.confirmed]]

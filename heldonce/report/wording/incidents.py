@@ -29,6 +29,10 @@ def moment(start: str | int) -> str:
     return start if isinstance(start, str) else f"fresh row {start:,}"
 
 
+def subject(incident: IncidentFacts) -> str:
+    return "the judge has drifted" if incident.model == JUDGE else _SUBJECTS[incident.kind]
+
+
 def as_sent(incident: IncidentFacts) -> IncidentFacts:
     """Return an incident as it may leave the machine. One about performance quotes no cell."""
     if incident.kind == "performance":
@@ -38,7 +42,7 @@ def as_sent(incident: IncidentFacts) -> IncidentFacts:
 
 def serving_text(serving: Serving) -> str:
     version = f", version {serving.version}" if serving.version else ""
-    said = f"In service: {serving.model}{version}, since {serving.since} ({serving.why})."
+    said = f"In service: {serving.model}{version}, since {serving.since[:10]} ({serving.why})."
     if (score := serving.reference) is None:
         return said
     return f"{said} Its reference {score.metric} is {figure(score)}."
@@ -61,8 +65,7 @@ def notification(
 ) -> tuple[str, str]:
     """Return the title and the text of the post about one change."""
     what = _CHANGES.get(change, f"is {change}")
-    subject = "the judge has drifted" if incident.model == JUDGE else _SUBJECTS[incident.kind]
-    title = f"heldonce, {study}: incident {incident.id} {what} ({subject})"
+    title = f"heldonce, {study}: incident {incident.id} {what} ({subject(incident)})"
     model = incident.model + f", version {version}" * bool(version)
     lines = [f"Model {model}, since {moment(incident.since)}.", incident.message]
     lines.append(_standing(incident))

@@ -14,14 +14,7 @@ from heldonce.results.monitoring import FeedFault, Monitoring, Window
 ONE_TIME = "all rows have one time"
 UNSCALED = "of new or constant series left out"
 MOST_FAULTS = 3
-_BLIND = {
-    "rows": "no rows are arriving",
-    "labels": "labels are overdue",
-    "window": "a window could not be scored",
-    "unscorable": "the latest rows could not be scored",
-    "left_out": "many rows are left out",
-    "file": "a file is incomplete",
-}
+_UNCLEARED = "Until the feed is mended, the scores cannot show that the model is fine."
 
 
 def dated(window: Window) -> str:
@@ -35,60 +28,38 @@ def reference_name(result: Monitoring) -> str:
     return result.reference.set
 
 
-def headline(result: Monitoring) -> tuple[str, str]:
-    """Return the state in a few words, and its tone. Only a monitor that can see is green."""
-    found = [each for each in result.incidents if each.state == "open"]
-    kinds = {each.kind for each in found}
-    if "feed" in kinds:
-        return "Broken feed" + ", and worse performance" * ("performance" in kinds), "fail"
-    if {each.model for each in found if each.kind == "performance"} == {JUDGE}:
-        return "Alarm: the judge has drifted", "fail"
-    if "performance" in kinds:
-        return "Alarm: worse performance", "fail"
-    if found:
-        return f"Cannot tell: {_BLIND.get(found[0].rule, 'a run did not finish')}", "fail"
-    if result.standing:
-        return f"{counted(len(result.standing), 'incident')} acknowledged", "inconclusive"
-    # What remains opens no incident: `alarm_on` leaves it out, or it came before a renewal.
-    if _lasting_faults(result):
-        return "Broken feed", "fail"
-    if _still_degraded(result):
-        return "Worse performance", "fail"
-    if doubt := _doubt(result):
-        return f"Cannot tell: {doubt}", "inconclusive"
-    return "No alarm", "pass"
-
-
-def _lasting_faults(result: Monitoring) -> list[FeedFault]:
+def lasting_faults(result: Monitoring) -> list[FeedFault]:
     return [each for each in result.feed if each.until is None and not each.outage]
 
 
-def _still_degraded(result: Monitoring) -> Window | None:
+def still_degraded(result: Monitoring) -> Window | None:
     """Return the latest scored window if it is degraded, and nobody has accepted its level."""
     last = next((each for each in reversed(result.windows) if each.scores), None)
     counts = last and last.in_horizon and last.degraded and result.horizon.used
     return last if counts else None
 
 
-def _doubt(result: Monitoring) -> str | None:
-    """Say why the absence of an incident means little, if it does."""
-    last = result.last_scored
+def doubt(result: Monitoring) -> tuple[str, str] | None:
+    """Say why the absence of an incident means little, if it does, and what to do about that."""
+    last, wait = result.last_scored, "Run `heldonce monitor` again when more labels have come."
     if last is None or not result.horizon.used:
-        return f"no {'new ' * bool(last)}window is scored yet"
+        return f"no {'new ' * bool(last)}window is scored yet", wait
     if result.silent_windows:
-        return "the latest rows have not arrived"
+        return "the latest rows have not arrived", "Check the job that exports the rows."
     if last.stale:
-        return "no recent window is scored"
-    return "only a large change would be seen" if result.power.too_weak else None
+        return "no recent window is scored", wait
+    if result.power.too_weak:
+        return "only a large change would be seen", "Use longer windows, or label more rows."
+    return None
 
 
 def monitoring_conclusion(result: Monitoring) -> str:
-    said = [_faults(lasting)] if (lasting := _lasting_faults(result)) else []
+    said = [_faults(lasting)] if (lasting := lasting_faults(result)) else []
     listed_faults = {(each.column, each.kind) for each in lasting}
     others = [each for each in result.standing if (each.column, each.rule) not in listed_faults]
     said += [each.message for each in others[:MOST_FAULTS]]
     if not any(each.kind == "performance" for each in others):
-        said.append(_quiet(result))
+        said.append(_UNCLEARED if lasting and not still_degraded(result) else _quiet(result))
     if silent := result.silent_windows:
         said.append(f"No rows have arrived for the last {counted(silent, 'window')}.")
     return " ".join([*said, *_sight(result)])
@@ -113,7 +84,7 @@ def _against(result: Monitoring, model: str) -> str:
 def _quiet(result: Monitoring) -> str:
     if not result.horizon.used:
         return f"No {'new ' * bool(result.last_scored)}window could be scored yet."
-    if window := _still_degraded(result):
+    if window := still_degraded(result):
         return (
             f"In the window from {moment(window.start)}, the {result.reference.metric} of "
             f"{window.degraded[-1]} is worse than {_against(result, window.degraded[-1])}. "

@@ -1,20 +1,19 @@
 """The decision and its reason, for a reader who knows no statistics."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from heldonce.core.inference.breakdown import Gain
 from heldonce.core.inference.comparison import Comparison
-from heldonce.core.inference.conditions import verdict_over
+from heldonce.core.inference.conditions import Condition, verdict_over
 from heldonce.core.inference.decision import TIES
 from heldonce.core.inference.floors import AT_RANDOM
+from heldonce.core.inference.intervals import Interval
 from heldonce.core.inference.verdicts import Verdict
 from heldonce.core.inference.weak_slices import WeakSlice
-from heldonce.core.metrics.retrieval import BY_QUERY
 from heldonce.errors import counted, listed
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.wording import words
-from heldonce.report.wording.figures import number
+from heldonce.report.wording.figures import interval, number
 from heldonce.results.evaluation import Evaluation
 
 # What a metric is called in plain words, and what it means.
@@ -62,43 +61,29 @@ _TERMS = {
     "mean_score": ("the average score", ""),
     "mean_loss": ("the average loss", ""),
 }
-_IN_POINTS = (
-    *("accuracy", "balanced_accuracy", "recall", "precision", "specificity", "roc_auc"),
-    *("error_rate", "false_positive_rate", "false_negative_rate", "eer", "harrell_c", "uno_c"),
-)
+_OUTCOMES = {
+    Verdict.FAIL: ("fails", "fail"),
+    Verdict.INSUFFICIENT_DATA: ("lacks data", "lack data"),
+    Verdict.INCONCLUSIVE: ("is undecided", "are undecided"),
+    Verdict.PASS: ("passes", "pass"),
+}
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """How a gain is written: as a share of the baseline's loss, in points, or as it is."""
-
-    factor: float
-    unit: str
-    verbs: tuple[str, str]
-
-    def bare(self, value: float) -> str:
-        size = abs(value) * self.factor
-        return number(size) if not self.unit else f"{size:,.0f}" if size >= 10 else f"{size:.2g}"
-
-    def __call__(self, value: float) -> str:
-        return self.bare(value) + self.unit
-
-
-def _scale(result: Evaluation, gain: Comparison | Gain) -> _Scale:
-    higher = bool(words.higher_is_better(result, gain.metric))
-    verbs = ("raises", "lowers") if higher else ("cuts", "raises")
+def _share(result: Evaluation, gain: Comparison | Gain) -> str:
+    """Give a change in a loss as a share of the baseline's too, which needs no feel for its
+    unit."""
     scored = gain.set if isinstance(gain, Gain) else "holdout" if result.split else "all"
     wanted = gain.baseline, gain.metric, scored, None
     base = next(
         (s.estimate for s in result.scores if (s.model, s.metric, s.set, s.slice) == wanted), 0
     )
-    if gain.metric in _IN_POINTS:
-        return _Scale(100, " points", verbs)
     # A gain over several sites or looks is no share of this one score.
     combined = result.pooled_gains or (result.look and result.look.number > 1)
-    if not higher and gain.metric in _TERMS and base and base > 0 and not combined:
-        return _Scale(100 / base, "%", verbs)
-    return _Scale(1, "", verbs)
+    is_loss = gain.metric in _TERMS and not words.higher_is_better(result, gain.metric)
+    if not is_loss or combined or not base or base < 0:
+        return ""
+    share = 100 * abs(gain.gain or 0) / base
+    return f", which is {share:,.0f}%" if share >= 10 else f", which is {share:.2g}%"
 
 
 def _noun(metric: str) -> str:
@@ -109,14 +94,12 @@ def _name(result: Evaluation, model: str) -> str:
     # In `compare` a model of that name is the user's own.
     if model != NAIVE or (result.forecast and not result.split):
         return f"`{words.short(model)}`"
-    if result.metrics and result.metrics[0].name in BY_QUERY:
-        return "a random order"
-    return "repeating the last season" if result.forecast else "a constant guess"
+    return words.naive_name(result)
 
 
 def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
-    """Say what the challenger does to the metric, as in "cuts the cost by 12% (7 to 17%)"."""
-    scale, noun = _scale(result, gain), _noun(gain.metric)
+    """Say what the challenger does to the metric, in the metric's own unit."""
+    noun = _noun(gain.metric)
     if "predictions are identical" in (gain.reason or ""):
         return "makes the same predictions"
     noun += " at the average site" * bool(result.pooled_gains)
@@ -124,18 +107,33 @@ def _effect(result: Evaluation, gain: Comparison | Gain) -> str:
     noun += " at this one origin" * bool(result.forecast and result.forecast.one_origin)
     if gain.gain is None or gain.low is None or gain.high is None:
         return f"cannot be measured on {noun}"
+    like = min(10 * (gain.high - gain.low), max(-gain.low, gain.high)) or None
+    size, low, high = (number(abs(each), like) for each in (gain.gain, gain.low, gain.high))
     if gain.low <= 0 <= gain.high:
-        return f"is between {scale(gain.low)} worse and {scale(gain.high)} better in {noun}"
-    least, most = sorted((abs(gain.low), abs(gain.high)))
-    verb = scale.verbs[gain.gain < 0]
-    return f"{verb} {noun} by {scale(gain.gain)} ({scale.bare(least)} to {scale(most)})"
+        return f"is between {low} worse and {high} better in {noun}"
+    verbs = (
+        ("raises", "lowers") if words.higher_is_better(result, gain.metric) else ("cuts", "raises")
+    )
+    span = f"{low} to {high}" if gain.low > 0 else f"{high} to {low}"
+    return f"{verbs[gain.gain < 0]} {noun} by {size} ({span}){_share(result, gain)}"
 
 
-def _asked(result: Evaluation, gain: Comparison) -> str:
-    margin = _scale(result, gain)(gain.margin)
+def _asked(gain: Comparison) -> str:
     if gain.margin < 0:
-        return f"you allowed it to be {margin} worse"
-    return f"you asked for {margin if gain.margin else 'any gain'}"
+        return f"you allowed it to be {-gain.margin:g} worse"
+    return f"you asked for {f'{gain.margin:g}' if gain.margin else 'any gain'}"
+
+
+def baseline_too(result: Evaluation, guardrail: Condition) -> str:
+    """Say how the baseline stands to a guardrail that the challenger does not meet."""
+    if guardrail.baseline_verdict is None or result.pair[1] == NAIVE:
+        return ""
+    stands = {
+        Verdict.PASS: "meets it",
+        Verdict.FAIL: "fails it" + " too" * (guardrail.verdict == Verdict.FAIL),
+    }
+    said = stands.get(guardrail.baseline_verdict, "is not shown to meet it either")
+    return f"{_name(result, result.pair[1])} {said}, at {number(guardrail.baseline_estimate)}."
 
 
 def verdict_of(result: Evaluation, challenger: str) -> Verdict:
@@ -149,9 +147,9 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         _name(result, gain.baseline),
         verdict_of(result, gain.challenger),
     )
-    effect, asked = _effect(result, gain), _asked(result, gain)
+    effect, asked = _effect(result, gain), _asked(gain)
     unmet = [c for c in result.conditions_of(gain.challenger) if c.kind != "gain" and c.action]
-    broken = next((words.condition_phrase(c) for c in unmet if c.verdict == Verdict.FAIL), None)
+    broken = next((each for each in unmet if each.verdict == Verdict.FAIL), None)
     if verdict == Verdict.PASS and result.reused:
         return f"Not decided: {new} {effect}, but on rows that were used before."
     if verdict == Verdict.PASS and result.leak:
@@ -161,9 +159,13 @@ def challenger_decision(result: Evaluation, gain: Comparison) -> str:
         return f"Ship {new}: {against}it {effect}, and {asked}."
     if verdict == Verdict.FAIL:
         keep = "Do not ship" if gain.baseline == NAIVE else f"Keep {old}"
-        if gain.verdict == Verdict.FAIL:
+        if gain.verdict == Verdict.FAIL or not broken:
             return f"{keep}: {new} {effect}, and {asked}."
-        return f"{keep}: {new} {effect}, but it fails {broken}."
+        too = baseline_too(result, broken) if broken.baseline_verdict != Verdict.PASS else ""
+        keep = "Do not ship" if broken.baseline_verdict == Verdict.FAIL else keep
+        return (
+            f"{keep}: {new} {effect}, but it fails {words.condition_phrase(broken)}. {too}".strip()
+        )
     if gain.reason == TIES:
         return f"Not decided: {new} {effect}, but {TIES}."
     if verdict == Verdict.INSUFFICIENT_DATA and AT_RANDOM in gain.reason:
@@ -190,6 +192,17 @@ def _against_rows(result: Evaluation, gain: Comparison) -> str:
     return " Over all cases together, though, it does worse: see the sites." * bool(opposed)
 
 
+def _mixed(result: Evaluation, verdicts: dict[str, Verdict]) -> str:
+    """The verdict needs every challenger to pass, so the worst of them leads."""
+    said = [
+        f"{listed(names)} {verbs[len(names) > 1]}"
+        for verdict, verbs in _OUTCOMES.items()
+        if (names := [f"`{words.short(name)}`" for name, e in verdicts.items() if e == verdict])
+    ]
+    lead = "Do not ship them all" if result.verdict == Verdict.FAIL else "Not decided for all"
+    return f"{lead}: {'; '.join(said)}."
+
+
 def decision_text(result: Evaluation) -> str | None:
     """Return the one sentence that a reader needs. None where nothing was compared."""
     if result.separation:
@@ -198,14 +211,11 @@ def decision_text(result: Evaluation) -> str | None:
             return f"{best[0]} is the best of the {len(result.ranks)} models."
         return f"No clear winner: {best[0]} leads, but any of {listed(best)} may be the best."
     if gains := result.comparisons:
-        order = [Verdict.PASS, Verdict.INCONCLUSIVE, Verdict.INSUFFICIENT_DATA, Verdict.FAIL]
-        best_first = min(
-            gains, key=lambda g: (order.index(verdict_of(result, g.challenger)), -(g.gain or 0))
-        )
-        passed = sum(verdict_of(result, each.challenger) == Verdict.PASS for each in gains)
-        some = f" The overall verdict needs all {len(gains)} challengers to pass, and not all do."
-        said = challenger_decision(result, best_first) + _against_rows(result, best_first)
-        return said + some * (0 < passed < len(gains))
+        verdicts = {each.challenger: verdict_of(result, each.challenger) for each in gains}
+        if len(set(verdicts.values())) > 1:
+            return _mixed(result, verdicts)
+        largest = max(gains, key=lambda each: each.gain or 0)
+        return challenger_decision(result, largest) + _against_rows(result, largest)
     if result.kind == "develop" and (gain := result.development_gain):
         pair = f"against {_name(result, gain.baseline)}, {_name(result, gain.challenger)}"
         return f"Not decided yet: in a trial {pair} {_effect(result, gain)}."
@@ -231,15 +241,28 @@ def reason(result: Evaluation) -> Iterator[str]:
     else:
         tested = f"The models were compared on the same {rows}."
     yield f"{tested} The range is where the true difference lies, with {level} confidence."
-    if gain.metric in _IN_POINTS:
-        yield "A point is one in a hundred."
     if gain.metric in _TERMS:
         noun, meaning = _TERMS[gain.metric]
         called = f"{noun.replace(' its ', ' the ')} is called `{gain.metric}` below"
         yield words.sentence(f"{called}: {meaning}" if meaning else called)
 
 
-def worst_slice(result: Evaluation) -> str | None:
+def warnings(result: Evaluation) -> list[str]:
+    """Return what was found that the verdict does not show, the weightiest first."""
+    return [each for each in (_at_new_site(result), _worst_slice(result)) if each]
+
+
+def _at_new_site(result: Evaluation) -> str | None:
+    found = [e for e in result.pooled_gains if e.new_low is not None and e.new_high is not None]
+    if not found:
+        return None
+    worst = min(found, key=lambda each: each.new_low or 0)
+    said = f"At a single new site, the gain of `{worst.model}` may be anywhere in "
+    said += interval(Interval(worst.estimate, worst.new_low, worst.new_high))[1]
+    return said + ", so it may do worse than the baseline there" * ((worst.new_low or 0) < 0) + "."
+
+
+def _worst_slice(result: Evaluation) -> str | None:
     """Name the worst weak slice, unless a holdout has failed to confirm it."""
     found = [each for each in result.weak_slices if each.confirmed is not False and each.loss]
     if not found:

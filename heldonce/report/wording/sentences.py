@@ -9,7 +9,7 @@ from heldonce.core.inference.intervals import Interval
 from heldonce.errors import counted, listed
 from heldonce.protocols.schema import NAIVE
 from heldonce.report.wording.figures import figure, number
-from heldonce.report.wording.words import amount
+from heldonce.report.wording.words import amount, naive_name
 from heldonce.results.evaluation import Evaluation
 
 
@@ -38,9 +38,8 @@ def behind_naive(result: Evaluation) -> list[str]:
     ]
     if not behind or result.baseline == NAIVE:
         return []
-    guess = "repeating the last season" if result.forecast else "the best constant"
     return [
-        f"On the holdout, {guess} ({number(naive)}) has a better {metric.name} than "
+        f"On the holdout, {naive_name(result)} ({number(naive)}) has a better {metric.name} than "
         f"{' and '.join(behind)}. Whatever the verdict, check that a model is worth using here."
     ]
 

@@ -7,6 +7,7 @@ from math import ceil
 from typing import Any
 
 from heldonce.core.inference.conditions import Condition
+from heldonce.core.metrics.retrieval import BY_QUERY
 from heldonce.core.records import as_json
 from heldonce.errors import counted
 from heldonce.report.wording.figures import roughly
@@ -48,6 +49,12 @@ def joined(*phrases: str | None) -> str:
 def slice_name(label: Mapping[str, object] | None) -> str:
     pairs = (label or {}).items()
     return ", ".join(f"{short(k, 40)} = {'(blank)' if v is None else short(v)}" for k, v in pairs)
+
+
+def naive_name(result: Evaluation) -> str:
+    if result.metrics and result.metrics[0].name in BY_QUERY:
+        return "a random order"
+    return "repeating the last season" if result.forecast else "a constant guess"
 
 
 def set_name(name: str) -> str:

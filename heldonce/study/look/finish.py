@@ -24,6 +24,7 @@ from heldonce.study.look.other_ledgers import outline
 from heldonce.study.look.records import Claim, full_claim
 from heldonce.study.ownership import note_owner, owner_of
 from heldonce.study.publish.results import logged, result_of, with_report, with_views
+from heldonce.study.serve.card import write_card
 from heldonce.study.serve.promotion import promote, put_in_service
 from heldonce.study.study import Study
 
@@ -89,6 +90,11 @@ def log_look(study: Study, look: ledger.Look) -> Evaluation:
 
 def promote_on_pass(study: Study, look: ledger.Look, result: Evaluation) -> Evaluation:
     return replace(result, promotion=promote(study, owner_of(study), look, result))
+
+
+def with_card(study: Study, result: Evaluation) -> Evaluation:
+    card = write_card(study.store, owner_of(study), study.protocol)
+    return result.with_artifacts(**card.artifacts)
 
 
 def handed_over(study: Study, result: Evaluation, *, replayed: bool) -> Result:

@@ -18,8 +18,7 @@ from heldonce.core.records import as_json
 from heldonce.core.splitting.history import differences
 from heldonce.core.splitting.partition import split_digest
 from heldonce.errors import DataError, HeldonceError, ProtocolError, listed
-from heldonce.protocols.digest import digest_of, hashed_spec, meaning_of
-from heldonce.protocols.protocol import Protocol
+from heldonce.protocols.digest import digest_of, hashed_spec, meaning_of, protocol_of_hashed
 from heldonce.results.evaluation import Evaluation
 from heldonce.results.record import read_record
 from heldonce.study.history import of_protocol
@@ -106,7 +105,7 @@ def _audit_look(
         "agrees with the store",
     )
     try:
-        protocol = request.protocol if current else _protocol_of(look)
+        protocol = request.protocol if current else protocol_of_hashed(look.spec)
         study = study_of(
             replace(request, protocol=protocol), get_rows(store, result.artifacts["data"])
         )
@@ -135,18 +134,6 @@ def _audit_look(
             "models", f"The models {of}", _model_faults(study, result), "predict as they did"
         )
         yield _source(request, study, fresh=bool(result.fresh))
-
-
-def _protocol_of(look: ledger.Look) -> Protocol:
-    keys = {key: value for key, value in look.spec.items() if key != "code"}
-    contract = {
-        key: value
-        for key, value in keys.get("contract", {}).items()
-        if key not in ("suite", "deployment")
-    }
-    # The stored copies of the extra sets are scored, and nothing is promoted.
-    rule = {k: v for k, v in keys.get("compare", {}).items() if k not in ("extra_sets", "promote")}
-    return Protocol(**keys | {"contract": contract, "compare": rule})
 
 
 def _digest_faults(study: Study, look: ledger.Look, result: Evaluation) -> list[str]:
