@@ -27,7 +27,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "workers": {
         "metavar": "N",
         "type": int,
-        "help": "processes that fit (default: one for small work, else all cores that memory allows)",
+        "help": "processes that fit (default: one for small work, else all cores)",
     },
     "report": {"metavar": "FILE", "help": "write one page for all studies"},
     "out": {"metavar": "FILE", "help": "write a copy, as .md or .html"},

@@ -15,6 +15,7 @@ from heldonce.report.wording.incidents import moment, subject
 from heldonce.report.wording.monitoring import doubt, lasting_faults, still_degraded
 from heldonce.report.wording.plain import decision_text, warnings
 from heldonce.results.evaluation import Evaluation
+from heldonce.results.maintenance import Maintenance
 from heldonce.results.monitoring import Monitoring
 from heldonce.results.service import IncidentFacts, ServiceState
 from heldonce.results.status import Status
@@ -121,6 +122,9 @@ def monitoring_answer(result: Monitoring | ServiceState) -> Answer:
     if still_degraded(result):
         advice = f"Check the feed and the labels, and then retrain. {_MUTED}"
         return answer("Worse performance", "inconclusive", advice)
+    if isinstance(result, Maintenance) and result.action == "promoted":
+        advice = "Keep `heldonce maintain` running."
+        return answer("A new model is in service, and is not monitored yet", "inconclusive", advice)
     if unsure := doubt(result):
         return answer(f"Cannot tell: {unsure[0]}", "inconclusive", unsure[1])
     return answer("No alarm", "pass", "Nothing is needed. Keep the monitor running.")

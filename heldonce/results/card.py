@@ -39,3 +39,5 @@ class Card(Record):
     looks: Sequence[CardLook]
     history: Sequence[Term]
     incidents: Sequence[IncidentFacts]
+    # Only on the card that stays with a model which has left service.
+    replaced_by: Term | None = None

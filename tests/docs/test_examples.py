@@ -194,6 +194,6 @@ def test_the_survival_page(project, follow):
 
 @pytest.mark.parametrize("page", TASKS)
 def test_a_worked_page(project, one_core, follow, page):
-    for name in ("m4_hourly.parquet", "hanna_coherence.csv", "robust03"):
+    for name in ("hanna_coherence.csv", "robust03"):
         (project.folder / name).symlink_to(real_data(name))
     follow(project.folder, f"docs/{page}")

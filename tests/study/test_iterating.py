@@ -168,3 +168,11 @@ def test_a_wider_range_is_advised_only_where_its_edge_is_really_best(search, adv
         protocol(table(), candidates={"m": candidate}, cv={"outer": 3, "repeats": 1})
     ).to_dict()["notes"]
     assert any("widen the range" in each for each in notes) == advised
+
+
+def test_runs_on_different_values_of_the_target_are_not_compared():
+    frame = table()
+    develop(protocol(frame))
+    assert "previous" not in develop(protocol(frame.assign(y=10 * frame.y))).to_dict()
+    assert "previous" not in develop(protocol(frame)).to_dict()
+    assert develop(protocol(frame.drop(columns="d"))).to_dict()["previous"]["dropped"] == ["d"]

@@ -1,8 +1,10 @@
 """The model card. Everything but the protocol's `card` section comes from the record."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
+from heldonce.core.inference.conditions import Condition
 from heldonce.errors import counted, listed
 from heldonce.protocols.digest import plain
 from heldonce.protocols.schema import Spec
@@ -13,14 +15,14 @@ from heldonce.report.sections.study import study_blocks
 from heldonce.report.sections.weaknesses import weak_slice_table
 from heldonce.report.wording import words
 from heldonce.report.wording.conclusion import untested
-from heldonce.report.wording.figures import figure
+from heldonce.report.wording.figures import figure, number
 from heldonce.report.wording.incidents import moment, subject
-from heldonce.report.wording.plain import warnings
+from heldonce.report.wording.plain import decision_text, warnings
 from heldonce.results.card import Card
 from heldonce.results.evaluation import Evaluation
 
 MOST_ROWS = 40
-_SOURCES = ("estimator", "forecaster", "model", "predictions")
+_OF_SEARCH = ("search", "trials", "tuner")
 NOT_GIVEN = "Not given."
 
 
@@ -34,16 +36,38 @@ class Tested:
     # It was fitted again on all rows after the look.
     refitted: bool
 
+    @property
+    def is_challenger(self) -> bool:
+        return self.model == self.result.pair[0]
 
-def in_service(card: Card) -> str:
+    @property
+    def guardrails(self) -> list[Condition]:
+        """With this model's own figures. A baseline has them where the challenger fell short."""
+        found = [each for each in self.result.conditions if each.kind == "guardrail"]
+        if self.is_challenger:
+            return found
+        return [
+            replace(
+                e, estimate=e.baseline_estimate, low=None, high=None, verdict=e.baseline_verdict
+            )
+            for e in found
+            if e.baseline_verdict
+        ]
+
+
+def headline(card: Card, tested: Tested | None) -> str:
     serving = card.serving
-    version = f", version {serving.version}," * bool(serving.version)
-    return f"`{serving.model}`{version} has been in service since {serving.since[:10]}."
+    name = f"`{serving.model}`" + f", version {serving.version}," * bool(serving.version)
+    if after := card.replaced_by:
+        return f"{name} left service on {after.since[:10]}, for `{after.model}` ({after.why})."
+    if tested and tested.is_challenger and not tested.result.passed:
+        return f"{name} did not pass its test. It is watched only because nothing else serves."
+    return f"{name} has been in service since {serving.since[:10]}."
 
 
 def card_blocks(card: Card, tested: Tested | None) -> Iterator[Block]:
     yield Answer(
-        in_service(card).replace("`", ""),
+        headline(card, tested).replace("`", ""),
         "grey",
         card.created_at,
         _standing(tested),
@@ -73,7 +97,7 @@ def _standing(tested: Tested | None) -> str:
         return "No look has scored this model, so the card has no data, design or results."
     result, (challenger, baseline) = tested.result, tested.result.pair
     role = f"the challenger, against `{baseline}`"
-    if tested.model != challenger:
+    if not tested.is_challenger:
         role = f"the baseline, against `{challenger}`"
     verdict = evaluation_answer(result).headline.lower()
     refitted = " It was then fitted again on all rows, and that fit has no score of its own."
@@ -84,14 +108,22 @@ def _standing(tested: Tested | None) -> str:
 
 
 def _risk(card: Card, tested: Tested | None) -> str:
-    if standing := [each for each in card.incidents if each.stands]:
+    if not card.replaced_by and (standing := [each for each in card.incidents if each.stands]):
         first = standing[0]
         return (
             f"Incident {first.id} is {first.state}: {subject(first)} since {moment(first.since)}."
         )
     if tested is None:
         return "How well it does on rows that it never saw is not on record."
-    own = warnings(tested.result) if tested.model == tested.result.pair[0] else []
+    own = [
+        f"It {'fails' if each.verdict == 'fail' else 'is not shown to meet'} "
+        f"{words.condition_phrase(each)}: {figure(each)}, where {each.requirement} is required."
+        for each in sorted(tested.guardrails, key=lambda each: each.verdict != "fail")
+        if each.verdict != "pass"
+    ]
+    if tested.is_challenger:
+        own += [str(decision_text(tested.result))] * (not tested.result.passed)
+        own += warnings(tested.result)
     return next(iter(own), untested(tested.result, tested.spec.study))
 
 
@@ -99,15 +131,27 @@ def _model(tested: Tested) -> Facts:
     """A champion that an earlier protocol described has no recipe in this one."""
     result, name = tested.result, tested.model
     recipe = plain(tested.spec.candidates.get(name)) or {}
-    source = next((recipe[key] for key in _SOURCES if key in recipe), None)
-    settings = {**recipe.get("params", {}), **result.settings.get(name, {})}
-    facts = {
-        "Made from": source.get("class", source) if isinstance(source, dict) else source,
-        "Settings": ", ".join(f"{key} = {value}" for key, value in settings.items()),
-        "Features": ", ".join(recipe.get("features", ())),
-        "Threshold": result.thresholds.get(name),
-    }
-    return Facts([("Task", tested.spec.task), *((k, str(v)) for k, v in facts.items() if v)])
+    facts: dict[str, str] = {"task": tested.spec.task}
+    facts |= {key: _shown(value) for key, value in recipe.items() if key not in _OF_SEARCH}
+    if "estimator" in recipe and "features" not in recipe:
+        facts["features"] = "Every column that has no other role and is not left out."
+    if chosen := result.settings.get(name):
+        facts["chosen settings"] = _shown(chosen)
+    # A fit on all rows chooses a threshold of its own.
+    if name in result.thresholds and not tested.refitted:
+        facts["decides at"] = number(result.thresholds[name])
+    if result.forecast:
+        facts["horizon"] = counted(result.forecast.horizon, "step")
+    return Facts([(key.replace("_", " ").capitalize(), text) for key, text in facts.items()])
+
+
+def _shown(value: Any) -> str:
+    """Write a part of a recipe as it would be in Python."""
+    if isinstance(value, dict) and "class" in value:
+        return f"{_shown(value['class'])}({_shown(value.get('params', {}))})"
+    if isinstance(value, dict):
+        return ", ".join(f"{k}={_shown(v)}" for k, v in value.items() if v is not None)
+    return f"[{', '.join(map(_shown, value))}]" if isinstance(value, list) else str(value)
 
 
 def _data(tested: Tested) -> Facts:
@@ -131,27 +175,35 @@ def _results(tested: Tested) -> Iterator[Block]:
     own = [s for s in result.scores if s.model == tested.model and s.set != "development"]
     own = [each for each in own if not each.slice or each.metric == deciding]
     shown = sorted(own, key=lambda each: bool(each.slice))[:MOST_ROWS]
+    sets = {"holdout": result.design.wording.title}
     rows = [
         [
             words.directed(result, each.metric),
-            words.slice_name(each.slice) or words.set_name(each.set),
+            words.slice_name(each.slice) or sets.get(each.set, words.set_name(each.set)),
             f"{each.rows:,}",
-            figure(each) + " (too little data)" * bool(each.reason and each.estimate is not None),
+            figure(each),
+            words.sentence(each.reason) if each.reason else "",
         ]
         for each in shown
     ]
     reading = "The brackets hold an interval for the true score." + words.first_of(
         shown, own, "score"
     )
-    yield Table("", ["Metric", "On", "Rows", "Score"], rows, reading, words=(0, 1))
-    yield Text(result.conclusion or "")
+    yield Table("", ["Metric", "On", "Rows", "Score", ""], rows, reading, words=(0, 1, 4))
+    if guardrails := [
+        [words.condition_phrase(e), e.requirement, figure(e), words.VERDICTS[e.verdict]]
+        for e in tested.guardrails[:MOST_ROWS]
+    ]:
+        yield Table("", ["Guardrail", "Required", "This model", "Result"], guardrails, words=(0, 1))
+    if tested.is_challenger:
+        yield Text(result.conclusion or "")
 
 
 def _weak_slices(tested: Tested) -> Block:
     result = tested.result
     if any(each.model == tested.model for each in result.weak_slices):
         return weak_slice_table(result)
-    if tested.model == result.pair[0] and result.importance:
+    if tested.is_challenger and result.importance:
         return Text("The search found no group of cases with far more error than the rest.")
     return Text("No search for weak slices of this model is on record.")
 

@@ -71,7 +71,7 @@ def _series_blocks(result: Evaluation, *, table: bool) -> Iterator[Block]:
 
 def forecast_brief(result: Evaluation) -> Iterator[Block]:
     if result.forecast and (table := list(_step_table(result))):
-        yield Heading(f"By step of {result.forecast.step}: {result.metrics[0].name}")
+        yield Heading(f"By steps ahead: {result.metrics[0].name}")
         yield from table
         yield from _series_blocks(result, table=False)
 

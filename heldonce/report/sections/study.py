@@ -50,9 +50,8 @@ def study_blocks(result: Evaluation, spec: Spec | None) -> Iterator[Block]:
     kinds = study.kind
     positive = f", where `{result.positive}` is positive" if result.positive is not None else ""
     if columns.event:
-        positive = (
-            f", the time to the event `{columns.event}`. Its risk by {spec.at:g} is predicted."
-        )
+        positive = f", the time to the event that `{columns.event}` marks. "
+            f"Its risk by {spec.at:g} is predicted."
     yield Facts(
         [
             ("Claim", study.claim),
@@ -86,10 +85,8 @@ def _compared(result: Evaluation, spec: Spec) -> str:
     challenger, baseline = result.pair
     rule, candidates = spec.compare, counted(len(spec.candidates), "candidate")
     chosen = "named beforehand" if rule.challenger else "chosen in nested cross-validation"
-    return (
-        f"`{challenger}` ({chosen}, of {candidates}) against `{baseline}`, "
-        f"with a margin of {rule.margin:g}."
-    )
+    chosen = f"{chosen}, of {candidates}" if len(spec.candidates) > 1 else "the only candidate"
+    return f"`{challenger}` ({chosen}) against `{baseline}`, with a margin of {rule.margin:g}."
 
 
 def _measures(result: Evaluation) -> str | None:

@@ -82,7 +82,8 @@ def _share(result: Evaluation, gain: Comparison | Gain) -> str:
     is_loss = gain.metric in _TERMS and not words.higher_is_better(result, gain.metric)
     if not is_loss or combined or not base or base < 0:
         return ""
-    share = 100 * abs(gain.gain or 0) / base
+    if (share := 100 * abs(gain.gain or 0) / base) >= 1000:
+        return ""
     return f", which is {share:,.0f}%" if share >= 10 else f", which is {share:.2g}%"
 
 

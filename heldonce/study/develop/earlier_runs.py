@@ -29,7 +29,8 @@ _OF_FOLDS = ("task", "target", "positive", "at", "forecast", "seed", "split", "c
 
 @dataclass(frozen=True, eq=False)
 class EarlierRun:
-    """`rows` has, for each development row, its `row` and `rank` in that run, and its folds."""
+    """`rows` has, for each development row, its `row` and `rank` in that run, its folds, and a hash
+    of its `truth`."""
 
     detail: dict[str, Any]
     created_at: str
@@ -40,6 +41,11 @@ def _settings(study: Study) -> str:
     cv, roles = study.protocol.cv, study.protocol.columns
     folds = [cv.outer, cv.repeats, roles.group, roles.site, roles.time, roles.label_delay]
     return digest_of([folds, *(study.spec.get(key) for key in _OF_FOLDS)])
+
+
+def _truth(study: Study, development: Integers) -> Integers:
+    outcomes = study.data.frame[study.protocol.outcomes].iloc[development]
+    return np.asarray(pd.util.hash_pandas_object(outcomes, index=False).to_numpy() >> 32, int)
 
 
 def earlier_run(study: Study, development: Integers, *, other: bool = False) -> EarlierRun | None:
@@ -87,6 +93,7 @@ def record_run(study: Study, split: str, partition: Partition, result: Evaluatio
     development, rows = partition.development, study.data.rows[partition.development]
     table = partition.table(study.data.rows).iloc[rows].drop(columns="side")
     table = table.assign(place=np.asarray(own.places)[development], rank=np.arange(len(rows)))
+    table = table.assign(truth=_truth(study, development))
     detail = {
         "digests": study.digests,
         "settings": _settings(study),
@@ -107,6 +114,9 @@ def over_previous(
     """Pair the challenger with the previous run's, on the same rows in the same folds."""
     run, problem = earlier_run(study, development, other=True), study.data.sample.problem
     if run is None or study.fresh or study.store.fault(run.detail["predictions"]):
+        return None
+    # Predictions of another target, such as its logarithm, would lose to any model of this one.
+    if not np.array_equal(run.rows["truth"], _truth(study, development)):
         return None
     table, name = get_table(study.store, run.detail["predictions"])[0], run.detail["challenger"]
     said = predictions_from(table, [name], len(problem.classes), problem.decisions)[name]
