@@ -50,8 +50,10 @@ def study_blocks(result: Evaluation, spec: Spec | None) -> Iterator[Block]:
     kinds = study.kind
     positive = f", where `{result.positive}` is positive" if result.positive is not None else ""
     if columns.event:
-        positive = f", the time to the event that `{columns.event}` marks. "
+        positive = (
+            f", the time to the event that `{columns.event}` marks. "
             f"Its risk by {spec.at:g} is predicted."
+        )
     yield Facts(
         [
             ("Claim", study.claim),
