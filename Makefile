@@ -26,7 +26,7 @@ OLDEST ?= 3.11
 NEWEST ?= 3.15
 QUICK := tests/core tests/protocols tests/adapters tests/study tests/docs tests/cli/test_init.py \
 	tests/cli/test_demos.py
-FLOOR_TOOLS := hypothesis lightgbm psutil pytest statsmodels
+FLOOR_TOOLS := hypothesis lightgbm psutil pytest pytest-xdist statsmodels xgboost-cpu
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python
 
 # The locked versions, except for the oldest pandas and scikit-learn that we allow.
@@ -35,7 +35,7 @@ test-floors: | $(BIN)/uv
 	grep -Ev '^(pandas|scikit-learn|scikit-survival)==' requirements.lock >.venv-floors/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-floors -c .venv-floors/pins.txt -e . \
 		pandas==2.2.3 scikit-learn==1.5.2 $(FLOOR_TOOLS)
-	.venv-floors/bin/pytest -p no:cacheprovider tests/core tests/protocols tests/flows/test_floors.py
+	.venv-floors/bin/pytest -n 2 tests/flows/test_floors.py tests/core tests/protocols
 
 test-versions: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST) .venv-oldest

@@ -163,7 +163,8 @@ def test_a_judge_that_drifts_is_told_from_a_model_that_does(
         {"day": days, "judge": quality + 0.3 + kinder * later + rng.normal(0, 0.4, len(days))}
     )
     log["human"] = np.where(rng.random(len(days)) < 0.1, quality, np.nan)
-    watch = {"data": "-", "predictions": "judge", "window": "week", "tolerance": 0.1}
+    log.to_csv("log.csv", index=False)
+    watch = {"data": "log.csv", "predictions": "judge", "window": "week", "tolerance": 0.1}
     spec = heldonce.Protocol(
         task="items",
         target="human",
@@ -171,14 +172,14 @@ def test_a_judge_that_drifts_is_told_from_a_model_that_does(
         columns={"time": "day"},
         monitor=watch | {"reference": {"until": "2025-03-03"}},
     )
-    result = monitor(spec, data=log, as_of="2025-04-28")
+    result = monitor(spec, as_of="2025-04-28")
     assert sorted(result.incidents.get("model", [])) == blamed
     assert result.to_dict()["reference"]["estimate"] == pytest.approx(3.5, abs=0.1)
     if blamed[1:]:
         assert "it is ." not in str(result.incidents.message.tolist())
         for each in result.incidents.id:
             heldonce.ack(spec, each, why="It is meant so.", accept=True)
-        assert set(monitor(spec, data=log, as_of="2025-04-28").incidents.state) == {"resolved"}
+        assert set(monitor(spec, as_of="2025-04-28").incidents.state) == {"resolved"}
 
 
 def test_failed_runs_count_on_the_humans_scale_too(run):

@@ -129,7 +129,7 @@ def test_four_hospitals_go_from_init_to_a_report(project, one_core):
     heldonce.init(data, target="disease", site="hospital", out=path)
     result = steps.evaluate(path)
     parts, heart = result.to_dict(), pd.read_csv(data)
-    held = result.predictions.join(heart, on="row")
+    held = result.predictions.join(heart.drop(columns="disease"))
     assert (held.groupby("fold").hospital.nunique() == 1).all()
     scores = result.scores.query("model == 'linear' and metric == 'roc_auc' and set == 'holdout'")
     found = {row.slice["hospital"]: row.estimate for row in scores.itertuples() if row.slice}

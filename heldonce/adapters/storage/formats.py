@@ -13,6 +13,7 @@ from heldonce.adapters.storage.store import FORMAT, Store
 from heldonce.core.arrays import Integers
 from heldonce.core.prediction import Prediction
 from heldonce.core.splitting.recognition import Fingerprint
+from heldonce.core.text import TEXT
 from heldonce.results.record import Kind, dumps, read_record
 
 
@@ -24,7 +25,9 @@ def put_table(store: Store, name: str, frame: pd.DataFrame, **facts: Any) -> str
 
 def get_table(store: Store, reference: str) -> tuple[pd.DataFrame, dict[str, Any]]:
     table = pq.read_table(store.verified(reference))
-    return table.to_pandas(), json.loads(table.schema.metadata[b"heldonce"])
+    # pandas 2 would read text as objects.
+    texts = dict.fromkeys((pa.string(), pa.large_string()), TEXT)
+    return table.to_pandas(types_mapper=texts.get), json.loads(table.schema.metadata[b"heldonce"])
 
 
 def facts_of(store: Store, reference: str) -> dict[str, Any]:

@@ -88,9 +88,9 @@ def can_stop_early(estimator: Any) -> bool:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     own = HistGradientBoostingClassifier | HistGradientBoostingRegressor
-    takes_rows = (
-        isinstance(estimator, own) and "X_val" in inspect.signature(estimator.fit).parameters
-    )
+    # A subclass may pass these rows on without naming them.
+    known = inspect.signature(HistGradientBoostingRegressor.fit).parameters
+    takes_rows = isinstance(estimator, own) and "X_val" in known
     return bool(library_of(estimator)) or takes_rows
 
 

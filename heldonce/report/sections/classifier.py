@@ -190,7 +190,7 @@ def _decision_curve(useful: Drawn) -> Plot:
         "The threshold is the risk at which acting becomes worthwhile. A model is useful at the "
         "thresholds where its line is above both grey ones."
     )
-    return Plot.of("Answer curve", "Threshold", "Net benefit (higher is better)", series, reading)
+    return Plot.of("Decision curve", "Threshold", "Net benefit (higher is better)", series, reading)
 
 
 def _matrix(row: Confusion) -> Matrix:
