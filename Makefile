@@ -35,7 +35,8 @@ test-floors: | $(BIN)/uv
 	grep -Ev '^(pandas|scikit-learn|scikit-survival)==' requirements.lock >.venv-floors/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv-floors -c .venv-floors/pins.txt -e . \
 		pandas==2.2.3 scikit-learn==1.5.2 $(FLOOR_TOOLS)
-	.venv-floors/bin/pytest -n 2 tests/flows/test_floors.py tests/core tests/protocols
+	.venv-floors/bin/pytest -n 2 tests/flows/test_floors.py tests/core tests/protocols \
+		tests/study/test_log.py::test_a_corrected_reference_is_taken_up_and_a_bad_cell_spoils_one_window
 
 test-versions: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST) .venv-oldest

@@ -157,7 +157,7 @@ def _columns(table: pd.DataFrame, declared: dict[str, str | None]) -> str:
 def _is_id(column: pd.Series) -> bool:
     if column.dtype.kind not in "iO" or column.isna().any() or not column.is_unique:
         return False
-    if column.dtype.kind == "O" and column.str.contains(" ").mean() > 0.5:
+    if column.dtype.kind == "O" and column.str.contains(" ", na=False).mean() > 0.5:
         return False  # free text
     counter = column.dtype.kind == "i" and column.max() - column.min() < 2 * len(column)
     return bool(

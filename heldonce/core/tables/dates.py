@@ -65,7 +65,7 @@ def as_dates(
             return times.set_axis(text.index).rename(text.name)
     codes, distinct = pd.factorize(text)
     values = pd.Series(distinct, name=text.name)
-    iso = values.str.fullmatch(ISO)
+    iso = values.str.fullmatch(ISO, na=False)
     if time_format:
         # A spreadsheet's own dates arrive as ISO text, beside the cells that were typed.
         times = _converted(values, time_format)
@@ -86,7 +86,7 @@ def as_dates(
             f"Correct them, list them under `data.missing`, or {advice}.",
             bad,
         )
-    zoned = values.str.contains(_ZONE)
+    zoned = values.str.contains(_ZONE, na=False)
     if zoned.any() and not zoned.all():
         with_zone = text.isin(values[zoned]).to_numpy()
         raise StrayDatesError(
@@ -160,7 +160,9 @@ def _days(written: pd.Series, beside_iso: bool, advice: str, order: str | None) 
     text = text.str.replace(r"(\d)(?:st|nd|rd|th)\b", r"\1", regex=True)
     text = text.str.replace(r"(?i)\bsept\b", "Sep", regex=True)
     text = text.str.replace(r"[-/., ]+", " ", regex=True).str.strip()
-    text = text.mask(text.str.fullmatch(r"\d{1,7}"))  # pandas would take 45123 for 4512-03
+    text = text.mask(
+        text.str.fullmatch(r"\d{1,7}", na=False)
+    )  # pandas would take 45123 for 4512-03
     plain = _first_fitting(text, _PLAIN_DAYS)
     readings = {
         form: _converted(text[plain.isna()], form) for form in ([order] if order else _RIVAL_DAYS)

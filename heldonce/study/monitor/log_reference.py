@@ -233,9 +233,9 @@ def _typed(protocol: Protocol, part: Table) -> tuple[Table, dict[str, int]]:
 def _strays(column: pd.Series) -> pd.Series:
     """Mark the few cells, such as #DIV/0!, that keep a column of numbers from being read as one."""
     text = column.astype(TEXT)
-    stray = text.notna() & ~text.str.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+    stray = text.notna() & ~text.str.fullmatch(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?", na=False)
     if text[~stray].nunique() <= MANY_VALUES:
-        stray &= bool(text[stray].str.startswith("#").all())
+        stray &= bool(text[stray].str.startswith("#", na=False).all())
     return stray & (stray.sum() <= max(1, MOST_STRAY * text.count()) < text.count())
 
 

@@ -323,7 +323,7 @@ def _fresh_rows(study: Study, table: Table) -> FreshRows:
     frame, odd = table.cells[_used(study, table)], np.zeros(len(table), bool)
     for name in _spoilt(study, frame):
         text = frame[name].astype(TEXT)
-        plain = text.str.fullmatch(_PLAIN_NUMBER)
+        plain = text.str.fullmatch(_PLAIN_NUMBER, na=False)
         odd |= (text.notna() & ~plain).to_numpy()
         frame = frame.assign(**{name: text.where(plain).astype(float)})
     labelled = has_outcome(study.protocol, table.cells)
