@@ -138,8 +138,8 @@ def test_a_wrong_password_is_one_line_before_any_fit(stack, variable, value, nam
     shutil.copy(ROOT / "tests" / "counted.py", project.folder / "own_model.py")
     patients(seed=3, first=30_000).to_csv(project.folder / "data.csv", index=False)
     done = project.run("evaluate", "study.yaml", **{variable: value.format_map(stack.ports)})
-    [line] = [each for each in done.err.splitlines() if not each.startswith("Waiting")]
-    assert (done.code, named in line, "hunter2" in line) == (1, True, False), line
+    line, *more = [each for each in done.err.splitlines() if not each.startswith("Waiting")]
+    assert (done.code, named in line, "hunter2" in line, more) == (1, True, False, []), done.err
     assert not (project.folder / "fits").exists()
 
 
