@@ -18,7 +18,8 @@ _announced = ContextVar("announced", default=False)
 
 def tell(text: str) -> None:
     """Say something at once, also where standard error is a log."""
-    print(text, file=sys.stderr, flush=True)
+    # In one write, or two threads could mix their lines.
+    print(f"{text}\n", end="", file=sys.stderr, flush=True)
 
 
 @contextmanager
